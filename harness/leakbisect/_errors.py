@@ -1,0 +1,29 @@
+"""Every failure that we expect. The command line prints these without a traceback."""
+
+
+class LeakbisectError(Exception):
+    """A failure whose message names the cause and the next step."""
+
+    exit_status = 125
+
+
+class InputError(LeakbisectError):
+    """The user's arguments or files are wrong."""
+
+    exit_status = 2
+
+
+class OutsideError(LeakbisectError):
+    """The index, the network or the disk failed. It says nothing about a release and is never stored."""
+
+
+class BuildError(LeakbisectError):
+    """An environment cannot be built, so its probe is untestable."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+
+
+class Cancelled(Exception):
+    """The work is no longer wanted."""
