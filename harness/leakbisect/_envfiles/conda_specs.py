@@ -1,0 +1,94 @@
+"""Fit conda packages, from whichever channel, to conda-forge, the only one that we install from."""
+
+import re
+from dataclasses import dataclass
+
+from leakbisect._envfiles.listing import Draft
+from leakbisect._envfiles.place import Place
+
+# Each channel numbers its compiler runtime and data packages in its own way, so their pins cannot be met.
+_PLUMBING = re.compile(
+    r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgfortran\d|libgomp|libuuid|ca-certificates|tzdata"
+)
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    place: Place
+    name: str
+    version: str | None  # In match spec syntax: "==1.16.0", "1.16.*", ">=1,<2".
+    build: str | None
+    from_conda_forge: bool
+
+
+def is_conda_forge(channel: str) -> bool:
+    return "conda-forge" in channel.lower().split("/")
+
+
+def parse(place: Place, text: str, *, from_conda_forge: bool) -> CondaPackage:
+    """`from_conda_forge` applies unless the spec names a channel of its own."""
+    from rattler import MatchSpec
+
+    advice = "not a conda package. Write it like `name=1.0`, or move it under `pip:`."
+    try:
+        spec = MatchSpec(text)
+    except Exception:  # rattler's parse errors share no base class, and differ between its releases.
+        raise place.error(advice) from None
+    name = spec.name.normalized
+    if not name or not re.fullmatch(r"\w[\w.-]*", name) or not re.fullmatch(r"[\w.*+]*", spec.build or ""):
+        raise place.error(advice)
+    if "://" in text and "::" not in text:
+        return from_url(place, text)
+    if spec.channel:
+        from_conda_forge = is_conda_forge(spec.channel.name or "")
+    return CondaPackage(place, name, spec.version, spec.build, from_conda_forge)
+
+
+def from_url(place: Place, url: str) -> CondaPackage:
+    parts = re.fullmatch(r"(.*)/(\w[\w.-]*)-([\w.+!]+)-([\w.+]+)\.(?:conda|tar\.bz2)(?:#.*)?", url)
+    if not parts:
+        raise place.error("not the address of a conda package. Run `conda list --explicit` again.")
+    return CondaPackage(place, parts[2], f"=={parts[3]}", parts[4], is_conda_forge(parts[1]))
+
+
+def add_all(draft: Draft, packages: list[CondaPackage]) -> None:
+    moved, left_out = [], []
+    for package in packages:
+        if package.name == "python":
+            draft.python = _python(package)
+            continue
+        build = package.build
+        if not package.from_conda_forge:
+            if build and _PLUMBING.fullmatch(package.name):
+                left_out.append(package)
+                continue
+            if build or "::" in package.place.text:
+                moved.append(package)
+            # A pattern such as *mkl* picks a variant, and means the same on every channel.
+            build = build if build and "*" in build else None
+        version = package.version or ("*" if build else None)
+        draft.conda.append(" ".join(filter(None, (package.name, version, build))))
+    # One note for each kind, since an export has hundreds of such lines.
+    for group, outcome in (
+        (moved, "taken from conda-forge, whose builds may behave differently"),
+        (left_out, "left for conda-forge to choose"),
+    ):
+        if group:
+            names = ", ".join(package.name for package in group)
+            draft.notes.append(group[0].place.note(f"may come from another channel, and {outcome}: {names}."))
+
+
+def _python(package: CondaPackage) -> str | None:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    version = package.version
+    if package.build and re.search(r"pypy|graalpy|cp\d+t", package.build):
+        raise package.place.error("only the default build of CPython is supported. Remove the build string.")
+    if version in (None, "*"):
+        return None
+    if exact := re.fullmatch(r"(?:==)?(\d+\.\d+(?:\.\d+)?)(?:\.\*)?", version):
+        return exact[1]
+    try:
+        return str(SpecifierSet(re.sub(r"(^|,)(?=\d)", r"\1==", version)))
+    except InvalidSpecifier:
+        raise package.place.error("not one range of Pythons. Write it like `python=3.10`.") from None

@@ -1,0 +1,62 @@
+"""Tell the formats apart. Content comes first, because copies get names like good.lock and old.txt."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from leakbisect._envfiles.listing import Draft, Listing
+from leakbisect._envfiles.place import Place
+from leakbisect._envfiles.text import read_text
+
+_NOT_READ = {
+    "pipfile": "Run `pipenv requirements > requirements.txt`",
+    "pipfile.lock": "Run `pipenv requirements > requirements.txt`",
+    "pdm.lock": "Run `pdm export -o requirements.txt`",
+    "pixi.lock": "Find the environment's folder under .pixi/envs",
+    "pyproject.toml": "Find the project's lock file or environment folder",
+    "setup.cfg": "Run `pip freeze > requirements.txt`",
+    "setup.py": "Run `pip freeze > requirements.txt`",
+}
+
+
+def read_listing(path: Path) -> Listing:
+    """Read a requirements file, a lock, a conda file or an environment's folder."""
+    if path.is_dir():
+        from leakbisect._envfiles import folder
+
+        return folder.read(path.absolute()).finish()
+    text = read_text(path)
+    if advice := _NOT_READ.get(path.name.lower()):
+        raise Place(path).error(f"this format is not read. {advice} and pass that.")
+    reader = _reader(path, text)
+    try:
+        return reader(path, text).finish()
+    except (KeyError, TypeError, AttributeError) as error:
+        if not reader.__module__.endswith("_lock"):
+            raise
+        # uv and Poetry publish no schema to check a lock against beforehand.
+        raise Place(path).error(f"is not a complete lock ({error!r}). Generate it again.") from error
+
+
+def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:
+    """Import only the reader that is needed: some load a YAML or conda parser."""
+
+    def has(pattern: str) -> bool:
+        return re.search(pattern, text, re.MULTILINE) is not None
+
+    name = path.name.lower()
+    if (has(r"^[ \t]*lock-version\s*=") and not has(r"^[ \t]*\[metadata\]")) or re.match(
+        r"pylock\..*toml$", name
+    ):
+        from leakbisect._envfiles.pylock import read
+    elif has(r"^[ \t]*content-hash\s*=") or name == "poetry.lock":
+        from leakbisect._envfiles.poetry_lock import read
+    elif has(r"^[ \t]*\[\[package\]\]") or name == "uv.lock":
+        from leakbisect._envfiles.uv_lock import read
+    elif has(r"^@EXPLICIT|^# \$ conda create --name"):
+        from leakbisect._envfiles.conda_list import read
+    elif has(r"^[ \t]*(dependencies|channels)\s*:") or name.endswith((".yml", ".yaml")):
+        from leakbisect._envfiles.conda_yaml import read
+    else:
+        from leakbisect._envfiles.requirements import read
+    return read

@@ -1,0 +1,74 @@
+"""Combine environment markers, and settle the parts that only a lock's own tool understands."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from packaging.markers import Marker
+
+# True and False stand for "always" and "never", which marker syntax cannot say.
+Condition = str | bool
+_Join = Callable[[Iterable[Condition]], Condition]
+
+_OPERAND = r"""(?:"[^"]*"|'[^']*'|[\w.]+)"""
+_TOKEN = re.compile(rf"[()]|and\b|or\b|{_OPERAND} (?:not in|in|[<>=!~]+) {_OPERAND}")
+_SELECTOR = re.compile(r"^extra | (extra|extras|dependency_groups)$")
+_OPPOSITES = {"==": "!=", "<": ">=", ">": "<=", "in": "not in"}
+_OPPOSITES |= {right: left for left, right in _OPPOSITES.items()}
+
+
+def all_of(conditions: Iterable[Condition]) -> Condition:
+    parts = [part for part in dict.fromkeys(conditions) if part is not True]
+    if False in parts:
+        return False
+    if len(parts) == 1:
+        return parts[0]
+    return " and ".join(f"({part})" if " or " in str(part) else str(part) for part in parts) or True
+
+
+def any_of(conditions: Iterable[Condition]) -> Condition:
+    parts = [part for part in dict.fromkeys(conditions) if part is not False]
+    return True in parts or " or ".join(map(str, parts)) or False
+
+
+def settle_selectors(marker: str, holds: Callable[[str], bool]) -> Condition:
+    """Replace each comparison on extras or dependency groups by what `holds` says of it."""
+    return _rebuild(marker, lambda part: holds(part) if _SELECTOR.search(part) else part, all_of, any_of)
+
+
+def negate(condition: Condition) -> Condition:
+    """Markers have no "not", so this applies De Morgan's laws."""
+
+    def opposite(comparison: str) -> Condition:
+        parts = re.fullmatch(rf"({_OPERAND}) (.+?) ({_OPERAND})", comparison)
+        if not parts or parts[2] not in _OPPOSITES:
+            raise ValueError(f"cannot negate {comparison}")
+        return f"{parts[1]} {_OPPOSITES[parts[2]]} {parts[3]}"
+
+    return not condition if isinstance(condition, bool) else _rebuild(condition, opposite, any_of, all_of)
+
+
+def _rebuild(
+    marker: str, on_comparison: Callable[[str], Condition], on_and: _Join, on_or: _Join
+) -> Condition:
+    def group(tokens: Iterator[str]) -> Condition:
+        alternatives: list[list[Condition]] = [[]]
+        for token in tokens:
+            if token == ")":
+                break
+            if token == "or":
+                alternatives.append([])
+            elif token != "and":
+                alternatives[-1].append(group(tokens) if token == "(" else on_comparison(token))
+        return on_or(map(on_and, alternatives))
+
+    # packaging validates the marker and normalises its spacing, but exposes no tree.
+    return group(iter(_TOKEN.findall(str(Marker(marker)))))
+
+
+def outcomes_here(marker: Marker) -> set[bool]:
+    """What the marker can come to on this machine, whichever Python is chosen."""
+    return {
+        marker.evaluate({"python_version": f"3.{minor}", "python_full_version": f"3.{minor}.{micro}"})
+        for minor in range(6, 20)
+        for micro in (0, 99)
+    }

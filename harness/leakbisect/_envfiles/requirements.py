@@ -1,0 +1,137 @@
+"""Requirements files and pip freeze output: lines, options and included files.
+
+pip has no public parser for this layer, and the stand-alone ones are unmaintained or skip options.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from leakbisect._envfiles import packages, requirement_line
+from leakbisect._envfiles.listing import Draft
+from leakbisect._envfiles.place import Place
+from leakbisect._envfiles.text import read_text
+
+_ALIASES = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links"}
+_INDEXES = {"index-url", "extra-index-url", "find-links"}
+_HARMLESS_FLAGS = {"pre", "prefer-binary", "require-hashes"}
+_HARMLESS = {"only-binary", "trusted-host", "use-feature"}
+# These change what gets built, and the build may be what leaks.
+_BUILD_OPTIONS = {"no-binary", "config-settings", "global-option", "install-option"}
+_WITH_VALUE = {"requirement", "constraint", "hash"} | _INDEXES | _HARMLESS
+
+_COMMENT = re.compile(r"(^|\s)#.*")
+_EDITABLE = re.compile(r"(?:-e\s*|--editable(?:\s*=\s*|\s+))(.+)")
+# Text copied from a web page brings these along.
+_INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None})
+
+
+def read(path: Path, text: str) -> Draft:
+    draft = Draft()
+    _add_file(draft, path, text, (path.resolve(),))
+    if not text.strip():
+        draft.notes.append(Place(path).note("is empty. If it is an export, that export failed."))
+    return draft
+
+
+def add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...] = ()) -> None:
+    """Read `place.text`. `parents` are the files that led here."""
+    line = _expand_variables(_COMMENT.sub("", place.text.translate(_INVISIBLE)), place).strip()
+    editable = _EDITABLE.fullmatch(line)
+    package, *options = re.split(r"(?:^|\s)(?=--?[A-Za-z])", editable[1] if editable else line, maxsplit=1)
+    if package:
+        requirement_line.add(draft, place, package.strip(), base, editable=bool(editable))
+    for option, value in _options("".join(options), place):
+        if option in ("requirement", "constraint"):
+            _include(draft, place, value, base, parents, as_constraints=option == "constraint")
+        elif option in _INDEXES:
+            draft.index_options.append((option, _index_location(value, base, place)))
+        elif option == "no-index":
+            draft.index_options.append((option, ""))
+        elif option != "hash":
+            draft.notes.append(place.note(f"--{option} is ignored."))
+
+
+def _add_file(draft: Draft, path: Path, text: str, parents: tuple[Path, ...]) -> None:
+    for number, line in _logical_lines(text):
+        add_line(draft, Place(path, number, line), path.absolute().parent, parents)
+
+
+def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
+    first, pending = 0, ""
+    for number, line in enumerate([*text.split("\n"), ""], 1):
+        line = _COMMENT.sub("", line).rstrip()
+        first = first or number
+        pending += line.removesuffix("\\")
+        if not line.endswith("\\"):
+            if pending.strip():
+                yield first, pending.strip()
+            first, pending = 0, ""
+
+
+def _expand_variables(line: str, place: Place) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise place.error(f"the variable {match[1]} is not set. Set it, or write its value here.")
+        return os.environ[match[1]]
+
+    return re.sub(r"\$\{([A-Z0-9_]+)\}", value, line)
+
+
+def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
+    try:
+        # In a file written on Windows a backslash separates folders; it escapes nothing.
+        words = iter(shlex.split(text.replace("\\", "/")))
+    except ValueError:
+        raise place.error("a quotation mark is not closed. Close it.") from None
+    for word in words:
+        if word.startswith("--"):
+            option, _, value = word[2:].partition("=")
+        else:
+            option, value = _ALIASES.get(word[:2], ""), word[2:]
+        if option in _BUILD_OPTIONS:
+            raise place.error(
+                f"--{option} changes how a package is built and cannot be honoured. "
+                "Remove it, or build a wheel and name its path."
+            )
+        if option in _WITH_VALUE:
+            value = value or next(words, "")
+            if not value or value.startswith("-"):
+                raise place.error(f"--{option} needs a value. Add one.")
+        elif option != "no-index" and option not in _HARMLESS_FLAGS:
+            raise place.error("holds something that is not an option of requirements files. Remove it.")
+        yield option, value
+
+
+def _index_location(value: str, base: Path, place: Place) -> str:
+    if not value.isprintable():
+        raise place.error("holds a control character. Remove it.")
+    if packages.URL.match(value):
+        return packages.checked_url(value, place)
+    return os.path.normpath(base / os.path.expanduser(value))
+
+
+def _include(
+    draft: Draft, place: Place, value: str, base: Path, parents: tuple[Path, ...], *, as_constraints: bool
+) -> None:
+    if value.startswith("file:"):
+        value = packages.file_url_path(value)
+    elif "://" in value:
+        raise place.error("files are not fetched from the network. Download it and name the copy.")
+    path = base / os.path.expanduser(value)
+    if not os.path.isfile(path):
+        raise place.error(
+            f"there is no such file in {base}. Correct the path, which starts from that folder."
+        )
+    if path.resolve() in parents:
+        raise place.error("the files include each other in a circle. Remove this line.")
+    included = Draft() if as_constraints else draft
+    _add_file(included, path, read_text(path), (*parents, path.resolve()))
+    if as_constraints:
+        if included.local:
+            raise place.error(f"a constraint cannot be a local package ({included.local[0].path}). Use -r.")
+        draft.constraints += included.requirements + included.constraints
+        draft.index_options += included.index_options
+        draft.notes += included.notes
