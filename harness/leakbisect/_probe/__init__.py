@@ -1,0 +1,1 @@
+"""Runs a workload in fresh processes and records a series."""

@@ -1,0 +1,105 @@
+"""Answers the harness's requests for counters, in every Python process of a workload.
+
+Standard library only, Python 3.6 and later. Messages are the repr of a dict, one to a line.
+"""
+
+import _socket
+import os
+import sys
+from _thread import start_new_thread
+from os import read, write
+from time import sleep
+
+try:
+    from leakbisect_counters import live_bytes
+except ImportError:  # an interpreter built without ctypes
+
+    def live_bytes() -> "int | None":
+        return None
+
+
+_ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
+# Children that exec or exit at once are gone by then, and cost no connection.
+_CONNECT_DELAY = 0.02
+_links: "list[Link]" = []
+
+
+class Link:
+    """A connection to the harness that notices when the workload has closed its descriptor."""
+
+    def __init__(self, role: str) -> None:
+        connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+        connection.setblocking(True)
+        connection.connect(_ADDRESS)
+        self.fd = connection.detach()
+        self.inode = os.fstat(self.fd).st_ino
+        _links.append(self)
+        self.send({"event": "hello", "role": role, "pid": os.getpid()})
+
+    def is_ours(self) -> bool:
+        try:
+            return os.fstat(self.fd).st_ino == self.inode
+        except OSError:
+            return False
+
+    def send(self, message: "dict[str, object]") -> None:
+        if not self.is_ours():
+            raise OSError("the workload closed the descriptor that leakbisect measures through")
+        data = ascii(message).encode() + b"\n"
+        while data:
+            data = data[write(self.fd, data) :]
+
+    def receive(self) -> "list[bytes]":
+        """The words of the newest request; none once the harness is gone."""
+        lines = read(self.fd, 4096).splitlines()
+        return lines[-1].split() if lines else []
+
+
+def reading() -> "dict[str, object]":
+    process = sys.modules.get("multiprocessing.process")
+    name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
+    return {"live": live_bytes(), "name": "" if name == "MainProcess" else name, "modules": len(sys.modules)}
+
+
+def _serve() -> None:
+    sleep(_CONNECT_DELAY)
+    # A daemonising child closes every descriptor, ours too, so a lost link is made again.
+    for _ in range(3):
+        try:
+            link = Link("agent")
+            for request in iter(link.receive, []):
+                link.send(dict(reading(), event="reading", serial=int(request[0])))
+            return
+        except (OSError, ValueError):
+            sleep(_CONNECT_DELAY)
+
+
+def serve_in_background() -> None:
+    # A raw thread: `threading` does not list it and never waits for it.
+    try:  # noqa: SIM105 (contextlib would be one more import in the workload)
+        start_new_thread(_serve, ())
+    except RuntimeError:
+        pass
+
+
+def _after_fork() -> None:
+    while _links:
+        link = _links.pop()
+        if link.is_ours():
+            os.close(link.fd)
+    serve_in_background()
+
+
+def follow_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
+        return
+    plain_fork = os.fork
+
+    def fork() -> int:
+        pid = plain_fork()
+        if pid == 0:
+            _after_fork()
+        return pid
+
+    os.fork = fork

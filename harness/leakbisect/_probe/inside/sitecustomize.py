@@ -1,0 +1,29 @@
+"""Starts the agent in each Python that a workload starts, then gives way to any other sitecustomize."""
+
+import os
+import sys
+
+
+def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, which a workload may start
+    import leakbisect_agent
+
+    leakbisect_agent.follow_forks()
+    if not os.environ.pop("_LEAKBISECT_MAIN", ""):
+        leakbisect_agent.serve_in_background()
+
+
+def _run_shadowed():  # type: ignore[no-untyped-def]
+    from importlib.machinery import PathFinder
+
+    here = os.path.dirname(__file__)
+    spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
+    if spec and spec.loader:
+        module = type(sys)("sitecustomize")
+        module.__file__ = spec.origin
+        spec.loader.exec_module(module)
+
+
+if sys.hexversion >= 0x03060000:
+    if "_LEAKBISECT_SOCKET" in os.environ:
+        _start_agent()  # type: ignore[no-untyped-call]
+    _run_shadowed()  # type: ignore[no-untyped-call]

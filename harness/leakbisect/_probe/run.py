@@ -1,0 +1,207 @@
+"""One probe: start the workload, sample it until the judge has seen enough, and end it."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._errors import Cancelled, InputError
+from .._units import format_bytes
+from .._verdict.series import Ending, Series
+from .._workload import Workload
+from . import pace, sandbox, shield
+from .channel import Channel, Message
+from .limits import Limits
+from .tree import Tree, describe_exit
+
+_WATCH_INTERVAL = 0.025
+_REFRESH_INTERVAL = 0.2
+_AGENT_PATIENCE = 2.0
+_DEAD_CHILD_GRACE = 0.25
+_RAN_OUT = ("Too many open files", "can't start new thread", "filedescriptor out of range")
+
+
+@dataclass(frozen=True)
+class Recording:
+    series: Series
+    ending: Ending
+    error: str | None
+    output: str
+    isolated: bool
+    sees_anonymous_memory: bool
+    uses_gpu: bool
+
+
+class _Stop(Exception):
+    def __init__(self, ending: Ending, error: str | None = None) -> None:
+        self.ending, self.error = ending, error
+
+
+def record(
+    workload: Workload,
+    launch: sandbox.Launch,
+    limits: Limits,
+    is_settled: Callable[[Series], bool],
+    cancel: threading.Event,
+) -> Recording:
+    with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
+        return _Probe(workload, limits, channel, Tree(box.warden.pid), cancel).run(is_settled)
+
+
+class _Probe:
+    def __init__(
+        self, workload: Workload, limits: Limits, channel: Channel, tree: Tree, cancel: threading.Event
+    ) -> None:
+        self.limits, self.channel, self.tree, self.cancel = limits, channel, tree, cancel
+        self.series = Series(unit=workload.unit)
+        self.inbox: list[Message] = []
+        self.isolated = False
+        self.main_pid = 0
+        self.watched = self.refreshed = 0.0
+        self.dead_since: dict[int, float] = {}
+
+    def run(self, is_settled: Callable[[Series], bool]) -> Recording:
+        try:
+            self.expect("hello", self.limits.timeout)
+            (self.follow_steps if self.series.unit == "step" else self.follow_clock)(is_settled)
+        except _Stop as stop:
+            ending, error = stop.ending, stop.error
+        if self.series.unit == "second" and ending == "finished":
+            self.series.drop_last()  # it may have caught the script letting go of everything
+        self.channel.receive(0)
+        return Recording(
+            self.series,
+            ending,
+            error,
+            self.channel.output,
+            self.isolated,
+            self.tree.sees_anonymous_memory,
+            self.tree.uses_gpu(),
+        )
+
+    def follow_steps(self, is_settled: Callable[[Series], bool]) -> None:
+        message, worked = self.expect("sample", self.limits.timeout), 0.0
+        while True:
+            paused = time.monotonic() - message["spent"]
+            self.sample(message["step"], worked, message)
+            self.stop_if_done(is_settled)
+            cost = time.monotonic() - paused
+            step, seconds = pace.next_sample(self.series, cost, self.limits.longest - worked)
+            self.channel.tell_main(f"{step} {seconds}")
+            resumed = time.monotonic()
+            message = self.expect("sample", seconds + self.limits.timeout)
+            worked += max(time.monotonic() - resumed - message["spent"], 1e-6)
+
+    def follow_clock(self, is_settled: Callable[[Series], bool]) -> None:
+        started = time.monotonic()
+        while True:
+            now = time.monotonic()
+            self.sample(0, now - started, None)
+            self.stop_if_done(is_settled)
+            # Until its imports end, a script is setting up, which the timeout limits and not the budget.
+            if self.series.set_up_seconds() > self.limits.timeout:
+                raise _Stop("failed", self.silence())
+            left = self.limits.longest - self.series.measured_seconds()
+            seconds = pace.next_sample(self.series.after_set_up(), time.monotonic() - now, left)[1]
+            deadline = time.monotonic() + max(seconds, 0.02)
+            while time.monotonic() < deadline:
+                self.wait(deadline)
+
+    def stop_if_done(self, is_settled: Callable[[Series], bool]) -> None:
+        if not self.dead_since and is_settled(self.series):
+            raise _Stop("settled")
+        if self.series.measured_seconds() >= self.limits.longest:
+            raise _Stop("budget")
+
+    def sample(self, step: int, seconds: float, main: Message | None) -> None:
+        serial = len(self.series.steps)
+        self.channel.ask_agents(serial)
+        asked, deadline = self.channel.agent_pids, time.monotonic() + _AGENT_PATIENCE
+        counters = {self.main_pid: main} if main else {}
+        self.refresh()
+        while (asked & self.channel.agent_pids) - counters.keys() and time.monotonic() < deadline:
+            self.wait(deadline)
+            counters |= {m["pid"]: m for m in self.inbox if m["event"] == "reading" and m["serial"] == serial}
+            self.inbox = [message for message in self.inbox if message["event"] != "reading"]
+        gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
+        self.series.add(
+            step,
+            seconds,
+            self.tree.read(counters),
+            {name: value for name, value in gauges.items() if math.isfinite(value)},
+            counters.get(self.main_pid, {}).get("modules"),
+        )
+
+    def expect(self, event: str, seconds: float) -> Message:
+        deadline = time.monotonic() + seconds
+        while True:
+            for message in self.inbox:
+                if message["event"] == event:
+                    self.inbox.remove(message)
+                    return message
+            if time.monotonic() >= deadline:
+                raise _Stop("failed", self.silence())
+            self.wait(deadline)
+
+    def silence(self) -> str:
+        what = "a step" if any(self.series.steps) else "set-up or the first step"
+        causes = "".join(f"; {cause}" for cause in self.tree.dead_children().values())
+        return f"{what} took over {self.limits.timeout:g} s{causes}; if that is normal, raise --timeout"
+
+    def wait(self, deadline: float) -> None:
+        """Take in messages for a moment, and guard the machine meanwhile."""
+        for message in self.channel.receive(min(deadline - time.monotonic(), _WATCH_INTERVAL)):
+            self.handle(message)
+        if self.cancel.is_set():
+            raise Cancelled
+        now = time.monotonic()
+        if now - self.refreshed >= _REFRESH_INTERVAL:
+            self.refresh()
+        if now - self.watched >= _WATCH_INTERVAL:
+            self.watched = now
+            if self.tree.exceeds(self.limits.max_memory):
+                cap = format_bytes(self.limits.max_memory)
+                raise _Stop("exhausted", f"it reached the memory cap of {cap}; raise --max-memory")
+
+    def refresh(self) -> None:
+        self.refreshed = now = time.monotonic()
+        self.tree.refresh()
+        dead = self.tree.dead_children()
+        self.dead_since = {pid: self.dead_since.get(pid, now) for pid in dead}
+        for pid, since in self.dead_since.items():
+            # A parent that is busy with a long step may still come to wait for its child.
+            if now - since > max(_DEAD_CHILD_GRACE, self.series.measured_seconds() / 2):
+                raise _Stop("failed", dead[pid])
+
+    def handle(self, message: Message) -> None:
+        match message["event"]:
+            case "isolation":
+                self.isolated = message["namespaces"]
+                if self.limits.needs_isolation and not self.limits.network and not self.isolated:
+                    raise InputError(
+                        "this workload starts servers, and this machine cannot give it a network of its own "
+                        "(no Linux namespaces). Pass --network to run it on the machine's network anyway."
+                    )
+            case "too large":
+                raise InputError(
+                    f"{message['folder']} is over {format_bytes(shield.COPY_LIMIT)}, too large to copy for each "
+                    "probe. Run from a smaller folder, or pass --in-place to let the workload write there."
+                )
+            case "hello" if message["role"] == "main":
+                self.main_pid = message["pid"]
+                self.tree.adopt_main(self.main_pid, self.isolated)
+                self.inbox.append(message)
+            case "ended" if message["error"] is None:
+                raise _Stop("finished")
+            case "ended":
+                ran_out = any(sign in message["error"] for sign in _RAN_OUT)
+                raise _Stop("exhausted" if ran_out else "failed", message["error"])
+            case "exit":
+                raise _Stop("failed", f"the main process {describe_exit(message['status'])}")
+            case "warden gone":
+                self.channel.receive(0)
+                raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
+            case "sample" | "reading":
+                self.inbox.append(message)

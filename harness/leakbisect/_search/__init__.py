@@ -1,0 +1,1 @@
+"""Pure: verdicts so far in, the next releases to try and the windows out."""

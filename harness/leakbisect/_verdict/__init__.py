@@ -1,0 +1,1 @@
+"""Pure: a series in, a verdict out."""
