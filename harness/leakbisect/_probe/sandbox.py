@@ -84,7 +84,9 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
     command = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_SOURCE_ROOT), str(scratch)]
     pipe = subprocess.PIPE
     with (
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True) as warden,
+        subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True
+        ) as warden,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         assert warden.stdin

@@ -1,0 +1,162 @@
+"""The options that several commands share, and their parsing. Quick to import, for --help."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from .._probe import limits
+from .._units import format_bytes, parse_size
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _requirement(text: str) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return str(Requirement(text))
+    except InvalidRequirement:
+        raise ValueError(
+            f"{text!r} is not a requirement; write it like numpy==1.21.6 (local paths go in a file for -r)"
+        ) from None
+
+
+def _date(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date; write it like 2024-03-01") from None
+
+
+def _seconds(text: str) -> float:
+    seconds = float(text) if re.fullmatch(r"[\d.]+(e\d+)?", text) else 0
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"{text!r} is not a number of seconds above 0; write it like 30")
+    return seconds
+
+
+def _memory(text: str) -> int:
+    if (size := parse_size(text)) < 1 << 20:
+        raise ValueError(f"{text!r} is {format_bytes(size)}, too little to start Python; write it like 2GiB")
+    return size
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, has_value, value = text.partition("=")
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("write it as NAME or NAME=VALUE")
+    if not has_value and name not in os.environ:
+        raise ValueError(f"{name} is not set here; set it, or write {name}=VALUE")
+    return name, value if has_value else os.environ[name]
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
+results = click.option(
+    "--results",
+    type=click.Path(path_type=Path),
+    default="leakbisect-results",
+    show_default=True,
+    metavar="DIR",
+    help="Where the table and the evidence go.",
+)
+environment = _together(
+    click.option("--python", metavar="VERSION", help="3.6 or later, or an interpreter's path."),
+    click.option(
+        "--with",
+        "requirements",
+        type=_Parsed("req", _requirement),
+        multiple=True,
+        help="Add a package. Repeatable.",
+    ),
+    click.option(
+        "-r",
+        "--requirements",
+        "requirement_files",
+        type=click.Path(exists=True, path_type=Path),
+        multiple=True,
+        metavar="FILE",
+        help="Add the packages of a requirements file. Repeatable.",
+    ),
+    click.option("--as-of", type=_Parsed("date", _date), help="Resolve packages as of this day (UTC)."),
+    click.option(
+        "--env",
+        metavar="ENV",
+        help="A requirements, lock or conda file, an environment's folder, a date, or a case's environment.",
+    ),
+    click.option(
+        "--build-from-source",
+        "from_source",
+        is_flag=True,
+        help="Compile releases that have no wheel for this Python.",
+    ),
+)
+measuring = _together(
+    click.option(
+        "--budget",
+        type=_Parsed("seconds", _seconds),
+        help=f"Longest measuring time of a probe; growth must last this long to be a leak.  [default: "
+        f"{limits.DEFAULT_BUDGET:g}, stretched to {limits.STRETCHED_BUDGET:g} while undecided or under 10,000 steps, "
+        f"and to {limits.BUDGET_FOR_A_HORIZON:g} for --horizon]",
+    ),
+    click.option(
+        "--horizon",
+        type=click.IntRange(0),
+        metavar="STEPS",
+        help="No leak verdict before this many steps.  [default: 0]",
+    ),
+    click.option(
+        "--timeout",
+        type=_Parsed("seconds", _seconds),
+        help=f"Longest silence: set-up or one step.  [default: {limits.DEFAULT_TIMEOUT:g}]",
+    ),
+    click.option(
+        "--max-memory",
+        type=_Parsed("size", _memory),
+        help=f"Cap for a probe's whole process tree.  [default: {format_bytes(limits.DEFAULT_MAX_MEMORY)}, at most half the machine]",
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Probes side by side.  [default: one per core, as memory allows]",
+    ),
+    click.option("--network", is_flag=True, help="Let the workload use the network."),
+    click.option("--in-place", is_flag=True, help="Let the workload write to its folder."),
+    click.option(
+        "--setenv",
+        "variables",
+        type=_Parsed("variable", _variable),
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        help="Pass a variable to the workload. Repeatable.",
+    ),
+    click.option("--fresh", is_flag=True, help="Measure again instead of reusing evidence."),
+    results,
+    as_json,
+)

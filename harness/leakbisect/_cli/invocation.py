@@ -1,0 +1,34 @@
+"""The words that we were called with."""
+
+from dataclasses import dataclass
+
+# They change how a run goes, not what it finds, so the command that repeats it leaves them out.
+_PASSING_FLAGS = {"--fresh", "--json", "--slow"}
+_PASSING_OPTIONS = {"--results", "--jobs", "--ray"}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    own: list[str]
+    for_workload: tuple[str, ...]
+
+    @classmethod
+    def of(cls, words: list[str]) -> "Invocation":
+        split = words.index("--") if "--" in words else len(words)
+        return cls(words[:split], tuple(words[split + 1 :]))
+
+    def to_repeat(self, target: str | None = None) -> tuple[str, ...]:
+        """The command for a report, without secrets or local paths. `target` is added where it was implied."""
+        from .._privacy import scrub
+
+        kept, words = [], iter(self.own)
+        for word in words:
+            option, has_value, value = word.partition("=")
+            if option in (*_PASSING_OPTIONS, "--setenv"):
+                value = value if has_value else next(words, "")
+                kept += [option, value.partition("=")[0]] if option == "--setenv" else []
+            elif word not in _PASSING_FLAGS:
+                kept.append(word)
+        kept += [target] if target else []
+        kept += ["--", *self.for_workload] if self.for_workload else []
+        return ("leakbisect", *map(scrub, kept))

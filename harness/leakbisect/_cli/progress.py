@@ -1,0 +1,65 @@
+"""Progress on standard error: live on a terminal, plain lines in a pipe."""
+
+import threading
+import time
+
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from .._evidence.probe import Probe
+from .._jobs.lab import Job
+from .._report import escape, phrases
+from .._report.terminal import STYLES, make_console, say
+
+
+class ConsoleProgress:
+    def __init__(self) -> None:
+        self._console = make_console(stderr=True)
+        self._lock = threading.Lock()
+        self._active: dict[Job, tuple[str, float]] = {}
+        self._said: set[str] = set()
+        self._live: Live | None = None
+
+    def doing(self, job: Job, activity: str | None) -> None:
+        with self._lock:
+            others = {other: state for other, state in self._active.items() if other != job}
+            self._active = {**others, job: (activity, time.monotonic())} if activity else others
+            if not self._console.is_terminal:
+                if activity == "running":
+                    say(self._console, f"{job.label}: running")
+            elif self._active and not self._live:
+                self._live = Live(
+                    console=self._console,
+                    get_renderable=self._under_way,
+                    transient=True,
+                    redirect_stdout=False,
+                )
+                self._live.start(refresh=True)
+            elif self._live and not self._active:
+                self._live.stop()
+                self._live = None
+
+    def measured(self, job: Job, probe: Probe, reused: bool) -> None:
+        verdict = probe.verdict
+        details = phrases.growth(verdict) or (verdict.reason or "")[:200]
+        line = Text.assemble(f"  {escape.plain(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
+        line.append(f", {' '.join(escape.plain(details).split())}" + " (stored)" * reused, "dim")
+        self._console.print(line, soft_wrap=not self._console.is_terminal, no_wrap=True, overflow="ellipsis")
+        for note in probe.notes:
+            self.note(note)
+        for note in probe.contents.notes if probe.contents and not job.repeat else ():
+            self.note(f"  {job.label.partition(',')[0]}: {note[:200]}")
+
+    def note(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            say(self._console, text, indent="")
+
+    def _under_way(self) -> Group:
+        now = time.monotonic()
+        lines = (
+            f"  {job.label}: {activity}, {now - since:.0f} s"
+            for job, (activity, since) in self._active.items()
+        )
+        return Group(*(Text(escape.plain(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines))

@@ -1,0 +1,1 @@
+"""Turns a recipe into an interpreter with packages."""

@@ -1,0 +1,53 @@
+"""py-rattler in a process of its own, so that it can be cancelled and its memory is given back.
+
+`create CACHE PREFIX SPEC...` makes a prefix from conda-forge; `versions CACHE NAME` lists versions.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import rattler
+from rattler.exceptions import InvalidMatchSpecError, SolverError
+
+_CHANNEL = "conda-forge"
+
+
+async def _create(cache: Path, prefix: str, specs: list[str]) -> None:
+    records = await rattler.solve(
+        [_CHANNEL],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+
+
+async def _versions(cache: Path, name: str) -> None:
+    gateway = rattler.Gateway(cache_dir=cache / "repodata")
+    for records in await gateway.query([_CHANNEL], [rattler.Platform.current()], [name], recursive=False):
+        print(*{str(record.version) for record in records}, sep="\n")
+
+
+def _main(action: str, cache: str, subject: str, *specs: str) -> int:
+    try:
+        asyncio.run(
+            _create(Path(cache), subject, list(specs))
+            if action == "create"
+            else _versions(Path(cache), subject)
+        )
+    except (SolverError, InvalidMatchSpecError) as error:
+        print(f"No solution found on {_CHANNEL}: {error}", file=sys.stderr)
+        return 1
+    except Exception as error:
+        print(f"error sending request to {_CHANNEL}: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = _main(*sys.argv[1:])
+    sys.stdout.flush()
+    # rattler's threads can crash an interpreter that is shutting down.
+    os._exit(status)

@@ -1,0 +1,108 @@
+"""A loopback index that shows the real ones as they were on a date, since old pip has no such option."""
+
+import contextlib
+import html
+import io
+import secrets
+import threading
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+from packaging.utils import canonicalize_name
+
+from .._errors import OutsideError
+from .._releases.index import Index
+from .._releases.release import File, Minor, is_native_wheel_for_this_machine
+from . import dates
+from .recipe import Recipe
+
+
+def _empty_wheel(file_name: str) -> bytes:
+    name, version = file_name.split("-")[:2]
+    folder, content = f"{name}-{version}.dist-info", io.BytesIO()
+    with zipfile.ZipFile(content, "w") as wheel:
+        wheel.writestr(f"{folder}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+        wheel.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(
+            f"{folder}/RECORD", "".join(f"{folder}/{n},,\n" for n in ("METADATA", "WHEEL", "RECORD"))
+        )
+    return content.getvalue()
+
+
+@dataclass
+class DatedIndex:
+    index: Index
+    recipe: Recipe
+    minor: Minor
+    day: date | None = None
+    served: dict[tuple[str, str], File] = field(default_factory=dict)
+    faults: list[OutsideError] = field(default_factory=list)
+
+    def files(self, project: str) -> list[File]:
+        releases = self.index.releases(project)
+        if project in self.recipe.without:
+            # pip cannot leave a dependency out, so it gets an empty one.
+            stem = project.replace("-", "_")
+            return [
+                File(f"{stem}-{r.version}-py3-none-any.whl", "", "", None, None, False, None)
+                for r in releases
+            ]
+        files = [file for release in releases for file in release.files]
+        if project in dates.pins(self.recipe):
+            return files
+        if self.day:
+            cut_off = dates.tools_date(self.day, self.minor) if project in dates.BUILD_TOOLS else self.day
+            files = [file for file in files if (file.uploaded or "") <= str(cut_off)]
+        if not self.recipe.from_source and any(map(is_native_wheel_for_this_machine, files)):
+            files = [file for file in files if file.is_wheel]
+        return [file for file in files if not file.yanked]
+
+    def answer(self, project: str, file_name: str) -> bytes | None:
+        files = self.files(project)
+        if not file_name:
+            link = '<a href="{}" data-requires-python="{}">{}</a>'
+            links = (
+                link.format(quote(f.name), html.escape(f.requires_python or ""), html.escape(f.name))
+                for f in files
+            )
+            return f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>".encode() if files else None
+        file = next((file for file in files if file.name == file_name), None)
+        if file is None or project in self.recipe.without:
+            return file and _empty_wheel(file_name)
+        self.served[project, file.version] = file
+        return self.index.client().download(file)
+
+    @contextlib.contextmanager
+    def serving(self) -> Iterator[str]:
+        """Yields the index's address."""
+        # It fetches with the user's credentials, so other users of the machine must not guess the path.
+        token, dated = secrets.token_hex(16), self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                given, project, file_name, *_ = [*map(unquote, self.path.split("/")[1:]), "", "", ""]
+                body = None
+                try:
+                    body = dated.answer(canonicalize_name(project), file_name) if given == token else None
+                except OutsideError as fault:
+                    dated.faults.append(fault)
+                self.send_response(200 if body else 404)
+                self.send_header("Content-Type", "application/octet-stream" if file_name else "text/html")
+                self.send_header("Content-Length", str(len(body or b"")))
+                self.end_headers()
+                with contextlib.suppress(ConnectionError):
+                    self.wfile.write(body or b"")
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+            try:
+                yield f"http://127.0.0.1:{server.server_port}/{token}/"
+            finally:
+                server.shutdown()

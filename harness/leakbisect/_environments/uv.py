@@ -1,0 +1,191 @@
+"""Resolves and installs with uv."""
+
+import os
+import re
+import threading
+import tomllib
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from packaging.requirements import Requirement
+from uv import find_uv_bin
+
+from .. import _cache
+from .._errors import BuildError
+from .._releases.index import Index
+from .._releases.release import is_native_wheel_for_this_machine, wheel_rank
+from . import dates
+from .commands import run_installer
+from .interpreters import Interpreter
+from .recipe import Package, Recipe, local_requirement, name_of
+
+_REFUSED_METADATA = re.compile(
+    r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse"
+)
+
+
+class NoSolution(BuildError):
+    """The requirements conflict or name what is not there. Another installer would do no better."""
+
+
+@dataclass(frozen=True)
+class Resolution:
+    packages: tuple[Package, ...]
+    as_of: date | None
+    options: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def _package(entry: dict[str, Any], interpreter: Interpreter) -> Package:
+    def rank(wheel: dict[str, Any]) -> int:
+        name = wheel.get("name") or unquote(wheel.get("url") or wheel["path"]).rpartition("/")[2]
+        found = wheel_rank(name, interpreter.minor)
+        return 1 << 30 if found is None else found
+
+    file = (
+        min(entry.get("wheels", ()), key=rank, default=None)
+        or entry.get("sdist")
+        or entry.get("archive")
+        or {}
+    )
+    digest = file.get("hashes", {}).get("sha256")
+    is_local = "directory" in entry or "path" in entry.get("archive", ())
+    source = "local" if is_local else "url" if "vcs" in entry or "archive" in entry else "index"
+    return Package(entry["name"], entry.get("version", ""), digest and f"sha256:{digest}", source)
+
+
+class Uv:
+    """One environment's dealings with uv, with `work` as a folder for their files."""
+
+    def __init__(self, index: Index, interpreter: Interpreter, work: Path, cancel: threading.Event) -> None:
+        self._index, self._interpreter, self._work, self._cancel = index, interpreter, work, cancel
+
+    def create(self, folder: Path, with_system_packages: bool) -> None:
+        sharing = ["--system-site-packages"] if with_system_packages else []
+        self._run("venv", "--no-project", "--python", self._interpreter.executable, *sharing, folder)
+
+    def resolve(self, recipe: Recipe, provided: set[str]) -> Resolution:
+        """At the earliest date that works. `provided` are packages that the interpreter brings."""
+        for day in dates.candidates(recipe, self._interpreter.minor, self._index):
+            try:
+                return self._resolve_at(recipe, day, provided)
+            except NoSolution as failure:
+                last_failure = failure
+        if loosened := _loosened(recipe, last_failure.output):
+            resolution = self.resolve(loosened, provided)
+            moved = ", ".join(sorted(set(recipe.flexible) - set(loosened.flexible)))
+            return replace(resolution, notes=(f"{moved} could not stay pinned", *resolution.notes))
+        raise last_failure
+
+    def install(self, resolution: Resolution, folder: Path) -> None:
+        """Installs what the last call of `resolve` found."""
+        if resolution.packages:
+            self._run(
+                "pip", "install", "--python", folder, "--no-deps", "-r", "pylock.toml", *resolution.options
+            )
+
+    def _resolve_at(self, recipe: Recipe, day: date | None, provided: set[str]) -> Resolution:
+        local = [("-e " if package.editable else "") + local_requirement(package) for package in recipe.local]
+        if not recipe.requirements and not local:
+            return Resolution((), day, (), ())
+        excluded = {*recipe.without, *(provided - set(map(name_of, recipe.requirements)))}
+        files = {
+            "in": [*recipe.requirements, *local],
+            "constraints": recipe.constraints,
+            "excludes": excluded,
+        }
+        for name, lines in files.items():
+            (self._work / f"{name}.txt").write_text("\n".join(lines) + "\n")
+        options = self._date_options(recipe, day)
+        wheels_only: set[str] = set()
+        while True:
+            entries = self._compile([*options, *(f"--only-binary={name}" for name in sorted(wheels_only))])
+            # A date can leave only a source archive of something that takes an hour to compile.
+            sources = {entry["name"] for entry in entries if "sdist" in entry and not entry.get("wheels")}
+            avoidable = {
+                name for name in sources - dates.pins(recipe).keys() if self._had_native_wheels(name, day)
+            }
+            if recipe.from_source or avoidable <= wheels_only:
+                break
+            wheels_only |= avoidable
+        notes = (
+            ()
+            if day == recipe.as_of
+            else (f"nothing fits on {recipe.as_of}; resolved as of {day or 'today'}",)
+        )
+        return Resolution(
+            tuple(sorted(_package(entry, self._interpreter) for entry in entries)), day, options, notes
+        )
+
+    def _compile(self, options: list[str]) -> list[dict[str, Any]]:
+        lock = self._work / "pylock.toml"
+        lock.unlink(missing_ok=True)  # or uv would prefer the versions in it
+        files = ("in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt", "-o", lock)
+        try:
+            self._run(
+                "pip", "compile", "--python", self._interpreter.executable, "--no-header", *files, *options
+            )
+        except BuildError as error:
+            text = " ".join(error.output.split())
+            if "No solution found" in text and not _REFUSED_METADATA.search(text):
+                raise NoSolution(str(error), error.output) from error
+            raise
+        return list(tomllib.loads(lock.read_text()).get("packages", ()))
+
+    def _had_native_wheels(self, name: str, day: date | None) -> bool:
+        cut_off = str(day or date.max)
+        files = (file for release in self._index.releases(name) for file in release.files)
+        return any(
+            is_native_wheel_for_this_machine(file) and (file.uploaded or "") <= cut_off for file in files
+        )
+
+    def _date_options(self, recipe: Recipe, day: date | None) -> tuple[str, ...]:
+        if day is None:
+            return ()
+        tools = f"{dates.tools_date(day, self._interpreter.minor)}T23:59:59Z"
+        exempt = dict.fromkeys(dates.BUILD_TOOLS, tools) | dict.fromkeys(dates.pins(recipe), "false")
+        return (
+            f"--exclude-newer={day}T23:59:59Z",
+            *(f"--exclude-newer-package={n}={d}" for n, d in exempt.items()),
+        )
+
+    def _run(self, *words: str | Path) -> None:
+        settings = self._index.settings
+        # Addresses can hold credentials, so they stay off the command line.
+        variables = {
+            "UV_CACHE_DIR": os.path.abspath(os.environ.get("UV_CACHE_DIR") or _cache.root() / "uv"),
+            "UV_DEFAULT_INDEX": settings.default,
+            "UV_INDEX": " ".join(settings.extra),
+            "UV_FIND_LINKS": ",".join(settings.find_links),
+            "UV_INDEX_STRATEGY": "first-index" if settings.first_index_only else "unsafe-best-match",
+            "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
+            "SSL_CERT_FILE": settings.certificate,
+            "UV_PYTHON_DOWNLOADS": "never",
+            "UV_NO_WRAP": "1",
+        }
+        no_index = ["--no-index"] if settings.no_index else []
+        command = [find_uv_bin(), *words, *no_index, "--no-config", "--quiet", "--color=never"]
+        run_installer(
+            command, self._work, {name: value for name, value in variables.items() if value}, self._cancel
+        )
+
+
+def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:
+    """The recipe without the flexible pins that uv's explanation of a conflict names."""
+    named = set(re.findall(r"([a-z0-9][a-z0-9._-]*)(?:\[[^]]*\]|\{[^}]*\})?==", complaint)) & set(
+        recipe.flexible
+    )
+    if not named:
+        return None
+
+    def unpinned(text: str) -> str:
+        requirement = Requirement(text)
+        if name_of(text) in named:
+            requirement.specifier = type(requirement.specifier)()
+        return str(requirement)
+
+    flexible = tuple(name for name in recipe.flexible if name not in named)
+    return replace(recipe, requirements=tuple(map(unpinned, recipe.requirements)), flexible=flexible)

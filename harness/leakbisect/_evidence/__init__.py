@@ -1,0 +1,1 @@
+"""What is stored: probes, and the findings that are made of them."""

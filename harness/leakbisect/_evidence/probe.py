@@ -1,0 +1,53 @@
+"""The stored record of one probe."""
+
+import functools
+import os
+import platform
+from dataclasses import dataclass
+from datetime import datetime
+
+import psutil
+
+from .._environments.recipe import Contents
+from .._probe.limits import Limits
+from .._verdict.rule import Depth
+from .._verdict.series import Ending, Series
+from .._verdict.verdict import Verdict
+
+FORMAT = 1
+"""Of everything under a results folder's evidence/. Fields may be added, with defaults; any other change
+needs a new number and a migration."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    key: str
+    verdict: Verdict
+    contents: Contents | None
+    """None when the environment did not build."""
+    series: Series | None
+    ending: Ending | None
+    output: str
+    """The end of what the workload, or the failed installer, printed."""
+    depth: Depth
+    limits: Limits
+    arguments: tuple[str, ...]
+    variables: tuple[str, ...]
+    """Names only: values can be secrets."""
+    isolated: bool
+    machine: str
+    measured: datetime
+    seconds: float
+    """Wall time, with set-up and sampling."""
+    notes: tuple[str, ...] = ()
+
+
+@functools.cache
+def machine() -> str:
+    library = " ".join(platform.libc_ver()).strip()
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
+    return ", ".join(
+        filter(
+            None, [f"{platform.system()} {platform.machine()}", library, f"{os.cpu_count()} cores", memory]
+        )
+    )

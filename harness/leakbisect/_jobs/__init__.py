@@ -1,0 +1,1 @@
+"""Puts the stages together: from a target and options to findings."""

@@ -1,0 +1,209 @@
+"""Makes one measurement: environment, probe, verdict, evidence."""
+
+import platform
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol
+
+from .. import _cache, _records
+from .._environments import folders
+from .._environments.builder import CHEAP_TO_RETRY, Builder
+from .._environments.recipe import Contents, Environment, Recipe
+from .._errors import BuildError
+from .._evidence.probe import Probe, machine
+from .._privacy import scrub
+from .._probe import sandbox
+from .._probe.limits import DEFAULT_BUDGET, Limits
+from .._probe.run import Recording, record
+from .._releases.settings import user_settings
+from .._verdict import rule
+from .._verdict.verdict import Verdict
+from .._workload import Workload
+
+_METHOD = 1
+"""Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
+_SCAN_SECONDS = 0.4
+_SHORTEST_SECRET = 8
+_NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known")
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: Workload
+    recipe: Recipe
+    limits: Limits
+    variables: tuple[tuple[str, str], ...] = ()
+    depth: rule.Depth = "full"
+    repeat: int = 0
+    label: str = field(default="", compare=False)
+    private: tuple[str, ...] = field(default=(), compare=False)
+    """Variables that the user passed, whose values must not be stored."""
+
+    @property
+    def demands(self) -> rule.Demands:
+        # With a horizon the user has said how long growth must last; else it must last the budget.
+        patience = DEFAULT_BUDGET if self.limits.horizon else self.limits.budget or DEFAULT_BUDGET
+        return rule.Demands(
+            self.depth, _SCAN_SECONDS if self.depth == "scan" else patience, self.limits.horizon
+        )
+
+
+class Progress(Protocol):
+    def doing(self, job: Job, activity: str | None) -> None:
+        """None when the job is no longer under way."""
+
+    def measured(self, job: Job, probe: Probe, reused: bool) -> None: ...
+
+    def note(self, text: str) -> None:
+        """Something that the user should hear once."""
+
+
+class Lab:
+    def __init__(self, progress: Progress, fresh: bool) -> None:
+        self.builder = Builder(user_settings(), fresh)
+        self.progress = progress
+        self._trusted_since = datetime.now(UTC)
+        self._fresh = fresh
+
+    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
+        contents = self.builder.recall(job.recipe, cancel)
+        return self._stored(job, contents) if contents else None
+
+    def measure(self, job: Job, cancel: threading.Event) -> Probe:
+        try:
+            self.progress.doing(job, "building")
+            probe = self.recall(job, cancel)
+            reused = probe is not None
+            if probe is None:
+                probe, reused = self._build_and_run(job, cancel)
+        finally:
+            self.progress.doing(job, None)
+        self.progress.measured(job, probe, reused)
+        return probe
+
+    def _build_and_run(self, job: Job, cancel: threading.Event) -> tuple[Probe, bool]:
+        started = time.monotonic()
+        try:
+            environment = self.builder.build(job.recipe, cancel)
+        except BuildError as error:
+            verdict = Verdict("untestable", job.workload.unit, reason=f"did not build: {error}")
+            return replace(_blank(job, verdict, time.monotonic() - started), output=error.output), False
+        key = _key(job, environment.contents)
+        # Another job or another run may be making this very measurement.
+        with _cache.locked(f"probe-{key}", cancel):
+            if probe := self._stored(job, environment.contents):
+                return probe, True
+            self.progress.doing(job, "running")
+            probe = replace(_run(job, environment, cancel), key=key)
+            _records.write(_path(key), probe)
+        return probe, False
+
+    def _stored(self, job: Job, contents: Contents) -> Probe | None:
+        path = _path(_key(job, contents))
+        probe = _records.read(path, Probe)
+        if probe is None:
+            if path.exists():
+                self.progress.note("A stored probe was damaged; measuring it again.")
+            return None
+        is_stale = (
+            self._fresh
+            or contents.can_change
+            or "PYTHONPATH" in dict(job.variables)
+            or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
+        )
+        return (
+            None if is_stale and probe.measured < self._trusted_since else replace(probe, contents=contents)
+        )
+
+
+def _path(key: str) -> Path:
+    return _cache.root() / "evidence" / f"{key}.json"
+
+
+def _key(job: Job, contents: Contents) -> str:
+    workload = job.workload
+    return _cache.digest(
+        [
+            _METHOD,
+            [workload.fingerprint, workload.arguments],
+            [contents.python_build, contents.packages],
+            [job.limits, sorted(job.variables), sandbox.inherited_variables(), job.depth, job.repeat],
+            [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
+        ]
+    )
+
+
+def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
+    return Probe(
+        key="",
+        verdict=verdict,
+        contents=None,
+        series=None,
+        ending=None,
+        output="",
+        depth=job.depth,
+        limits=job.limits,
+        arguments=tuple(_scrub(job, argument) for argument in job.workload.arguments),
+        variables=tuple(name for name, _ in job.variables),
+        isolated=False,
+        machine=machine(),
+        measured=datetime.now(UTC),
+        seconds=round(seconds, 2),
+    )
+
+
+def _scrub(job: Job, text: str) -> str:
+    secrets = {
+        v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET
+    }
+    return scrub(text, {str(job.workload.script.parent): ".", **secrets})
+
+
+def _advice(job: Job, recording: Recording) -> str:
+    error = recording.error or ""
+    if error.startswith("ModuleNotFoundError"):
+        return "; add the package that provides it with --with, or use your environment with --env"
+    if (
+        recording.isolated
+        and not job.limits.network
+        and any(s in error + recording.output for s in _NETWORK_SIGNS)
+    ):
+        return "; workloads have no network unless you pass --network"
+    return ""
+
+
+def _notes(recording: Recording) -> tuple[str, ...]:
+    notes = {
+        "No Linux namespaces here: workloads can reach the network and write outside their folder, and "
+        "files in /dev/shm are neither measured nor removed.": not recording.isolated,
+        "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file "
+        "being read, and failed children go unnoticed.": not recording.sees_anonymous_memory,
+        "The workload uses a GPU. GPU memory is not measured.": recording.uses_gpu,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
+
+def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
+    started, demands = time.monotonic(), job.demands
+    launch = sandbox.Launch(
+        environment.python,
+        (environment.python.parent, environment.prefix / "bin"),
+        tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),
+        environment.folder,
+    )
+    with folders.in_use(environment.folder):
+        recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
+    error = recording.error and _scrub(job, recording.error) + _advice(job, recording)
+    verdict = rule.judge(recording.series, demands, recording.ending, error)
+    return replace(
+        _blank(job, verdict, time.monotonic() - started),
+        contents=environment.contents,
+        series=recording.series,
+        ending=recording.ending,
+        output=_scrub(job, recording.output),
+        isolated=recording.isolated,
+        notes=_notes(recording),
+    )

@@ -1,0 +1,36 @@
+"""What the user asked for, apart from the target."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Options:
+    python: str | None = None
+    requirements: tuple[str, ...] = ()
+    requirement_files: tuple[Path, ...] = ()
+    as_of: date | None = None
+    env: str | None = None
+    from_source: bool = False
+    arguments: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    budget: float | None = None
+    horizon: int | None = None
+    timeout: float | None = None
+    max_memory: int | None = None
+    network: bool = False
+    in_place: bool = False
+    jobs: int | None = None
+    fresh: bool = False
+
+    def limits(self) -> dict[str, Any]:
+        names = ("budget", "horizon", "timeout", "max_memory", "network", "in_place")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def changes_the_experiment(self) -> bool:
+        """Whether a case's expectations no longer apply."""
+        packages = (self.python, self.requirements, self.requirement_files, self.as_of)
+        return any((*packages, self.arguments, self.variables))

@@ -1,0 +1,92 @@
+"""Drives the search: scans releases, then gives the long horizon to those that the answer rests on."""
+
+from dataclasses import replace
+
+from .._evidence.probe import Probe
+from .._search.plan import Field, next_probes
+from .._search.windows import Span, find_windows
+from .._verdict.verdict import Verdict
+from .candidates import Candidates
+from .confirm import Border
+from .lab import Job
+from .pool import Pool
+
+# When this many releases from all over the range fail alike, the workload is at fault.
+_HOPELESS = 8
+
+
+class Sweep:
+    def __init__(self, base: Job, candidates: Candidates, field: Field, pool: Pool) -> None:
+        self._candidates, self._field, self._pool = candidates, field, pool
+        self._scans = {
+            position: replace(base, recipe=c.recipe, depth="scan", label=f"{candidates.package} {c.version}")
+            for position, c in enumerate(candidates.in_range)
+            if c.recipes
+        }
+        self._longs = {
+            p: replace(job, depth="full", label=f"{job.label}, long run") for p, job in self._scans.items()
+        }
+
+    def run(self) -> list[Span]:
+        # Evidence from earlier runs guides this one, whatever order they took.
+        self._pool.recall(self._scans.values())
+        self._pool.recall(
+            self._longs[position] for position, v in self.verdicts().items() if v.kind == "leak"
+        )
+        self._pool.pursue(self._wanted)
+        return find_windows(self.verdicts())
+
+    def probes(self) -> dict[int, Probe]:
+        done = self._pool.done
+        found = (
+            (position, done.get(self._longs[position]) or done.get(job))
+            for position, job in self._scans.items()
+        )
+        return {position: probe for position, probe in found if probe}
+
+    def verdicts(self) -> dict[int, Verdict]:
+        return {position: probe.verdict for position, probe in self.probes().items()}
+
+    def borders(self, span: Span) -> list[Border]:
+        pairs = ((span.last_clean, span.first_bad), (span.first_fixed, span.last_bad))
+        releases, scans = self._candidates.in_range, self._scans
+        return [
+            Border(
+                self._candidates.package,
+                span.resource,
+                releases[clean],
+                releases[bad],
+                scans[clean],
+                scans[bad],
+            )
+            for clean, bad in pairs
+            if clean is not None
+        ]
+
+    def _wanted(self) -> list[Job]:
+        probes, verdicts = self.probes(), self.verdicts()
+        reasons = {v.reason if v.kind == "untestable" else None for v in verdicts.values()}
+        has_ends = self._field.testable[-1] in verdicts and not self._field.exhaustive
+        if len(verdicts) >= _HOPELESS and has_ends and len(reasons) == 1 and None not in reasons:
+            return []
+        # Once a long run has seen growth level off, no shorter run may call it a leak.
+        refuted = [
+            p.verdict for p in probes.values() if p.depth == "full" and p.verdict.kind in ("flat", "bounded")
+        ]
+        warm_up = max((2 * (verdict.plateau_at or verdict.horizon / 2) for verdict in refuted), default=0)
+        hasty = [position for position, p in probes.items() if p.depth == "scan" and p.verdict.kind == "leak"]
+        if doubted := [self._longs[position] for position in hasty if verdicts[position].horizon < warm_up]:
+            return doubted
+        # Twice the width, so that a probe is not dropped for having slipped a place or two.
+        if positions := next_probes(self._field, verdicts, 2 * self._pool.width):
+            return [self._scans[position] for position in positions]
+        windows = find_windows(verdicts)
+        if not windows:
+            has_long_leak = any(p.depth == "full" and p.verdict.kind == "leak" for p in probes.values())
+            return [] if has_long_leak else [self._longs[position] for position in hasty[-1:]]
+        longs = [
+            self._longs[position] for window in windows for position in (window.first_bad, window.last_bad)
+        ]
+        # The repeats that will confirm the edges fill the cores meanwhile.
+        borders = (border.on_one_interpreter() for window in windows for border in self.borders(window))
+        return [*longs, *(job for border in borders for side in border.repeats() for job in side)]

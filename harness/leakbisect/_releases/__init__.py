@@ -1,0 +1,1 @@
+"""Which releases exist, and which of them a given Python can install."""

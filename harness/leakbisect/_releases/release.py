@@ -1,0 +1,109 @@
+"""A release, its files, and what a given Python can do with them."""
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+Minor = tuple[int, int]
+
+
+class File(NamedTuple):
+    name: str
+    version: str
+    url: str
+    sha256: str | None
+    uploaded: str | None
+    """The day in UTC, as YYYY-MM-DD."""
+    yanked: bool
+    requires_python: str | None
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.name.endswith(".whl")
+
+    @property
+    def is_pure_wheel(self) -> bool:
+        return self.name.endswith("-none-any.whl")
+
+
+@functools.cache
+def _supported(minor: Minor) -> dict[tags.Tag, int]:
+    interpreter = f"cp{minor[0]}{minor[1]}"
+    abi = interpreter + ("m" if minor < (3, 8) else "")
+    ordered = [*tags.cpython_tags(minor, [abi]), *tags.compatible_tags(minor, interpreter)]
+    return {tag: rank for rank, tag in enumerate(ordered)}
+
+
+@functools.cache
+def _tag_rank(tag: str, minor: Minor) -> int | None:
+    with contextlib.suppress(ValueError):
+        return min(
+            (_supported(minor)[t] for t in tags.parse_tag(tag) if t in _supported(minor)), default=None
+        )
+    return None
+
+
+def wheel_rank(name: str, minor: Minor) -> int | None:
+    """How well a wheel suits this machine and Python: lowest is best, and None is not at all."""
+    return _tag_rank("-".join(name.removesuffix(".whl").split("-")[-3:]), minor)
+
+
+def is_native_wheel_for_this_machine(file: File) -> bool:
+    return file.is_wheel and not _platforms().isdisjoint(file.name[:-4].rpartition("-")[2].split("."))
+
+
+@functools.cache
+def _platforms() -> frozenset[str]:
+    return frozenset(tags.platform_tags())
+
+
+@functools.cache
+def allows(requires_python: str | None, minor: Minor) -> bool:
+    with contextlib.suppress(InvalidSpecifier):
+        specifier = SpecifierSet(requires_python or "")
+        return any(specifier.contains(f"{minor[0]}.{minor[1]}.{patch}") for patch in (0, 99))
+    return True
+
+
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    files: tuple[File, ...]
+
+    @property
+    def yanked(self) -> bool:
+        return bool(self.files) and all(file.yanked for file in self.files)
+
+    def installable(self, minor: Minor, from_source: bool = False) -> list[File]:
+        """Its wheels for this Python; else its source, if it is pure Python or has no wheels at all."""
+        allowed = [file for file in self.files if allows(file.requires_python, minor)]
+        if wheels := [file for file in allowed if file.is_wheel and wheel_rank(file.name, minor) is not None]:
+            return wheels
+        if from_source or all(file.is_pure_wheel for file in self.files if file.is_wheel):
+            return [file for file in allowed if not file.is_wheel]
+        return []
+
+    def released(self, minor: Minor | None = None) -> date | None:
+        """When it first could be installed. A wheel can arrive long after its release."""
+        files = (self.installable(minor) if minor else None) or self.files
+        return min((date.fromisoformat(file.uploaded) for file in files if file.uploaded), default=None)
+
+
+def group_releases(files: Iterable[File]) -> list[Release]:
+    """In version order. Local builds such as 2.1.0+cpu count as their public version."""
+    by_text = defaultdict(list)
+    for file in files:
+        by_text[file.version].append(file)
+    by_version = defaultdict(list)
+    for text, own in by_text.items():
+        with contextlib.suppress(InvalidVersion):  # no installer of today would take it
+            by_version[Version(Version(text).public)] += own
+    return [Release(version, tuple(by_version[version])) for version in sorted(by_version)]

@@ -1,0 +1,106 @@
+"""The documents that --json prints. Their fields are public: add, but never rename or remove."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from .._evidence.findings import Bisection, Finding, Runs, Window
+from .._evidence.probe import Probe
+from . import phrases
+
+SCHEMA = 1
+Document = dict[str, Any]
+
+
+def _probe(probe: Probe) -> Document:
+    verdict, contents = probe.verdict, probe.contents
+    return {
+        "verdict": verdict.kind,
+        "resource": verdict.resource,
+        "rate": verdict.rate,
+        "unit": verdict.unit,
+        "process": verdict.process,
+        "horizon": verdict.horizon,
+        "detection_limit": verdict.detection_limit,
+        "ceiling": verdict.ceiling,
+        "plateau_at": verdict.plateau_at,
+        "reason": verdict.reason,
+        "growing": verdict.growing,
+        "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values}
+        if probe.series
+        else {},
+        "python": contents and contents.python,
+        "installer": contents and contents.installer,
+        "packages": contents and {package.name: package.version for package in contents.packages},
+        "measured": probe.measured.isoformat(),
+    }
+
+
+def _window(window: Window) -> Document:
+    edges = (
+        "last_clean",
+        "first_bad",
+        "last_bad",
+        "first_fixed",
+        "resource",
+        "confirmed",
+        "suspects",
+        "culprits",
+    )
+    return {**{name: getattr(window, name) for name in edges}, "shifts": list(map(asdict, window.shifts))}
+
+
+def runs_document(findings: Sequence[Runs]) -> Document:
+    runs = [
+        {
+            "workload": finding.about.name,
+            "env": run.env,
+            **_probe(run.probe),
+            "expected": run.expected,
+            "as_expected": run.as_expected,
+        }
+        for finding in findings
+        for run in finding.runs
+    ]
+    return {"schema": SCHEMA, "runs": runs}
+
+
+def bisections_document(findings: Sequence[Bisection]) -> Document:
+    bisections = [
+        {
+            "workload": bisection.about.name,
+            "package": bisection.package,
+            "range": bisection.range,
+            "answer": bisection.answer,
+            "summary": phrases.headline(bisection),
+            "specifier": bisection.specifier,
+            "complete": bisection.complete,
+            "windows": list(map(_window, bisection.windows)),
+            "plateaus": [
+                {
+                    "first": plateau.first_bad,
+                    "last": plateau.last_bad,
+                    "ceiling": bisection.probes[plateau.first_bad].verdict.ceiling,
+                }
+                for plateau in bisection.plateaus
+            ],
+            "probes": [
+                {"version": row.version, "yanked": row.yanked, **_probe(row.probe)}
+                for row in bisection.releases
+                if row.probe
+            ],
+            "releases": [
+                {"version": row.version, "status": row.status, "yanked": row.yanked}
+                for row in bisection.releases
+            ],
+            "notes": bisection.notes,
+            "as_expected": bisection.as_expected,
+        }
+        for bisection in findings
+    ]
+    return {"schema": SCHEMA, "bisections": bisections}
+
+
+def findings_document(findings: Sequence[Finding]) -> Document:
+    runs = runs_document([finding for finding in findings if isinstance(finding, Runs)])
+    return runs | bisections_document([finding for finding in findings if isinstance(finding, Bisection)])

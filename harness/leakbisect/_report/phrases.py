@@ -1,0 +1,162 @@
+"""The words for verdicts and bisections, shared by the terminal and the pages. All plain text."""
+
+from collections.abc import Iterator
+
+from .._evidence.findings import Bisection, Change, Edge, Window
+from .._units import format_amount, format_rate
+from .._verdict.verdict import Verdict
+
+_LEAK_OF = {"memory": "a leak", "fds": "a descriptor leak", "threads": "a thread leak"}
+
+
+def growth(verdict: Verdict) -> str:
+    if verdict.rate is None:
+        return ""
+    if verdict.kind == "flat":
+        return f"< {format_rate(verdict.detection_limit or 0, 'memory', verdict.unit)}"
+    rate = format_rate(verdict.rate, verdict.resource, verdict.unit)
+    if verdict.ceiling is None:
+        return rate
+    ceiling = format_amount(verdict.ceiling, verdict.resource)
+    if verdict.plateau_at is not None:
+        at = f"step {verdict.plateau_at:,.0f}" if verdict.unit == "step" else f"{verdict.plateau_at:.1f} s"
+        return f"{ceiling} by {at}"
+    return f"{rate}, projects to {ceiling}"
+
+
+def where(verdict: Verdict) -> str:
+    others = len(verdict.growing) - 1
+    return (verdict.process or "") + (f" and {others} more" if others > 0 else "")
+
+
+def horizon(verdict: Verdict) -> str:
+    return f"{verdict.horizon:,.0f} steps" if verdict.unit == "step" else f"{verdict.horizon:.1f} s"
+
+
+def buffer_caveat(verdict: Verdict) -> str:
+    if verdict.unit == "step":
+        advice = "If you keep a buffer of N steps, rerun with --horizon 3N."
+    else:
+        advice = "If you keep a buffer that takes N seconds to fill, rerun with --budget 3N."
+    return f"It grew for all {horizon(verdict)}, but a larger buffer would look the same. {advice}"
+
+
+def _change(change: Change) -> str:
+    return f"{change.package} {change.good or 'absent'} to {change.bad or 'absent'}"
+
+
+def _window(package: str, window: Window) -> str:
+    leak = _LEAK_OF[window.resource]
+    first = window.first_bad
+    opening = window.edges[0] if window.edges else None
+    if opening and opening.culprits and package not in (change.package for change in opening.culprits):
+        cause = ", ".join(map(_change, opening.culprits))
+        start = f"{leak} shows from {package} {first}, but comes with the change of {cause}"
+    elif window.last_clean is None:
+        start = f"{package} {first}, the oldest release tested, already has {leak}"
+    elif not window.confirmed:
+        start = f"{package} {first} may have introduced {leak} (not confirmed)"
+    elif window.suspects:
+        start = f"{package} has {leak} in {first} and none in {window.last_clean}"
+    else:
+        start = f"{package} {first} introduced {leak}"
+    if window.first_fixed is None:
+        return f"{start}; {window.last_bad}, the newest release tested, still has it."
+    is_exact = window.confirmed and not window.suspects
+    return (
+        f"{start}; {window.first_fixed} fixed it."
+        if is_exact
+        else f"{start}; it is gone in {window.first_fixed}."
+    )
+
+
+def headline(bisection: Bisection) -> str:
+    package, probes = bisection.package, bisection.probes
+    if bisection.answer == "windows":
+        return " ".join(_window(package, window) for window in bisection.windows)
+    tested = sum(probe.verdict.kind != "untestable" for probe in probes.values())
+    releases = f"{tested} release{'s' * (tested != 1)} of {package}"
+    if bisection.answer == "leaks alike":
+        if tested == 1:
+            return f"the one release of {package} that was tested leaks; widen the range to find where that began."
+        return f"all {releases} leak alike, so no release in this range introduced it."
+    if bisection.answer == "no leak":
+        return f"no leak found in {releases}."
+    if not tested:
+        return f"could not tell: no release of {package} could be tested."
+    return "could not tell: no leak stands out, but some releases were inconclusive or measured too coarsely."
+
+
+def _confirmation(package: str, edge: Edge) -> str:
+    runs = f"{edge.agreeing} runs of {edge.runs}" + (f" (Python {edge.python})" if edge.python else "")
+    others = [change.package for change in edge.culprits if change.package != package]
+    if edge.agreeing < edge.runs:
+        return f"Not confirmed: {edge.bad} leaked and {edge.clean} did not in only {runs}. Try a longer --budget."
+    if not edge.confirmed:
+        return (
+            f"Changing {package} alone between {edge.clean} and {edge.bad} does not carry the leak; changing "
+            f"{', '.join(map(_change, edge.culprits))} does. Bisect that next."
+        )
+    if others:
+        return f"Confirmed: changing only {package} with {', '.join(others)}, which it needs, carries the leak, {runs}."
+    if len(edge.differences) > 1:
+        return f"Confirmed: {runs}, and with the other packages held still, changing only {package} carries the leak."
+    return f"Confirmed: changing only {package} adds and removes the leak, {runs}."
+
+
+def explanations(bisection: Bisection) -> Iterator[str]:
+    """What a reader needs beside the headline and the table, a sentence or two at a time."""
+    package, probes = bisection.package, bisection.probes
+    unit = next(iter(probes.values())).verdict.unit
+    yield from dict.fromkeys(
+        _confirmation(package, edge) for window in bisection.windows for edge in window.edges
+    )
+    for window in bisection.windows:
+        for shift in window.shifts:
+            before, after = (
+                format_rate(r, window.resource, unit) for r in (shift.rate_before, shift.rate_after)
+            )
+            factor = max(shift.rate_before / shift.rate_after, shift.rate_after / shift.rate_before)
+            trend = "falls" if shift.rate_after < shift.rate_before else "rises"
+            partial = " (a partial fix)" if trend == "falls" else ""
+            yield f"The rate {trend} {factor:,.0f}-fold at {shift.after}{partial}, from {before} to {after}."
+        if window.suspects:
+            yield f"Suspects, next to an edge but not testable: {', '.join(window.suspects)}."
+        for clean in filter(None, [window.last_clean or window.first_fixed]):
+            if probes[clean].verdict.kind == "leak":
+                yield f"Releases outside the window have a smaller leak of their own ({growth(probes[clean].verdict)} in {clean})."
+    for plateau in bisection.plateaus:
+        until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
+        yield f"In {plateau.first_bad} {until}, memory grows but is bounded: {growth(probes[plateau.first_bad].verdict)}."
+    if bisection.answer == "leaks alike":
+        culprit = "a package" if package == "python" else "the interpreter (`bisect python`), a dependency"
+        yield f"Look to {culprit}, the script itself, or older releases."
+        yield buffer_caveat(
+            max((p.verdict for p in probes.values() if p.verdict.kind == "leak"), key=lambda v: v.horizon)
+        )
+    yield from bisection.notes
+    yield coverage(bisection)
+
+
+def coverage(bisection: Bisection) -> str:
+    statuses = [row.status for row in bisection.releases]
+    measured, skipped, inferred = map(statuses.count, ("measured", "not installable", "inferred leak"))
+    testable = len(statuses) - skipped
+    text = f"Measured {measured} of {testable} releases" + (
+        "; --all measures the rest." if measured < testable else "."
+    )
+    if inferred:
+        text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to leak."
+    if skipped:
+        versions = [row.version for row in bisection.releases if row.status == "not installable"]
+        listed = (
+            ", ".join(versions)
+            if skipped <= 6
+            else f"{skipped} releases from {versions[0]} to {versions[-1]}"
+        )
+        text += f" Nothing to install for this Python: {listed}."
+    return text
+
+
+def avoidance(bisection: Bisection) -> str | None:
+    return bisection.package + bisection.specifier if bisection.specifier else None

@@ -1,0 +1,63 @@
+"""Sorts measured releases into clean and bad, by comparing their rates."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from .._verdict.verdict import RESOURCES, Growth, Resource, Verdict
+
+Side = Literal["clean", "bad", "unknown"]
+
+CLEARLY_FASTER = 3
+"""Runs of one release differ by tens of percent, so this many times the rate is another behaviour."""
+_FAR_SLOWER = 10
+
+
+def _growth(verdict: Verdict, resource: Resource) -> Growth | None:
+    """None where the probe does not speak for this resource."""
+    dragging = (verdict.growth(other) for other in RESOURCES[: RESOURCES.index(resource)])
+    if verdict.resource != resource and any(growth and growth.kind == "leak" for growth in dragging):
+        return None
+    if verdict.kind == "leak" and verdict.resource == "memory" != resource:
+        growth = verdict.growth(resource)
+        return None if growth and growth.kind == "leak" else growth
+    return verdict.growth(resource)
+
+
+def _threshold(growth: Growth) -> float:
+    """The rate that another release must exceed to leak clearly faster than this one."""
+    if growth.kind in ("flat", "bounded"):
+        return growth.detection_limit
+    return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(
+        growth.rate, growth.detection_limit
+    )
+
+
+def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side]:
+    """A release is bad if it leaks clearly faster than the slowest, and clean if it clearly does not."""
+    growths = {key: growth for key, verdict in verdicts.items() if (growth := _growth(verdict, resource))}
+    lowest = min(map(_threshold, growths.values()), default=0.0)
+    bad = {key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest}
+    slowest_bad = min((growths[key].rate for key in bad), default=None)
+
+    def side(key: int) -> Side:
+        if key in bad:
+            return "bad"
+        growth = growths.get(key)
+        if growth is None:
+            return "unknown"
+        if slowest_bad is None:
+            return "unknown" if growth.kind == "inconclusive" else "clean"
+        # A run that could not have seen the leak is no witness against it.
+        return "clean" if growth.kind == "leak" or _threshold(growth) < slowest_bad else "unknown"
+
+    return {key: side(key) for key in verdicts}
+
+
+def carries(leaking: Verdict, clean: Verdict, resource: Resource) -> bool:
+    """Whether the first leaks clearly faster than the second."""
+    return sides({0: leaking, 1: clean}, resource) == {0: "bad", 1: "clean"}
+
+
+def rate(verdict: Verdict, resource: Resource) -> float:
+    growth = verdict.growth(resource)
+    return growth.rate if growth else 0.0

@@ -1,0 +1,83 @@
+"""Which releases to measure next. Releases are positions in version order."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise, zip_longest
+
+from .._verdict.verdict import Verdict
+from .windows import find_windows
+
+
+@dataclass(frozen=True)
+class Field:
+    """What is known of the releases before any is measured."""
+
+    count: int
+    testable: tuple[int, ...]
+    openers: frozenset[int]
+    """The first testable release of each x.y series. Most leaks arrive with one."""
+    hints: tuple[int, ...] = ()
+    exhaustive: bool = False
+
+
+def _coarse_to_fine(candidates: Sequence[int], fixed: Collection[int]) -> Iterator[int]:
+    """The middle of the longest stretch of candidates between fixed positions, again and again."""
+    cuts = sorted({0, len(candidates), *(bisect_left(candidates, position) for position in fixed)})
+    stretches = [(start - end, start, end) for start, end in pairwise(cuts)]
+    heapq.heapify(stretches)
+    while stretches:
+        _, start, end = heapq.heappop(stretches)
+        if start < end:
+            middle = (start + end - 1) // 2
+            yield candidates[middle]
+            heapq.heappush(stretches, (start - middle, start, middle))
+            heapq.heappush(stretches, (middle + 1 - end, middle + 1, end))
+
+
+def _scan(field: Field, measured: Collection[int]) -> Iterator[int]:
+    ends = [position for position in (*field.testable[:1], *field.testable[-1:]) if position not in measured]
+    openers = [p for p in field.testable if p in field.openers and p not in measured and p not in ends]
+    # One end shows at once whether the workload runs at all; the other waits for the likelier releases.
+    yield from ends[:1] if field.testable[0] not in measured else ()
+    yield from _coarse_to_fine(openers, measured)
+    yield from ends
+    taken = {*measured, *openers, *ends}
+    yield from _coarse_to_fine([position for position in field.testable if position not in taken], taken)
+
+
+def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool) -> list[int]:
+    """The untried releases of a gap, the most telling first."""
+    untried = [position for position in field.testable if position in gap and position not in measured]
+    if not untried:
+        return []
+    if openers := [position for position in untried if position in field.openers]:
+        guess = openers[len(openers) // 2]
+    elif opening and gap.stop in field.openers:
+        guess = untried[-1]
+    elif not opening and gap.start - 1 in field.openers:
+        guess = untried[0]
+    elif not opening and gap.stop in field.openers:
+        guess = untried[-1]
+    else:
+        guess = untried[(len(untried) - 1) // 2]
+    return [guess, *_coarse_to_fine([position for position in untried if position != guess], [guess])]
+
+
+def next_probes(field: Field, verdicts: Mapping[int, Verdict], width: int) -> list[int]:
+    """Up to `width` releases worth measuring side by side; none when the search is over."""
+    if not field.testable:
+        return []
+    if hints := [position for position in field.hints if position not in verdicts]:
+        return hints[:width]
+    windows = find_windows(verdicts)
+    if field.exhaustive or not windows:
+        return list(dict.fromkeys(islice(_scan(field, verdicts), width + 1)))[:width]
+    queues = []
+    for window in windows:
+        before, after = window.gaps(field.count)
+        queues += [_close_in(field, before, verdicts, True), _close_in(field, after, verdicts, False)]
+        queues += [_close_in(field, range(a + 1, b), verdicts, False) for a, b in window.shifts]
+    in_turn = (position for row in zip_longest(*queues) for position in row if position is not None)
+    return list(dict.fromkeys(in_turn))[:width]

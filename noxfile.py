@@ -1,0 +1,97 @@
+"""Thin sessions over the command line. Arguments after `--` reach the command.
+
+nox only drives. The harness builds the environments under test, because a search picks its releases as
+it goes and nox's own back ends refuse old interpreters. The sessions share one environment of tools.
+"""
+
+import hashlib
+import os
+import re
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+TOOLS = ROOT / ".nox" / "tools"
+
+nox.options.sessions = ["lint", "tests"]
+
+
+def tool(session: nox.Session, extras: str, *command: str) -> None:
+    """Run a module in the shared environment, which is brought up to date when pyproject.toml changes."""
+    python, stamp = str(TOOLS / "bin" / "python"), TOOLS / f"installed-{extras}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    if not Path(python).exists():
+        session.run(sys.executable, "-m", "virtualenv", "--quiet", "--clear", str(TOOLS))
+    if not stamp.exists() or stamp.read_text() != wanted:
+        project = f"{ROOT}[{extras}]" if extras else str(ROOT)
+        session.run(python, "-m", "pip", "install", "--quiet", "--editable", project)
+        stamp.write_text(wanted)
+    session.run(python, "-m", *command)
+
+
+def leakbisect(session: nox.Session, command: str, *words: str) -> None:
+    # Paths that the user typed are relative to where they typed them.
+    session.chdir(session.invoked_from)
+    results = os.path.relpath(ROOT / "results")
+    tool(session, "", "leakbisect", command, "--results", results, *words, *session.posargs)
+
+
+def case_names() -> list[str]:
+    """The keys under `cases:`. The harness reports whatever else is wrong with the file."""
+    path = ROOT / "envs.yaml"
+    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else ""
+    below = re.split(r"""(?m)^["']?cases["']?\s*:.*$""", text)[-1]
+    keys = re.findall(r"""(?m)^( +)["']?([\w.+-]+)["']?\s*:""", below)
+    return list(dict.fromkeys(name for indent, name in keys if indent == keys[0][0]))
+
+
+@nox.session(python=False)
+def bisect(session: nox.Session) -> None:
+    """Find the releases of a package that leak: nox -s bisect -- numpy"""
+    leakbisect(session, "bisect")
+
+
+def add_case(name: str) -> None:
+    def case(session: nox.Session) -> None:
+        leakbisect(session, "run", name)
+
+    case.__doc__ = f"Run {name} in each of its environments."
+    nox.session(python=False, name=f"case-{name}")(case)
+
+
+for case_name in case_names():
+    add_case(case_name)
+
+
+@nox.session(python=False)
+def corpus(session: nox.Session) -> None:
+    """Run every case, going on past failures."""
+    leakbisect(session, "corpus")
+
+
+@nox.session(python=False)
+def report(session: nox.Session) -> None:
+    """Render results/ again from its evidence."""
+    leakbisect(session, "report")
+
+
+@nox.session(python=False)
+def tests(session: nox.Session) -> None:
+    """Run the tests."""
+    tool(session, "test", "pytest", *(session.posargs or ["--numprocesses", "auto"]))
+
+
+@nox.session(python=False)
+def lint(session: nox.Session) -> None:
+    """Check style and types."""
+    tool(session, "lint", "ruff", "check", ".")
+    tool(session, "lint", "ruff", "format", "--check", ".")
+    tool(session, "lint", "mypy")
+
+
+@nox.session(python=False)
+def bench(session: nox.Session) -> None:
+    """Run a benchmark: nox -s bench -- speed"""
+    tool(session, "test", "benchmarks", *session.posargs)
