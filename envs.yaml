@@ -17,3 +17,373 @@ cases:
         requirements: numpy==1.16.0
         expect: {verdicts: leak, min_rate: 30000, max_rate: 36000, process: sender}
       fixed: {requirements: numpy==1.16.1, expect: flat}
+
+  a2c-subproc:
+    title: A2C's SubprocVecEnv workers grow on numpy 1.16.0
+    report: https://github.com/hill-a/stable-baselines/issues/182
+    stand_in: The unused mpi4py import is stubbed. Except in as-reported, observations are tiled so that the leak shows sooner.
+    slow: true
+    python: "3.6"
+    as_of: 2019-02-01
+    requirements: [stable-baselines==2.4.0, tensorflow==1.12.0, gym==0.10.11, pandas==0.25.3]
+    without: [mpi4py, atari-py]
+    args: [--repeat, "64"]
+    bisect:
+      package: numpy
+      range: ">=1.15.3,<1.16.3"
+      expect: {last_clean: 1.15.4, first_bad: 1.16.0, last_bad: 1.16.0, first_fixed: 1.16.1}
+    environments:
+      before: {requirements: numpy==1.15.4, expect: [flat, bounded]}
+      leaking: {requirements: numpy==1.16.0, expect: {verdicts: leak, process: child}}
+      as-reported: {requirements: numpy==1.16.0, args: [], expect: {verdicts: leak, process: child}}
+      fixed: {requirements: numpy==1.16.1, expect: [flat, bounded]}
+
+  conda-tf:
+    title: DQN grows past its full buffer on an MKL build of TensorFlow
+    report: https://github.com/hill-a/stable-baselines/issues/716
+    incident: 2
+    stand_in: >-
+      Intel's MKL wheel stands in for Anaconda's build, and an unused import is stubbed. That the
+      reporter met this very bug is an inference.
+    slow: true
+    python: "3.7"
+    as_of: 2020-02-28
+    requirements: [stable-baselines==2.9.0, numpy==1.18.1]
+    without: atari-py
+    variables: {OMP_NUM_THREADS: "1", KMP_BLOCKTIME: "0"}
+    budget: 150
+    horizon: 7500  # three times the buffer
+    environments:
+      pypi: {requirements: tensorflow==1.14.0, expect: [bounded, flat]}
+      conda-forge: {conda: [tensorflow=1.14.0, numpy=1.18.1, "libblas=*=*mkl"], expect: [bounded, flat]}
+      mkl:
+        pip: 19.3.1
+        requirements: intel-tensorflow==1.14.0
+        expect: {verdicts: leak, min_rate: 4000, max_rate: 6500}
+      mkl-disabled:
+        pip: 19.3.1
+        requirements: intel-tensorflow==1.14.0
+        variables: {TF_DISABLE_MKL: "1"}
+        expect: [bounded, flat]
+
+  mkl-add-n:
+    title: tf.add_n leaks on Intel's MKL build of TensorFlow
+    report: https://github.com/hill-a/stable-baselines/issues/716
+    stand_in: Intel's MKL wheel stands in for Anaconda's build.
+    slow: true
+    python: "3.7"
+    variables: {OMP_NUM_THREADS: "1", KMP_BLOCKTIME: "0"}
+    bisect:
+      package: intel-tensorflow
+      range: ">=1.13,<2.6"
+      all: true  # it was fixed and came back
+      expect:
+        - {last_clean: 1.13.2, first_bad: 1.14.0, last_bad: 2.0.1, first_fixed: 2.1.0}
+        - {last_clean: 2.1.1, first_bad: 2.2.0, last_bad: 2.4.0, first_fixed: 2.5.0}
+    environments:
+      before: {requirements: intel-tensorflow==1.13.2, expect: [flat, bounded]}
+      leaking: {requirements: intel-tensorflow==1.14.0, expect: leak}
+      mkl-disabled:
+        requirements: intel-tensorflow==1.14.0
+        variables: {TF_DISABLE_MKL: "1"}
+        expect: [flat, bounded]
+      fixed: {requirements: intel-tensorflow==2.5.0, expect: [flat, bounded]}
+
+  sac-buffer:
+    title: RLlib SAC fills a replay buffer of a million steps
+    report: https://github.com/ray-project/ray/issues/10530
+    incident: 3
+    slow: true
+    needs_isolation: true
+    python: "3.8"
+    as_of: 2020-11-24
+    requirements: ["ray[rllib]==1.0.1", tensorflow-cpu==2.3.0, tensorflow-probability==0.11.1]
+    without: [atari-py, opencv-python]
+    variables: {OMP_NUM_THREADS: "1", RAY_USAGE_STATS_ENABLED: "0"}
+    budget: 120
+    environments:
+      buffer-1000: {args: [sac, --buffer, "1000"], horizon: 3000, expect: bounded}
+      buffer-2000: {args: [sac, --buffer, "2000"], horizon: 6000, expect: bounded}
+      default-buffer: {args: sac, horizon: 1000000, budget: 30, expect: inconclusive}
+      ppo: {args: ppo, budget: 60, expect: [flat, bounded]}
+      offline: {args: [offline, --buffer, "1000"], budget: 60, expect: [flat, bounded]}
+      offline-no-estimators:
+        args: [offline, --buffer, "1000", --estimators, "off"]
+        budget: 60
+        expect: [flat, bounded]
+      tf2: {args: [sac, --buffer, "200", --framework, tf2], horizon: 2400, budget: 240, expect: leak}
+
+  sb3-buffer:
+    title: stable-baselines3 commits its replay buffer lazily
+    report: https://github.com/ray-project/ray/issues/10530  # the same trap; it has no report of its own
+    slow: true
+    python: "3.11"
+    as_of: 2026-12-24
+    requirements: [stable-baselines3==2.9.2, torch==2.13.0]
+    variables: {OMP_NUM_THREADS: "1"}
+    budget: 120
+    environments:
+      sac: {args: [sac, --buffer, "4000"], horizon: 12000, expect: bounded}
+      dqn: {args: [dqn, --buffer, "6000"], horizon: 18000, expect: bounded}
+      dqn-default-buffer: {args: [dqn, --buffer, "1000000"], budget: 30, expect: bounded}
+
+  rllib-sac:
+    title: Today's RLlib SAC, past its buffer's capacity
+    report: https://github.com/ray-project/ray/issues/10530
+    slow: true
+    needs_isolation: true
+    python: "3.11"
+    as_of: 2026-12-24
+    requirements: ["ray[rllib]==2.61.0", torch==2.13.0]
+    variables: {OMP_NUM_THREADS: "1", RAY_USAGE_STATS_ENABLED: "0"}
+    budget: 150
+    horizon: 10000
+    environments:
+      buffer-1000: {args: [--buffer, "1000"], expect: [flat, bounded]}
+
+  apex-target-op:
+    title: RLlib adds graph ops on every target update
+    report: https://github.com/ray-project/ray/issues/5977
+    incident: 4
+    slow: true
+    needs_isolation: true
+    python: "3.6"
+    requirements:
+      [tensorflow==1.14.0, gym==0.14.0, lz4, opencv-python-headless, pandas, psutil, requests, scipy,
+       setproctitle, tabulate]
+    variables: {RAY_USAGE_STATS_ENABLED: "0"}
+    bisect:
+      package: ray
+      range: ">=0.7.2,<=0.8.0"
+      budget: 20
+      expect: {last_clean: 0.7.3, first_bad: 0.7.4, last_bad: 0.7.6, first_fixed: 0.7.7}
+    environments:
+      leaking: {requirements: ray==0.7.5, budget: 20, expect: leak}
+      fixed: {requirements: ray==0.7.7, expect: [flat, bounded]}
+      apex-leaking:
+        requirements: ray==0.7.5
+        args: --apex
+        budget: 90
+        timeout: 240
+        expect: {verdicts: leak, process: main, min_rate: 400000}
+      apex-fixed:
+        requirements: ray==0.7.7
+        args: --apex
+        budget: 90
+        timeout: 240
+        expect: [flat, bounded]
+
+  texture-alloc:
+    title: A new texture for every visual observation
+    report: https://github.com/Unity-Technologies/ml-agents/issues/930
+    incident: 5
+    stand_in: Not Unity. The same mistake is made with real OpenGL textures on Mesa's software renderer.
+    slow: true
+    python: "3.11"
+    as_of: 2025-01-01
+    conda: [mesa-llvmpipe, libegl, libgl, libegl-devel, libgl-devel]
+    requirements: moderngl==5.12.0
+    variables:
+      LD_LIBRARY_PATH: "{prefix}/lib"
+      __EGL_VENDOR_LIBRARY_FILENAMES: "{prefix}/share/glvnd/egl_vendor.d/50_mesa.json"
+    environments:
+      per-step: {args: per-step, budget: 15, expect: {verdicts: leak, process: environment}}
+      hot-fix: {args: hot-fix, budget: 15, expect: {verdicts: leak, process: environment}}
+      final-fix: {args: final-fix, expect: [flat, bounded]}
+      reuse: {args: reuse, expect: [flat, bounded]}
+      no-visual: {args: no-visual, expect: [flat, bounded]}
+
+  car-racing:
+    title: CarRacing keeps an OpenGL vertex list for every frame
+    report: https://github.com/openai/gym/issues/2062
+    slow: true
+    system:
+      - {command: Xvfb, install: apt-get install xvfb}
+      - {library: GL, install: apt-get install libgl1 libgl1-mesa-dri}
+      - {library: GLU, install: apt-get install libglu1-mesa}
+    python: "3.7"
+    requirements: [Box2D==2.3.10, pyglet==1.5.0, numpy==1.19.5]
+    bisect:
+      package: gym
+      range: ">=0.17.1,<=0.19.0"
+      expect: {last_clean: 0.17.2, first_bad: 0.17.3, last_bad: 0.19.0}
+    environments:
+      before: {requirements: gym==0.17.2, expect: [flat, bounded]}
+      leaking: {requirements: gym==0.17.3, expect: {verdicts: leak, min_rate: 200000}}
+      fixed:
+        requirements: gym==0.18.3
+        expect: {max_rate: 2000, reason: "The fix leaves a remainder some hundreds of times smaller."}
+
+  scipy-numpy-roots:
+    title: scipy.signal.tf2zpk grows on numpy 2.4.0
+    report: https://github.com/scipy/scipy/issues/24237
+    python: "3.11"
+    requirements: [scipy==1.16.3]
+    bisect:
+      package: numpy
+      range: ">=2.2.6,<=2.4.2"
+      expect: {last_clean: 2.3.5, first_bad: 2.4.0, last_bad: 2.4.0, first_fixed: 2.4.1}
+    environments:
+      leaking: {requirements: numpy==2.4.0, expect: leak}
+      fixed: {requirements: numpy==2.4.1, expect: [flat, bounded]}
+
+  aiohttp-multidict:
+    title: An aiohttp client and server grow with every request
+    report: https://github.com/aio-libs/multidict/issues/1117
+    python: "3.11"
+    requirements: [aiohttp==3.11.16, yarl==1.18.3]
+    bisect:
+      package: multidict
+      range: ">=6.1.0,<=6.6.4"
+      expect: {last_clean: 6.2.0, first_bad: 6.3.0, last_bad: 6.3.2, first_fixed: 6.4.0}
+    environments:
+      leaking: {requirements: multidict==6.3.0, expect: leak}
+      fixed: {requirements: multidict==6.4.0, expect: [flat, bounded]}
+
+  pandas-read-csv:
+    title: pandas.read_csv grows with every file
+    report: https://github.com/pandas-dev/pandas/issues/57039
+    python: "3.11"
+    requirements: [numpy==1.26.4]
+    bisect:
+      package: pandas
+      range: ">=2.0.3,<=2.2.3"
+      expect: {last_clean: 2.1.4, first_bad: 2.2.0, last_bad: 2.2.0, first_fixed: 2.2.1}
+    environments:
+      leaking: {requirements: pandas==2.2.0, expect: leak}
+      fixed: {requirements: pandas==2.2.1, expect: [flat, bounded]}
+
+  sklearn-linearsvr:
+    title: LinearSVR.fit keeps memory on every fit
+    report: https://github.com/scikit-learn/scikit-learn/pull/34256
+    bisect:
+      package: scikit-learn
+      range: ">=0.20.4,<=1.9.1"
+      expect: {last_clean: 0.21.3, first_bad: 0.22, last_bad: 1.9.0, first_fixed: 1.9.1}
+    environments:
+      leaking: {python: "3.7", requirements: scikit-learn==0.22, expect: leak}
+      fixed: {python: "3.11", requirements: scikit-learn==1.9.1, expect: [flat, bounded]}
+
+  mujoco-spec-delete:
+    title: Deleting a body from an MjSpec does not free it
+    report: https://github.com/google-deepmind/mujoco/issues/2882
+    python: "3.11"
+    requirements: [numpy==2.2.6]
+    bisect:
+      package: mujoco
+      range: ">=3.3.2,<=4.2.0"
+      expect: {last_clean: 3.3.3, first_bad: 3.3.4, last_bad: 3.13.0, first_fixed: 3.14.0}
+    environments:
+      leaking: {requirements: mujoco==3.3.4, expect: leak}
+      fixed: {requirements: mujoco==3.14.0, expect: [flat, bounded]}
+
+  h5py-attrs:
+    title: Writing an HDF5 attribute leaks
+    report: https://github.com/h5py/h5py/issues/2771
+    python: "3.11"
+    requirements: [numpy==2.2.6]
+    bisect:
+      package: h5py
+      range: ">=3.13.0,<=3.16.0"
+      expect: {last_clean: 3.14.0, first_bad: 3.15.0, last_bad: 3.15.1, first_fixed: 3.16.0}
+    environments:
+      leaking: {requirements: h5py==3.15.0, expect: leak}
+      fixed: {requirements: h5py==3.16.0, expect: [flat, bounded]}
+
+  numpy-recarray-twice:
+    title: Record arrays leak in two separate runs of numpy releases
+    report: https://github.com/numpy/numpy/issues/12198
+    python: "3.7"
+    bisect:
+      package: numpy
+      range: ">=1.14.6,<=1.17.1"
+      all: true
+      expect:
+        - {last_clean: 1.14.6, first_bad: 1.15.0, last_bad: 1.15.2, first_fixed: 1.15.3}
+        - {last_clean: 1.16.2, first_bad: 1.16.3, last_bad: 1.16.4, first_fixed: 1.16.5}
+    environments:
+      leaking: {requirements: numpy==1.15.0, expect: leak}
+      fixed: {requirements: numpy==1.15.3, expect: [flat, bounded]}
+
+  pydantic-adapter:
+    title: Each TypeAdapter of a recursive model is kept
+    report: https://github.com/pydantic/pydantic/issues/8397
+    python: "3.11"
+    bisect:
+      package: pydantic
+      range: ">=2.3.0,<=2.6.4"
+      expect: {last_clean: 2.4.2, first_bad: 2.5.0, last_bad: 2.5.2, first_fixed: 2.5.3}
+    environments:
+      leaking: {requirements: pydantic==2.5.0, expect: leak}
+      fixed: {requirements: pydantic==2.5.3, expect: [flat, bounded]}
+
+  protobuf-bytesize:
+    title: ByteSize of an unset submessage leaks
+    report: https://github.com/protocolbuffers/upb/issues/1243
+    python: "3.10"
+    bisect:
+      package: protobuf
+      range: ">=3.20.3,<=5.29.1"
+      expect: {last_clean: 3.20.3, first_bad: 4.21.0, last_bad: 4.24.2, first_fixed: 4.24.3}
+    environments:
+      leaking: {requirements: protobuf==4.21.0, expect: leak}
+      fixed: {requirements: protobuf==4.24.3, expect: [flat, bounded]}
+
+  sh-fd:
+    title: Every command that sh runs leaves a descriptor open
+    report: https://github.com/amoffat/sh/issues/336
+    python: "3.7"
+    bisect:
+      package: sh
+      range: ">=1.11,<=1.12.14"
+      expect: {last_clean: 1.11, first_bad: 1.12.0, last_bad: 1.12.2, first_fixed: 1.12.3, resource: fds}
+    environments:
+      leaking: {requirements: sh==1.12.0, expect: leak}
+      fixed: {requirements: sh==1.12.3, expect: [flat, bounded]}
+
+  msgpack-py312-keys:
+    title: Unpacking maps with ever new keys grows on Python 3.12
+    report: https://github.com/msgpack/msgpack-python/issues/612
+    requirements: [msgpack==1.1.0]
+    bisect:
+      package: python
+      range: ">=3.11,<=3.13"
+      expect: {last_clean: 3.11, first_bad: 3.12, last_bad: 3.12, first_fixed: 3.13}
+    environments:
+      leaking: {python: "3.12", expect: leak}
+      fixed: {python: "3.13", expect: [flat, bounded]}
+
+  not-jsonschema-cache:
+    title: jsonschema.validate seems to leak, and is filling a cache
+    report: https://github.com/python-jsonschema/jsonschema/issues/966
+    python: "3.10"
+    bisect:
+      package: jsonschema
+      range: ">=4.2.1,<=4.26.0"
+      expect: []
+    environments:
+      reported: {requirements: jsonschema==4.6.0, expect: bounded}
+
+  not-pandas-frames:
+    title: Replacing DataFrames in a fixed list is no leak
+    report: https://github.com/pandas-dev/pandas/issues/60897
+    python: "3.11"
+    requirements: [numpy==1.26.4]
+    bisect:
+      package: pandas
+      range: "==2.2.3"
+      expect: []
+    environments:
+      reported: {requirements: pandas==2.2.3, expect: [flat, bounded]}
+
+  not-sklearn-trees:
+    title: Fitting ExtraTrees on threads is no leak
+    report: https://github.com/scikit-learn/scikit-learn/issues/8623
+    python: "3.11"
+    requirements: [numpy==1.26.4, scipy==1.13.1]
+    bisect:
+      package: scikit-learn
+      range: "==1.1.3"
+      expect: []
+    environments:
+      reported: {requirements: scikit-learn==1.1.3, expect: [flat, bounded]}

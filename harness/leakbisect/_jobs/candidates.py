@@ -90,6 +90,12 @@ def _usable_minors(recipe: Recipe, package: str, index: Index) -> list[Minor]:
     return suited or minors
 
 
+def date_for(release: Release, minor: Minor) -> date | None:
+    """The day after it arrived, since packages that are released together can straddle midnight."""
+    arrived = release.released(minor)
+    return arrived and arrived + timedelta(1)
+
+
 def _candidate(release: Release, package: str, recipe: Recipe, minors: list[Minor]) -> Candidate:
     day = release.released()
 
@@ -101,9 +107,7 @@ def _candidate(release: Release, package: str, recipe: Recipe, minors: list[Mino
     pinned, recipes = recipe.pinning(package, str(release.version)), {}
     for minor in sorted(minors, key=preference):
         if release.installable(minor, recipe.from_source):
-            arrived = release.released(minor)
-            # The day after, since packages that are released together can straddle midnight.
-            as_of = recipe.as_of or (arrived and arrived + timedelta(1))
+            as_of = recipe.as_of or date_for(release, minor)
             is_chosen = recipe.python and len(interpreters.minors_for(recipe.python)) == 1
             recipes[minor] = replace(
                 pinned, python=recipe.python if is_chosen else f"3.{minor[1]}", as_of=as_of

@@ -2,11 +2,28 @@
 
 from dataclasses import replace
 
+from packaging.version import Version
+
+from .._environments import dates, interpreters
 from .._errors import InputError
 from .._evidence.findings import Run, Runs
+from .candidates import date_for
 from .expectations import check_run
+from .lab import Job
 from .targets import Target, about, make_job
 from .workbench import Workbench
+
+
+def _dated(job: Job, package: str, bench: Workbench) -> Job:
+    """An environment that pins the case's package, and names no date, gets the date that a bisection would."""
+    recipe = job.recipe
+    version = dates.pins(recipe).get(package)
+    if recipe.as_of or not recipe.python or not version:
+        return job
+    minor = interpreters.minors_for(recipe.python)[0]
+    releases = bench.lab.builder.index(recipe).releases(package)
+    days = (date_for(release, minor) for release in releases if release.version == Version(version))
+    return replace(job, recipe=replace(recipe, as_of=next(days, None)))
 
 
 def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Runs:
@@ -25,6 +42,8 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
         job = make_job(target, options, progress, None, to_vary=False)
         name = "custom" if options.env or not job.recipe.existing else "active"
         jobs = {name: job}
+    if target.case and target.case.bisect:
+        jobs = {name: _dated(job, target.case.bisect.package, bench) for name, job in jobs.items()}
     labelled = [replace(job, label=f"{target.name} [{name}]") for name, job in jobs.items()]
     runs = list(map(Run, jobs, bench.pool(labelled).measure_all(labelled)))
     if chosen and not options.changes_the_experiment:

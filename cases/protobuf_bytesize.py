@@ -1,0 +1,15 @@
+"""ByteSize of an unset submessage leaks.
+
+Symptom: each call takes 80 bytes more.
+Cause: the upb back end, the default from protobuf 4.21.0, allocates on each such call in an arena
+that lives as long as the message.
+Fix: protobuf 4.24.3.
+"""
+
+from google.protobuf.api_pb2 import Api
+
+api = Api()
+
+
+def step() -> None:
+    api.source_context.ByteSize()
