@@ -63,9 +63,7 @@ def offline() -> SACTrainer:
 
 
 def run(tick: Callable[..., None]) -> None:
-    ray.init(
-        _node_ip_address="127.0.0.1", num_cpus=1, object_store_memory=100 * 2**20, include_dashboard=False
-    )
+    ray.init(_node_ip_address="127.0.0.1", num_cpus=1, object_store_memory=100 * 2**20, include_dashboard=False)
     trainer = {"sac": sac, "ppo": ppo, "offline": offline}[args.mode]()
     reported = 0
     while True:

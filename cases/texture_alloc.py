@@ -70,9 +70,7 @@ def run(tick: Callable[..., None]) -> None:
     variant = parser.parse_args().variant
 
     ours, theirs = multiprocessing.Pipe()
-    multiprocessing.Process(
-        name="environment", target=environment, args=(theirs, variant), daemon=True
-    ).start()
+    multiprocessing.Process(name="environment", target=environment, args=(theirs, variant), daemon=True).start()
     theirs.close()  # So that a dead environment raises EOFError here instead of hanging.
     while True:
         ours.send(0.5)

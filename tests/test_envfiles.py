@@ -38,9 +38,7 @@ def installed(listing: Listing, python: str, platform: str = "linux") -> list[st
     )
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_encodings(encoding, newline):
     Path("r.txt").write_bytes(f"a==1{newline}# café{newline}".encode(encoding))

@@ -1,6 +1,7 @@
 """Dataclasses to and from JSON files."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,10 +11,7 @@ from . import _cache
 
 T = TypeVar("T")
 
-
-@functools.cache
-def adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def write(path: Path, record: object) -> None:

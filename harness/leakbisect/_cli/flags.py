@@ -138,7 +138,8 @@ measuring = _together(
     click.option(
         "--max-memory",
         type=_Parsed("size", _memory),
-        help=f"Cap for a probe's whole process tree.  [default: {format_bytes(limits.DEFAULT_MAX_MEMORY)}, at most half the machine]",
+        help=f"Cap for a probe's whole process tree.  "
+        f"[default: {format_bytes(limits.DEFAULT_MAX_MEMORY)}, at most half the machine]",
     ),
     click.option(
         "--jobs",

@@ -1,14 +1,16 @@
 """The commands, and the one place where failures become messages and exit statuses."""
 
+import importlib
+import pkgutil
 import signal
 import sys
 import traceback
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from .._errors import LeakbisectError
-from . import flags
+from . import commands
 
 INTERRUPTED, OUR_FAULT = 130, 255
 
@@ -27,96 +29,8 @@ def leakbisect() -> None:
     """
 
 
-@leakbisect.command()
-@click.argument("target")
-@flags.environment
-@flags.measuring
-def run(target: str, **given: Any) -> int:
-    """Measure a script, or a case in all its environments.
-
-    Arguments after -- go to the workload. With no environment options and no PEP 723 block, a script
-    runs in the active environment.
-
-    \b
-    Examples:
-      leakbisect run pipe-pickle
-      leakbisect run train.py --python 3.10 --with numpy==1.24.0 -- --batch 32
-    """
-    from . import measuring
-
-    return measuring.run(target, given)
-
-
-@leakbisect.command()
-@click.argument("spec")
-@click.argument("target", required=False)
-@click.option("--good", metavar="VERSION", help="A release that you believe is clean.")
-@click.option("--bad", metavar="VERSION", help="A release that you believe leaks.")
-@click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")
-@click.option("--pre", "prereleases", is_flag=True, help="Include pre-releases.")
-@click.option("--slow", is_flag=True, help="Without TARGET, take the slow cases too.")
-@flags.environment
-@flags.measuring
-def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
-    """Find the releases of a package that leak.
-
-    SPEC is a requirement, or `python` for the interpreter. TARGET is a script or a case; without it,
-    every case that bisects the package is taken. Arguments after -- go to the workload.
-
-    \b
-    Examples:
-      leakbisect bisect numpy
-      leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
-    """
-    from . import measuring
-
-    return measuring.bisect(spec, target, slow, given)
-
-
-@leakbisect.command()
-@click.argument("cases", nargs=-1)
-@click.option("--quick", is_flag=True, help="Leave out the slow cases.")
-@click.option("--bisect", "with_bisections", is_flag=True, help="Bisect each case as well.")
-@flags.measuring
-def corpus(cases: tuple[str, ...], quick: bool, with_bisections: bool, **given: Any) -> int:
-    """Run every case, or the CASES named, going on past failures.
-
-    \b
-    Example:
-      leakbisect corpus --quick
-    """
-    from . import measuring
-
-    return measuring.corpus(cases, quick, with_bisections, given)
-
-
-@leakbisect.command()
-@flags.results
-@flags.as_json
-def report(**given: Any) -> int:
-    """Render the results again from their stored evidence.
-
-    \b
-    Example:
-      leakbisect report --results results
-    """
-    from . import reading
-
-    return reading.report(**given)
-
-
-@leakbisect.command("list")
-@flags.as_json
-def list_cases(as_json: bool) -> int:
-    """Show the cases of the corpus.
-
-    \b
-    Example:
-      leakbisect list --json
-    """
-    from . import reading
-
-    return reading.list_cases(as_json)
+for module in pkgutil.iter_modules(commands.__path__):
+    leakbisect.add_command(getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name))
 
 
 def _interrupt(*_: object) -> NoReturn:

@@ -96,9 +96,7 @@ def run(target_text: str, given: dict[str, Any]) -> int:
 def bisect(spec: str, target_text: str | None, slow: bool, given: dict[str, Any]) -> int:
     hints = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases")}
     question, session = replace(parse_spec(spec), **hints), Session(given)
-    targets = (
-        [find_target(target_text)] if target_text else cases_for(question.package, slow, session.progress)
-    )
+    targets = [find_target(target_text)] if target_text else cases_for(question.package, slow, session.progress)
     bisections: list[Bisection] = []
     refusals: list[InputError] = []
     with session.publishing():
@@ -127,9 +125,7 @@ def _findings_of(target: Target, with_bisections: bool, bench: Workbench) -> Ite
         yield run_target(target, bench, ("leakbisect", "run", target.name))
     if target.case.bisect and (with_bisections or not target.case.environments):
         package = target.case.bisect.package
-        yield bisect_target(
-            target, parse_spec(package), bench, ("leakbisect", "bisect", package, target.name)
-        )
+        yield bisect_target(target, parse_spec(package), bench, ("leakbisect", "bisect", package, target.name))
 
 
 def corpus(names: Sequence[str], quick: bool, with_bisections: bool, given: dict[str, Any]) -> int:
@@ -145,16 +141,12 @@ def corpus(names: Sequence[str], quick: bool, with_bisections: bool, given: dict
                 for finding in _findings_of(target, with_bisections, session.bench):
                     session.add(finding, target)
                     if status := status_of(finding):
-                        failures[target.name] = (
-                            "could not tell" if status == COULD_NOT_TELL else "not as expected"
-                        )
+                        failures[target.name] = "could not tell" if status == COULD_NOT_TELL else "not as expected"
             except LeakbisectError as error:
                 failures[target.name] = str(error)
                 session.progress.note(f"{target.name}: {error}")
         rows = ([target.name, failures.get(target.name, "as expected")] for target in targets)
         terminal.print_table(session.console, ["case", "outcome"], rows)
-        terminal.say(
-            session.console, f"{len(targets) - len(failures)} of {len(targets)} cases as expected.", "bold"
-        )
+        terminal.say(session.console, f"{len(targets) - len(failures)} of {len(targets)} cases as expected.", "bold")
     session.print_document({**documents.findings_document(session.findings), "failures": failures})
     return NOT_AS_EXPECTED if failures else 0

@@ -58,8 +58,5 @@ class ConsoleProgress:
 
     def _under_way(self) -> Group:
         now = time.monotonic()
-        lines = (
-            f"  {job.label}: {activity}, {now - since:.0f} s"
-            for job, (activity, since) in self._active.items()
-        )
+        lines = (f"  {job.label}: {activity}, {now - since:.0f} s" for job, (activity, since) in self._active.items())
         return Group(*(Text(escape.plain(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines))

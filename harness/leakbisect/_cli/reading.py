@@ -17,9 +17,7 @@ def report(results: Path, as_json: bool) -> int:
     folder = Results(results)
     folder.check_is_ours()
     if not folder.files():
-        raise InputError(
-            f"{results} holds no evidence. Run `leakbisect run` or `bisect` first, or give --results."
-        )
+        raise InputError(f"{results} holds no evidence. Run `leakbisect run` or `bisect` first, or give --results.")
     for problem in render(folder):
         terminal.say(terminal.make_console(stderr=True), problem, indent="")
     findings, table = folder.load()[0], results / "README.md"
@@ -49,9 +47,6 @@ def list_cases(as_json: bool) -> int:
         ]
         click.echo(json.dumps({"schema": documents.SCHEMA, "cases": entries}, indent=2))
     else:
-        rows = (
-            [name, c.bisect.package if c.bisect else "", "slow" * c.slow, c.title]
-            for name, c in cases.items()
-        )
+        rows = ([name, c.bisect.package if c.bisect else "", "slow" * c.slow, c.title] for name, c in cases.items())
         terminal.print_table(terminal.make_console(), ["case", "bisects", "", "what it shows"], rows)
     return 0

@@ -36,11 +36,7 @@ def corpus_path() -> Path:
         return path / "envs.yaml" if path.is_dir() else path
     # An editable install has a bundled copy too, but that one goes stale.
     checkout = _PACKAGE.parents[1] / "envs.yaml"
-    return (
-        checkout
-        if _PACKAGE.parent.name == "harness" and checkout.exists()
-        else _PACKAGE / "_bundled/envs.yaml"
-    )
+    return checkout if _PACKAGE.parent.name == "harness" and checkout.exists() else _PACKAGE / "_bundled/envs.yaml"
 
 
 def _valid_keys(place: Place) -> list[str]:
@@ -108,7 +104,5 @@ def load_corpus(path: Path | None = None) -> Corpus:
             raise InputError(f"{where} has nothing to run. Add `environments:` or `bisect:`.")
         for label, environment in case.environments.items():
             if not environment.expect.verdicts and environment.expect.max_rate is None:
-                raise InputError(
-                    f"{where} expects nothing of {label}. Give `expect:` a verdict or a max_rate."
-                )
+                raise InputError(f"{where} expects nothing of {label}. Give `expect:` a verdict or a max_rate.")
     return corpus

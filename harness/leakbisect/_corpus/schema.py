@@ -71,9 +71,7 @@ class Settings(_Strict):
     as_of: date | None = None
     requirements: Annotated[tuple[Annotated[str, AfterValidator(_requirement)], ...], Listed] = ()
     without: Annotated[tuple[PackageName, ...], Listed] = ()
-    conda: Annotated[
-        tuple[Annotated[str, _matching(r"\w[^:]*", "write it like mesalib 24.*")], ...], Listed
-    ] = ()
+    conda: Annotated[tuple[Annotated[str, _matching(r"\w[^:]*", "write it like mesalib 24.*")], ...], Listed] = ()
     pip: VersionText | None = None
     variables: dict[Annotated[str, _matching(r"[A-Za-z_]\w*", "it must name a variable")], str] = {}
     args: Annotated[tuple[str, ...], Listed] | None = None

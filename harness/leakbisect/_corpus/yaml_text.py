@@ -29,16 +29,14 @@ class _Reader:
         depth = 0
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
+            if depth > DEEPEST and event.start_mark:
                 raise self.refuse(event.start_mark.line, f"nested over {DEEPEST} deep. Check the brackets.")
 
     def convert(self, node: yaml.Node, place: Place) -> Any:
         self.values += 1
         line = node.start_mark.line
         if self.values > MOST_VALUES or len(place) > DEEPEST:
-            raise self.refuse(
-                line, f"aliases expand past {MOST_VALUES:,} values or {DEEPEST} levels. Use fewer."
-            )
+            raise self.refuse(line, f"aliases expand past {MOST_VALUES:,} values or {DEEPEST} levels. Use fewer.")
         self.lines.setdefault(place, line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.convert(item, (*place, index)) for index, item in enumerate(node.value)]
@@ -51,9 +49,7 @@ class _Reader:
                 raise self.refuse(key.start_mark.line, "a key must be a word. Quote text that holds braces.")
             if key.value in own:
                 first = self.lines[(*place, key.value)]
-                raise self.refuse(
-                    key.start_mark.line, f"{key.value!r} is already on line {first}. Remove one."
-                )
+                raise self.refuse(key.start_mark.line, f"{key.value!r} is already on line {first}. Remove one.")
             if key.value != "<<":
                 self.lines[(*place, key.value)] = key.start_mark.line + 1
                 own[key.value] = self.convert(value, (*place, key.value))
@@ -64,25 +60,19 @@ class _Reader:
                 merged = self.convert(source, (*place, "<<")) | merged
         # A key with no value is as good as absent, except where it names an entry.
         names_entries = place[-1:] in (("cases",), ("environments",))
-        return {
-            k: {} if v is None else v for k, v in (merged | own).items() if v is not None or names_entries
-        }
+        return {k: {} if v is None else v for k, v in (merged | own).items() if v is not None or names_entries}
 
 
 def read_yaml(path: Path) -> tuple[Any, dict[Place, int]]:
     text = read_text(path).replace("\xa0", " ")
     if len(text) > LARGEST_FILE:
-        raise InputError(
-            f"{path} is over {LARGEST_FILE >> 20} MiB. Check that it is the corpus file, or split it."
-        )
+        raise InputError(f"{path} is over {LARGEST_FILE >> 20} MiB. Check that it is the corpus file, or split it.")
     reader = _Reader(path)
     try:
         reader.check_nesting(text)
         node = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        advice = (
-            "Check the indentation (spaces, no tabs), and quote values that start with > or hold a colon."
-        )
+        advice = "Check the indentation (spaces, no tabs), and quote values that start with > or hold a colon."
         raise reader.refuse(
             error.problem_mark.line if error.problem_mark else 0, f"{error.problem}. {advice}"
         ) from error

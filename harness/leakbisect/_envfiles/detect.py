@@ -45,9 +45,7 @@ def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:
         return re.search(pattern, text, re.MULTILINE) is not None
 
     name = path.name.lower()
-    if (has(r"^[ \t]*lock-version\s*=") and not has(r"^[ \t]*\[metadata\]")) or re.match(
-        r"pylock\..*toml$", name
-    ):
+    if (has(r"^[ \t]*lock-version\s*=") and not has(r"^[ \t]*\[metadata\]")) or re.match(r"pylock\..*toml$", name):
         from leakbisect._envfiles.pylock import read
     elif has(r"^[ \t]*content-hash\s*=") or name == "poetry.lock":
         from leakbisect._envfiles.poetry_lock import read

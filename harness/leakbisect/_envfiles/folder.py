@@ -28,9 +28,7 @@ def read(prefix: Path) -> Draft:
     # conda links lib/python3.1 to lib/python3.10, and venv links lib64 to lib.
     sites = sorted({site.resolve() for pattern in _SITES for site in prefix.glob(pattern)})
     # The link is not followed: its target would run without the environment's packages.
-    draft = Draft(
-        interpreter=next((prefix / name for name in _INTERPRETERS if (prefix / name).is_file()), None)
-    )
+    draft = Draft(interpreter=next((prefix / name for name in _INTERPRETERS if (prefix / name).is_file()), None))
     owned_by_conda: set[str] = set()
     if (prefix / "conda-meta").is_dir():
         owned_by_conda = _read_conda(draft, prefix)

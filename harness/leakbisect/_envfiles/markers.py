@@ -47,9 +47,7 @@ def negate(condition: Condition) -> Condition:
     return not condition if isinstance(condition, bool) else _rebuild(condition, opposite, any_of, all_of)
 
 
-def _rebuild(
-    marker: str, on_comparison: Callable[[str], Condition], on_and: _Join, on_or: _Join
-) -> Condition:
+def _rebuild(marker: str, on_comparison: Callable[[str], Condition], on_and: _Join, on_or: _Join) -> Condition:
     def group(tokens: Iterator[str]) -> Condition:
         alternatives: list[list[Condition]] = [[]]
         for token in tokens:

@@ -59,9 +59,7 @@ def checked_url(url: str, place: Place) -> str:
 def direct_url(url: str, vcs: str | None, revision: str | None, subdirectory: str | None) -> str:
     if vcs and not url.startswith(f"{vcs}+"):
         url = f"{vcs}+{url}"
-    return (
-        url + (f"@{revision}" if revision else "") + (f"#subdirectory={subdirectory}" if subdirectory else "")
-    )
+    return url + (f"@{revision}" if revision else "") + (f"#subdirectory={subdirectory}" if subdirectory else "")
 
 
 def file_url_path(url: str) -> str:
@@ -72,9 +70,7 @@ def archive_release(location: str) -> tuple[str, str] | None:
     """The name and version in a wheel's or source archive's file name."""
     filename = unquote(re.split(r"[#?]", location)[0]).rpartition("/")[2]
     try:
-        parsed = (
-            parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename)
-        )
+        parsed = parse_wheel_filename(filename) if filename.endswith(".whl") else parse_sdist_filename(filename)
     except ValueError:
         return None
     return parsed[0], str(parsed[1])

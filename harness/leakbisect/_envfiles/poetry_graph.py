@@ -60,9 +60,7 @@ def derive_markers(entries: list[Table], project: Table) -> list[Condition]:
         if not routes[index]:  # Part of a cycle that nothing else leads to.
             _spread(graph, [(index, True)], routes)
 
-    markers = [
-        any_of(sorted((all_of(sorted(route, key=str)) for route in found), key=str)) for found in routes
-    ]
+    markers = [any_of(sorted((all_of(sorted(route, key=str)) for route in found), key=str)) for found in routes]
     for indexes in by_name.values():
         if len(indexes) > 1:
             _prefer_newest(sorted(indexes, key=lambda i: Version(entries[i]["version"])), entries, markers)
@@ -100,9 +98,7 @@ def _python_marker(constraint: str) -> Condition:
         return "python_version" if version.count(".") < 2 else "python_full_version"
 
     return any_of(
-        all_of(
-            f'{variable(part.version)} {part.operator} "{part.version}"' for part in sorted(parts, key=str)
-        )
+        all_of(f'{variable(part.version)} {part.operator} "{part.version}"' for part in sorted(parts, key=str))
         for parts in specifiers(constraint)
     )
 

@@ -29,9 +29,7 @@ def read(path: Path, text: str) -> Draft:
         place = places[package.name]
         marker = settle_selectors(str(package.marker), by_default) if package.marker else True
         if marker is False:
-            draft.notes.append(
-                place.note("left out: only an extra or a group that is not a default needs it.")
-            )
+            draft.notes.append(place.note("left out: only an extra or a group that is not a default needs it."))
             continue
         _add(draft, place, package, marker, path.absolute().parent)
         if package.index:

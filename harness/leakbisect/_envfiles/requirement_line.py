@@ -38,9 +38,7 @@ def add(draft: Draft, place: Place, text: str, base: Path, *, editable: bool = F
 
 def _looks_like_path(text: str) -> bool:
     bare = text.partition("[")[0]
-    return (
-        bare.startswith((".", "~")) or "/" in bare or "\\" in bare or bare.lower().endswith(packages.ARCHIVES)
-    )
+    return bare.startswith((".", "~")) or "/" in bare or "\\" in bare or bare.lower().endswith(packages.ARCHIVES)
 
 
 def _add_plain(draft: Draft, place: Place, text: str) -> None:
@@ -96,9 +94,7 @@ def _add_path(
     if named and is_url and not editable and not packages.exists(path) and packages.built_by_conda(location):
         _add_conda_built(draft, place, named, release, marker)
         return
-    extras = packages.parse_requirement(f"x{parts[2] or ''}", place).extras | (
-        named.extras if named else set()
-    )
+    extras = packages.parse_requirement(f"x{parts[2] or ''}", place).extras | (named.extras if named else set())
     package = LocalPackage(path, editable, named.name if named else None, tuple(sorted(extras)))
     packages.add_local(draft, place, package, marker)
 

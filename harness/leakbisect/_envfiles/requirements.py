@@ -122,9 +122,7 @@ def _include(
         raise place.error("files are not fetched from the network. Download it and name the copy.")
     path = base / os.path.expanduser(value)
     if not os.path.isfile(path):
-        raise place.error(
-            f"there is no such file in {base}. Correct the path, which starts from that folder."
-        )
+        raise place.error(f"there is no such file in {base}. Correct the path, which starts from that folder.")
     if path.resolve() in parents:
         raise place.error("the files include each other in a circle. Remove this line.")
     included = Draft() if as_constraints else draft

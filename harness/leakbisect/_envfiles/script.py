@@ -61,9 +61,7 @@ def _end(lines: list[str], start: int, block: Place) -> int:
 
 def _python(value: object, place: Place) -> str | None:
     if isinstance(value, str):
-        if exact := re.fullmatch(
-            r"(\d+\.\d+(?:\.\d+)?)|==\s*(\d+\.\d+)\.\*|==\s*(\d+\.\d+\.\d+)", value.strip()
-        ):
+        if exact := re.fullmatch(r"(\d+\.\d+(?:\.\d+)?)|==\s*(\d+\.\d+)\.\*|==\s*(\d+\.\d+\.\d+)", value.strip()):
             return exact[1] or exact[2] or exact[3]
         try:
             return str(SpecifierSet(value)) or None

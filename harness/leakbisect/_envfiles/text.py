@@ -27,9 +27,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise Place(path).error(f"cannot be read ({error.strerror}). Check the path.") from None
     if len(data) > MAX_BYTES:
-        raise Place(path).error(
-            f"is over the limit of {MAX_BYTES >> 20} MiB. Check that it is the right file."
-        )
+        raise Place(path).error(f"is over the limit of {MAX_BYTES >> 20} MiB. Check that it is the right file.")
     encoding = _encoding(data)
     try:
         text = data.decode(encoding)

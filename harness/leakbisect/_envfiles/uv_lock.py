@@ -48,14 +48,10 @@ def read(path: Path, text: str) -> Draft:
             *sorted(set(root.get("dev-dependencies", ())) - {"dev"}),
         ]
         if unused:
-            message = (
-                f"extras and groups left out: {', '.join(unused)}. To have them, pass `uv export` output."
-            )
+            message = f"extras and groups left out: {', '.join(unused)}. To have them, pass `uv export` output."
             draft.notes.append(places[root["name"]].note(message))
     registries = [(entry["source"].get("registry"), places[entry["name"]]) for entry in entries]
-    packages.note_further_indexes(
-        draft, [(index, place) for index, place in registries if index and "://" in index]
-    )
+    packages.note_further_indexes(draft, [(index, place) for index, place in registries if index and "://" in index])
     for index in dict.fromkeys(index for index, _ in registries if index and "://" not in index):
         draft.index_options.append(("find-links", str((base / index).resolve())))
     return draft

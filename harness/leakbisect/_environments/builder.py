@@ -43,9 +43,7 @@ class Builder:
         """What the recipe came to before, without installing anything."""
         if recipe.existing:
             return _existing(recipe.existing).contents
-        outcome = _records.read(
-            self._path(recipe, interpreters.find(recipe.python, recipe.conda, cancel)), _Outcome
-        )
+        outcome = _records.read(self._path(recipe, interpreters.find(recipe.python, recipe.conda, cancel)), _Outcome)
         return outcome.contents if outcome else None
 
     def build(self, recipe: Recipe, cancel: threading.Event) -> Environment:
@@ -78,14 +76,9 @@ class Builder:
     def _still_holds(self, outcome: _Outcome) -> bool:
         if outcome.contents is None:
             return not self._fresh and outcome.seconds > CHEAP_TO_RETRY
-        return (
-            folders.is_ready(_cache.root() / "environments" / outcome.folder)
-            and not outcome.contents.can_change
-        )
+        return folders.is_ready(_cache.root() / "environments" / outcome.folder) and not outcome.contents.can_change
 
-    def _attempt(
-        self, recipe: Recipe, interpreter: Interpreter, key: str, cancel: threading.Event
-    ) -> _Outcome:
+    def _attempt(self, recipe: Recipe, interpreter: Interpreter, key: str, cancel: threading.Event) -> _Outcome:
         started = time.monotonic()
         scratch = _cache.root() / "building"
         with _cache.writing_to(scratch):
@@ -96,9 +89,7 @@ class Builder:
             except BuildError as error:
                 return _Outcome(failure=str(error), output=error.output, seconds=time.monotonic() - started)
         if recipe.conda:
-            contents = replace(
-                contents, packages=(*contents.packages, *inventory.conda_packages(interpreter.prefix))
-            )
+            contents = replace(contents, packages=(*contents.packages, *inventory.conda_packages(interpreter.prefix)))
         return _Outcome(contents, folder.name)
 
     def _install(
@@ -117,9 +108,7 @@ class Builder:
         except BuildError as error:
             if refusal is None:
                 raise
-            raise BuildError(
-                str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}"
-            ) from error
+            raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
         return replace(contents, notes=(f"uv refused it: {refusal}",) if refusal else ()), folder
 
     def _with_uv(
@@ -184,10 +173,6 @@ def _existing(python: Path) -> Environment:
             f"{python} is not a working CPython 3.6 or later. Choose an environment with --env or --python."
         )
     # An editable leakbisect beside the user's packages plays no part in a probe.
-    packages = tuple(
-        package for package in inventory.installed(found.search_path) if package.name != "leakbisect"
-    )
-    contents = Contents(
-        found.version, found.build, (*packages, *inventory.conda_packages(found.prefix)), "existing"
-    )
+    packages = tuple(package for package in inventory.installed(found.search_path) if package.name != "leakbisect")
+    contents = Contents(found.version, found.build, (*packages, *inventory.conda_packages(found.prefix)), "existing")
     return Environment(contents, python, found.prefix, None)

@@ -78,13 +78,9 @@ def run_installer(
         return printed
     output = scrub((printed[-2000:] + complaints)[-8000:])
     if _FULL_DISK.search(output):
-        raise OutsideError(
-            "the disk is full. Free some space (`leakbisect cache prune`), then run the command again."
-        )
+        raise OutsideError("the disk is full. Free some space (`leakbisect cache prune`), then run the command again.")
     # What a build script printed is about the release, even when it tried to download something.
-    if process.returncode < 0 or _NETWORK_FAULT.search(
-        " ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())
-    ):
+    if process.returncode < 0 or _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
         raise OutsideError(
             f"a download failed: {_summary(output)}\nCheck the network and your index settings, then run the "
             "command again; finished probes are kept."

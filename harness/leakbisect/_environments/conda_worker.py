@@ -33,9 +33,7 @@ async def _versions(cache: Path, name: str) -> None:
 def _main(action: str, cache: str, subject: str, *specs: str) -> int:
     try:
         asyncio.run(
-            _create(Path(cache), subject, list(specs))
-            if action == "create"
-            else _versions(Path(cache), subject)
+            _create(Path(cache), subject, list(specs)) if action == "create" else _versions(Path(cache), subject)
         )
     except (SolverError, InvalidMatchSpecError) as error:
         print(f"No solution found on {_CHANNEL}: {error}", file=sys.stderr)

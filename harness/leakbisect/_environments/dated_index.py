@@ -27,9 +27,7 @@ def _empty_wheel(file_name: str) -> bytes:
     with zipfile.ZipFile(content, "w") as wheel:
         wheel.writestr(f"{folder}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         wheel.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(
-            f"{folder}/RECORD", "".join(f"{folder}/{n},,\n" for n in ("METADATA", "WHEEL", "RECORD"))
-        )
+        wheel.writestr(f"{folder}/RECORD", "".join(f"{folder}/{n},,\n" for n in ("METADATA", "WHEEL", "RECORD")))
     return content.getvalue()
 
 
@@ -47,10 +45,7 @@ class DatedIndex:
         if project in self.recipe.without:
             # pip cannot leave a dependency out, so it gets an empty one.
             stem = project.replace("-", "_")
-            return [
-                File(f"{stem}-{r.version}-py3-none-any.whl", "", "", None, None, False, None)
-                for r in releases
-            ]
+            return [File(f"{stem}-{r.version}-py3-none-any.whl", "", "", None, None, False, None) for r in releases]
         files = [file for release in releases for file in release.files]
         if project in dates.pins(self.recipe):
             return files
@@ -66,8 +61,7 @@ class DatedIndex:
         if not file_name:
             link = '<a href="{}" data-requires-python="{}">{}</a>'
             links = (
-                link.format(quote(f.name), html.escape(f.requires_python or ""), html.escape(f.name))
-                for f in files
+                link.format(quote(f.name), html.escape(f.requires_python or ""), html.escape(f.name)) for f in files
             )
             return f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>".encode() if files else None
         file = next((file for file in files if file.name == file_name), None)

@@ -31,9 +31,7 @@ def candidates(recipe: Recipe, minor: Minor, index: Index) -> Iterator[date | No
         yield recipe.as_of
         needed = [recipe.as_of, interpreters.released(minor)]
         for name, version in pins(recipe).items():
-            pinned = (
-                r for r in index.releases(name) if SpecifierSet(f"=={version}").contains(r.version, True)
-            )
+            pinned = (r for r in index.releases(name) if SpecifierSet(f"=={version}").contains(r.version, True))
             needed += filter(None, (release.released(minor) for release in pinned))
         for day in (max(needed) + timedelta(days) for days in (0, *_DAYS_FORWARD)):
             if recipe.as_of < day < date.today():

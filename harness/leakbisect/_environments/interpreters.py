@@ -50,11 +50,7 @@ def released(minor: Minor) -> date:
 
 
 def known_minors() -> list[Minor]:
-    return [
-        (3, minor)
-        for minor in range(OLDEST[1], 99)
-        if released((3, minor)) <= date.today() or minor <= RUNNING[1]
-    ]
+    return [(3, minor) for minor in range(OLDEST[1], 99) if released((3, minor)) <= date.today() or minor <= RUNNING[1]]
 
 
 @functools.cache
@@ -104,9 +100,7 @@ def minors_for(request: str | None) -> list[Minor]:
 def _at_path(request: str) -> Interpreter:
     found = inspect(Path(request).expanduser().absolute())
     if found is None:
-        raise InputError(
-            f"{request} is not a working CPython 3.6 or later. Check the path, or give a version."
-        )
+        raise InputError(f"{request} is not a working CPython 3.6 or later. Check the path, or give a version.")
     return found
 
 
@@ -141,9 +135,7 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event) -
     minor = min(minors_for(request), key=lambda minor: (abs(minor[1] - RUNNING[1]), minor))
     is_version = bool(request and re.fullmatch(r"[\d.]+", request))
     wanted = f"{request}.*" if is_version else f"3.{minor[1]}.*"
-    specifier = SpecifierSet(f"=={wanted}") & (
-        "" if is_version or not request or is_path(request) else request
-    )
+    specifier = SpecifierSet(f"=={wanted}") & ("" if is_version or not request or is_path(request) else request)
     for candidate in () if conda else _on_machine(minor):
         found = inspect(candidate)
         if found and specifier.contains(found.version) and "free-threading" not in found.build:
@@ -170,9 +162,7 @@ def available_versions() -> list[Version]:
         except OutsideError:
             if not listing.exists():
                 raise
-    local = (
-        inspect(path) for minor in known_minors() for path in _on_machine(minor) if "shims" not in path.parts
-    )
+    local = (inspect(path) for minor in known_minors() for path in _on_machine(minor) if "shims" not in path.parts)
     texts = {*listing.read_text().split(), *(found.version for found in local if found)}
     versions = (Version(text) for text in texts if re.fullmatch(r"3\.\d+\.\d+", text))
     return sorted(version for version in versions if version.release >= OLDEST)

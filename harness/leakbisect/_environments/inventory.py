@@ -30,11 +30,7 @@ def installed(search_path: Iterable[str]) -> tuple[Package, ...]:
     """The hash is that of the list of installed files, since the archive is no longer known."""
     packages: dict[str, Package] = {}
     for distribution in metadata.distributions(path=list(search_path)):
-        text = (
-            distribution.read_text("METADATA")
-            or distribution.read_text("PKG-INFO")
-            or distribution.read_text("")
-        )
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or distribution.read_text("")
         fields = HeaderParser().parsestr((text or "").partition("\n\n")[0])
         if fields["Name"] and fields["Version"]:
             name = canonicalize_name(fields["Name"])

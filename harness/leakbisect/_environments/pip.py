@@ -23,9 +23,7 @@ _NOT_FOUND = ("No matching distribution", "ResolutionImpossible")
 def _seed(uv: Uv, recipe: Recipe, interpreter: Interpreter, folder: Path) -> None:
     day = recipe.as_of and max(recipe.as_of, _OLDEST_PIP)
     pinned = dates.pins(recipe) | ({"pip": recipe.pip} if recipe.pip else {})
-    tools = tuple(
-        f"{name}=={pinned[name]}" if name in pinned else name for name in ("pip", *dates.BUILD_TOOLS)
-    )
+    tools = tuple(f"{name}=={pinned[name]}" if name in pinned else name for name in ("pip", *dates.BUILD_TOOLS))
     if day and interpreter.minor >= (3, 9):
         day = dates.tools_date(day, interpreter.minor)
     uv.create(folder, with_system_packages=bool(recipe.conda))

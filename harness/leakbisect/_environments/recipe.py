@@ -53,9 +53,7 @@ class Recipe:
     def pinning(self, package: str, version: str) -> "Recipe":
         """The same with one package at one version. Its extras are kept."""
         package = canonicalize_name(package)
-        extras = sorted(
-            {e for r in self.requirements if name_of(r) == package for e in Requirement(r).extras}
-        )
+        extras = sorted({e for r in self.requirements if name_of(r) == package for e in Requirement(r).extras})
         pin = f"{package}[{','.join(extras)}]=={version}" if extras else f"{package}=={version}"
         return replace(
             self,

@@ -22,9 +22,7 @@ from .commands import run_installer
 from .interpreters import Interpreter
 from .recipe import Package, Recipe, local_requirement, name_of
 
-_REFUSED_METADATA = re.compile(
-    r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse"
-)
+_REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 
 
 class NoSolution(BuildError):
@@ -45,12 +43,7 @@ def _package(entry: dict[str, Any], interpreter: Interpreter) -> Package:
         found = wheel_rank(name, interpreter.minor)
         return 1 << 30 if found is None else found
 
-    file = (
-        min(entry.get("wheels", ()), key=rank, default=None)
-        or entry.get("sdist")
-        or entry.get("archive")
-        or {}
-    )
+    file = min(entry.get("wheels", ()), key=rank, default=None) or entry.get("sdist") or entry.get("archive") or {}
     digest = file.get("hashes", {}).get("sha256")
     is_local = "directory" in entry or "path" in entry.get("archive", ())
     source = "local" if is_local else "url" if "vcs" in entry or "archive" in entry else "index"
@@ -83,9 +76,7 @@ class Uv:
     def install(self, resolution: Resolution, folder: Path) -> None:
         """Installs what the last call of `resolve` found."""
         if resolution.packages:
-            self._run(
-                "pip", "install", "--python", folder, "--no-deps", "-r", "pylock.toml", *resolution.options
-            )
+            self._run("pip", "install", "--python", folder, "--no-deps", "-r", "pylock.toml", *resolution.options)
 
     def _resolve_at(self, recipe: Recipe, day: date | None, provided: set[str]) -> Resolution:
         local = [("-e " if package.editable else "") + local_requirement(package) for package in recipe.local]
@@ -105,29 +96,19 @@ class Uv:
             entries = self._compile([*options, *(f"--only-binary={name}" for name in sorted(wheels_only))])
             # A date can leave only a source archive of something that takes an hour to compile.
             sources = {entry["name"] for entry in entries if "sdist" in entry and not entry.get("wheels")}
-            avoidable = {
-                name for name in sources - dates.pins(recipe).keys() if self._had_native_wheels(name, day)
-            }
+            avoidable = {name for name in sources - dates.pins(recipe).keys() if self._had_native_wheels(name, day)}
             if recipe.from_source or avoidable <= wheels_only:
                 break
             wheels_only |= avoidable
-        notes = (
-            ()
-            if day == recipe.as_of
-            else (f"nothing fits on {recipe.as_of}; resolved as of {day or 'today'}",)
-        )
-        return Resolution(
-            tuple(sorted(_package(entry, self._interpreter) for entry in entries)), day, options, notes
-        )
+        notes = () if day == recipe.as_of else (f"nothing fits on {recipe.as_of}; resolved as of {day or 'today'}",)
+        return Resolution(tuple(sorted(_package(entry, self._interpreter) for entry in entries)), day, options, notes)
 
     def _compile(self, options: list[str]) -> list[dict[str, Any]]:
         lock = self._work / "pylock.toml"
         lock.unlink(missing_ok=True)  # or uv would prefer the versions in it
         files = ("in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt", "-o", lock)
         try:
-            self._run(
-                "pip", "compile", "--python", self._interpreter.executable, "--no-header", *files, *options
-            )
+            self._run("pip", "compile", "--python", self._interpreter.executable, "--no-header", *files, *options)
         except BuildError as error:
             text = " ".join(error.output.split())
             if "No solution found" in text and not _REFUSED_METADATA.search(text):
@@ -138,9 +119,7 @@ class Uv:
     def _had_native_wheels(self, name: str, day: date | None) -> bool:
         cut_off = str(day or date.max)
         files = (file for release in self._index.releases(name) for file in release.files)
-        return any(
-            is_native_wheel_for_this_machine(file) and (file.uploaded or "") <= cut_off for file in files
-        )
+        return any(is_native_wheel_for_this_machine(file) and (file.uploaded or "") <= cut_off for file in files)
 
     def _date_options(self, recipe: Recipe, day: date | None) -> tuple[str, ...]:
         if day is None:
@@ -168,16 +147,12 @@ class Uv:
         }
         no_index = ["--no-index"] if settings.no_index else []
         command = [find_uv_bin(), *words, *no_index, "--no-config", "--quiet", "--color=never"]
-        run_installer(
-            command, self._work, {name: value for name, value in variables.items() if value}, self._cancel
-        )
+        run_installer(command, self._work, {name: value for name, value in variables.items() if value}, self._cancel)
 
 
 def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:
     """The recipe without the flexible pins that uv's explanation of a conflict names."""
-    named = set(re.findall(r"([a-z0-9][a-z0-9._-]*)(?:\[[^]]*\]|\{[^}]*\})?==", complaint)) & set(
-        recipe.flexible
-    )
+    named = set(re.findall(r"([a-z0-9][a-z0-9._-]*)(?:\[[^]]*\]|\{[^}]*\})?==", complaint)) & set(recipe.flexible)
     if not named:
         return None
 

@@ -47,7 +47,5 @@ def machine() -> str:
     library = " ".join(platform.libc_ver()).strip()
     memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
     return ", ".join(
-        filter(
-            None, [f"{platform.system()} {platform.machine()}", library, f"{os.cpu_count()} cores", memory]
-        )
+        filter(None, [f"{platform.system()} {platform.machine()}", library, f"{os.cpu_count()} cores", memory])
     )

@@ -56,9 +56,7 @@ class Results:
                 earlier = _read(path) if path.exists() else None
                 if isinstance(finding, Runs) and isinstance(earlier, Runs) and other_environments:
                     runs = {run.env: run for run in (*earlier.runs, *finding.runs)}
-                    finding = replace(
-                        finding, runs=tuple(runs[env] for env in other_environments if env in runs)
-                    )
+                    finding = replace(finding, runs=tuple(runs[env] for env in other_environments if env in runs))
             _records.write(path, finding)
 
     def files(self) -> list[Path]:

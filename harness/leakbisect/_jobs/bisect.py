@@ -41,21 +41,15 @@ def parse_spec(text: str) -> Question:
     except InvalidRequirement:
         requirement = None
     if requirement is None or requirement.url or text.endswith(".py"):
-        raise InputError(
-            f"{text!r} is not a package to bisect. Write it first, like numpy or 'numpy>=1.14,<1.22'."
-        )
-    return Question(
-        canonicalize_name(requirement.name), requirement.specifier, tuple(sorted(requirement.extras))
-    )
+        raise InputError(f"{text!r} is not a package to bisect. Write it first, like numpy or 'numpy>=1.14,<1.22'.")
+    return Question(canonicalize_name(requirement.name), requirement.specifier, tuple(sorted(requirement.extras)))
 
 
 def cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
     """The cases that bisect a package: quick ones first, each group in the order of envs.yaml."""
     corpus = load_corpus()
     bisected = {name: case.bisect.package for name, case in corpus.cases.items() if case.bisect}
-    names = sorted(
-        (name for name in bisected if bisected[name] == package), key=lambda name: corpus.cases[name].slow
-    )
+    names = sorted((name for name in bisected if bisected[name] == package), key=lambda name: corpus.cases[name].slow)
     if not names:
         raise InputError(
             f"no case bisects {package}.{nearest(package, list(bisected.values()))} Give your own script: "
@@ -68,9 +62,7 @@ def cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
     return [case_target(corpus, name) for name in names]
 
 
-def _window(
-    span: Span, found: Candidates, verdicts: dict[int, Verdict], edges: tuple[Edge, ...] = ()
-) -> Window:
+def _window(span: Span, found: Candidates, verdicts: dict[int, Verdict], edges: tuple[Edge, ...] = ()) -> Window:
     names = [str(candidate.version) for candidate in found.in_range]
     return Window(
         span.resource,
@@ -87,15 +79,11 @@ def _window(
     )
 
 
-def _notes(
-    question: Question, found: Candidates, verdicts: dict[int, Verdict], spans: list[Span]
-) -> Iterator[str]:
+def _notes(question: Question, found: Candidates, verdicts: dict[int, Verdict], spans: list[Span]) -> Iterator[str]:
     for flag, hint, expected in (("--good", question.good, False), ("--bad", question.bad, True)):
         if hint and (position := found.position(hint)) in verdicts:
             verdict = verdicts[position]
-            is_bad = (
-                any(s.first_bad <= position <= s.last_bad for s in spans) if spans else verdict.kind == "leak"
-            )
+            is_bad = any(s.first_bad <= position <= s.last_bad for s in spans) if spans else verdict.kind == "leak"
             if is_bad != expected or verdict.kind in ("untestable", "inconclusive"):
                 yield f"{flag} {hint} did not hold: its verdict is {verdict.kind}. The search went by the measurements."
     if found.package != PYTHON and not any(candidate.released for candidate in found.in_range):
@@ -111,9 +99,7 @@ def _answer(spans: list[Span], verdicts: dict[int, Verdict], complete: bool) -> 
     return "leaks alike" if kinds == {"leak"} else "could not tell" if "leak" in kinds else "no leak"
 
 
-def bisect_target(
-    target: Target, question: Question, bench: Workbench, command: tuple[str, ...]
-) -> Bisection:
+def bisect_target(target: Target, question: Question, bench: Workbench, command: tuple[str, ...]) -> Bisection:
     package, case = question.package, target.case
     stated = case.bisect if case and case.bisect and case.bisect.package == package else None
     specifier = question.specifier if str(question.specifier) or not stated else SpecifierSet(stated.range)
@@ -174,10 +160,7 @@ def bisect_target(
         tuple(_notes(question, found, verdicts, spans)),
     )
     is_as_stated = not (
-        str(question.specifier)
-        or question.prereleases
-        or bench.options.env
-        or bench.options.changes_the_experiment
+        str(question.specifier) or question.prereleases or bench.options.env or bench.options.changes_the_experiment
     )
     return (
         check_bisection(bisection, stated.expect)

@@ -36,9 +36,7 @@ class Side:
 def differences(good: Side, bad: Side) -> list[Change]:
     old, new = good.versions, bad.versions
     return [
-        Change(name, old.get(name), new.get(name))
-        for name in sorted({*old, *new})
-        if old.get(name) != new.get(name)
+        Change(name, old.get(name), new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name)
     ]
 
 
@@ -86,22 +84,15 @@ class Blame:
         versions = {name: version for name, version in chosen.items() if version}
         base = self.bad if versions.pop(PYTHON) == self.bad.contents.python else self.good
         recipe = base.job.recipe
-        strangers = {
-            name: version for name, version in versions.items() if base.versions.get(name) != version
-        }
+        strangers = {name: version for name, version in versions.items() if base.versions.get(name) != version}
         sides = (self.good, self.bad)
         if self.good.contents.minor != self.bad.contents.minor and not all(
-            is_installable(self.index, *pin, base.contents.minor, recipe.from_source)
-            for pin in strangers.items()
+            is_installable(self.index, *pin, base.contents.minor, recipe.from_source) for pin in strangers.items()
         ):
             return None
-        spare = {
-            name: v for side in sides for name, v in side.versions.items() if name not in (*versions, PYTHON)
-        }
+        spare = {name: v for side in sides for name, v in side.versions.items() if name not in (*versions, PYTHON)}
         dates = [side.contents.as_of for side in sides]
-        pips = [
-            side.contents.installer.split()[1] for side in sides if side.contents.installer.startswith("pip")
-        ]
+        pips = [side.contents.installer.split()[1] for side in sides if side.contents.installer.startswith("pip")]
         recipe = replace(
             recipe,
             requirements=(

@@ -40,31 +40,23 @@ class Candidates:
         testable = [position for position, candidate in enumerate(self.in_range) if candidate.recipes]
         first_of_series = {self.in_range[p].version.release[:2]: p for p in reversed(testable)}
         positions = tuple(dict.fromkeys(map(self.position, hints)))
-        return Field(
-            len(self.in_range), tuple(testable), frozenset(first_of_series.values()), positions, exhaustive
-        )
+        return Field(len(self.in_range), tuple(testable), frozenset(first_of_series.values()), positions, exhaustive)
 
     def position(self, text: str) -> int:
         try:
             version = Version(text)
         except InvalidVersion:
-            raise InputError(
-                f"{text!r} is not a version. Write it like {self.in_range[-1].version}."
-            ) from None
+            raise InputError(f"{text!r} is not a version. Write it like {self.in_range[-1].version}.") from None
         versions = [candidate.version for candidate in self.in_range]
         if version not in self.known:
             near = [*[v for v in self.known if v < version][-1:], *[v for v in self.known if v > version][:1]]
-            raise InputError(
-                f"{self.package} has no release {text}. The nearest: {', '.join(map(str, near))}."
-            )
+            raise InputError(f"{self.package} has no release {text}. The nearest: {', '.join(map(str, near))}.")
         if version not in versions:
             raise InputError(
                 f"{self.package} {text} is outside the range {versions[0]} to {versions[-1]}. Widen the range."
             )
         if not self.in_range[versions.index(version)].recipes:
-            raise InputError(
-                f"{self.package} {text} has nothing to install on this Python. Choose another --python."
-            )
+            raise InputError(f"{self.package} {text} has nothing to install on this Python. Choose another --python.")
         return versions.index(version)
 
 
@@ -77,16 +69,10 @@ def is_installable(index: Index, package: str, version: str, minor: Minor, from_
 
 def _usable_minors(recipe: Recipe, package: str, index: Index) -> list[Minor]:
     minors = interpreters.minors_for(recipe.python)
-    pins = {
-        name: version
-        for name, version in dates.pins(recipe).items()
-        if name not in (package, *recipe.flexible)
-    }
+    pins = {name: version for name, version in dates.pins(recipe).items() if name not in (package, *recipe.flexible)}
     if len(minors) == 1:
         return minors
-    suited = [
-        m for m in minors if all(is_installable(index, *pin, m, recipe.from_source) for pin in pins.items())
-    ]
+    suited = [m for m in minors if all(is_installable(index, *pin, m, recipe.from_source) for pin in pins.items())]
     return suited or minors
 
 
@@ -109,17 +95,13 @@ def _candidate(release: Release, package: str, recipe: Recipe, minors: list[Mino
         if release.installable(minor, recipe.from_source):
             as_of = recipe.as_of or date_for(release, minor)
             is_chosen = recipe.python and len(interpreters.minors_for(recipe.python)) == 1
-            recipes[minor] = replace(
-                pinned, python=recipe.python if is_chosen else f"3.{minor[1]}", as_of=as_of
-            )
+            recipes[minor] = replace(pinned, python=recipe.python if is_chosen else f"3.{minor[1]}", as_of=as_of)
     return Candidate(release.version, recipes, day, release.yanked)
 
 
 def _empty(package: str, specifier: SpecifierSet, known: list[Version]) -> InputError:
     extent = f"Its releases run from {known[0]} to {known[-1]}" if known else "It has only pre-releases"
-    return InputError(
-        f"no release of {package} matches {str(specifier)!r}. {extent}; widen the range, or add --pre."
-    )
+    return InputError(f"no release of {package} matches {str(specifier)!r}. {extent}; widen the range, or add --pre.")
 
 
 def _pythons(specifier: SpecifierSet, recipe: Recipe, index: Index, hints: list[str]) -> Candidates:
@@ -154,9 +136,7 @@ def find_candidates(
     releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in hints]
     known = [release.version for release in releases]
     minors = _usable_minors(recipe, package, index)
-    in_range = [
-        _candidate(r, package, recipe, minors) for r in releases if specifier.contains(r.version, True)
-    ]
+    in_range = [_candidate(r, package, recipe, minors) for r in releases if specifier.contains(r.version, True)]
     if not in_range:
         raise _empty(package, specifier, known)
     if not any(candidate.recipes for candidate in in_range):

@@ -34,9 +34,7 @@ class Border:
             recipe = candidate.recipes[shared[0]]
             return replace(job, recipe=recipe, label=f"{job.label} on Python {recipe.python}")
 
-        return replace(
-            self, clean_job=moved(self.clean_job, self.clean), bad_job=moved(self.bad_job, self.bad)
-        )
+        return replace(self, clean_job=moved(self.clean_job, self.clean), bad_job=moved(self.bad_job, self.bad))
 
     def repeats(self) -> tuple[list[Job], list[Job]]:
         """RUNS jobs for each side. One of the bad side's has the long horizon."""
@@ -65,9 +63,7 @@ def confirm(border: Border, pool: Pool, index: Index) -> Edge:
         # On one interpreter the edge is gone, so the interpreter is among the suspects.
         agreeing, more, good, bad = _repeat(border, pool)
         checks += more
-    edge = Edge(
-        str(border.clean.version), str(border.bad.version), False, agreeing, RUNS, None, (), (), tuple(checks)
-    )
+    edge = Edge(str(border.clean.version), str(border.bad.version), False, agreeing, RUNS, None, (), (), tuple(checks))
     if not (good.probe.contents and bad.probe.contents):
         return edge
     python = bad.contents.python if good.contents.python == bad.contents.python else None

@@ -23,9 +23,7 @@ def check_run(run: Run, expectation: Expectation) -> Run:
         demands[text] = verdict.rate is not None and verdict.rate <= expectation.max_rate
     if expectation.process:
         demands[f"in {expectation.process}"] = expectation.process in (verdict.process or "")
-    return replace(
-        run, expected=", ".join(demands), as_expected=all(demands.values()), reason=expectation.reason
-    )
+    return replace(run, expected=", ".join(demands), as_expected=all(demands.values()), reason=expectation.reason)
 
 
 def _edges(window: Window | ExpectedWindow) -> tuple[object, ...]:

@@ -46,9 +46,7 @@ class Job:
     def demands(self) -> rule.Demands:
         # With a horizon the user has said how long growth must last; else it must last the budget.
         patience = DEFAULT_BUDGET if self.limits.horizon else self.limits.budget or DEFAULT_BUDGET
-        return rule.Demands(
-            self.depth, _SCAN_SECONDS if self.depth == "scan" else patience, self.limits.horizon
-        )
+        return rule.Demands(self.depth, _SCAN_SECONDS if self.depth == "scan" else patience, self.limits.horizon)
 
 
 class Progress(Protocol):
@@ -114,9 +112,7 @@ class Lab:
             or "PYTHONPATH" in dict(job.variables)
             or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
         )
-        return (
-            None if is_stale and probe.measured < self._trusted_since else replace(probe, contents=contents)
-        )
+        return None if is_stale and probe.measured < self._trusted_since else replace(probe, contents=contents)
 
 
 def _path(key: str) -> Path:
@@ -156,9 +152,7 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
 
 
 def _scrub(job: Job, text: str) -> str:
-    secrets = {
-        v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET
-    }
+    secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
     return scrub(text, {str(job.workload.script.parent): ".", **secrets})
 
 
@@ -166,11 +160,7 @@ def _advice(job: Job, recording: Recording) -> str:
     error = recording.error or ""
     if error.startswith("ModuleNotFoundError"):
         return "; add the package that provides it with --with, or use your environment with --env"
-    if (
-        recording.isolated
-        and not job.limits.network
-        and any(s in error + recording.output for s in _NETWORK_SIGNS)
-    ):
+    if recording.isolated and not job.limits.network and any(s in error + recording.output for s in _NETWORK_SIGNS):
         return "; workloads have no network unless you pass --network"
     return ""
 

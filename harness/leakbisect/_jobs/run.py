@@ -35,9 +35,7 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
             f"{target.name}`, or choose packages with --with."
         )
     chosen = [name for name in named if options.env in (None, name)]
-    jobs = {
-        name: make_job(target, replace(options, env=name), progress, None, to_vary=False) for name in chosen
-    }
+    jobs = {name: make_job(target, replace(options, env=name), progress, None, to_vary=False) for name in chosen}
     if not jobs:
         job = make_job(target, options, progress, None, to_vary=False)
         name = "custom" if options.env or not job.recipe.existing else "active"

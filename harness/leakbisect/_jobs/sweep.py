@@ -23,25 +23,18 @@ class Sweep:
             for position, c in enumerate(candidates.in_range)
             if c.recipes
         }
-        self._longs = {
-            p: replace(job, depth="full", label=f"{job.label}, long run") for p, job in self._scans.items()
-        }
+        self._longs = {p: replace(job, depth="full", label=f"{job.label}, long run") for p, job in self._scans.items()}
 
     def run(self) -> list[Span]:
         # Evidence from earlier runs guides this one, whatever order they took.
         self._pool.recall(self._scans.values())
-        self._pool.recall(
-            self._longs[position] for position, v in self.verdicts().items() if v.kind == "leak"
-        )
+        self._pool.recall(self._longs[position] for position, v in self.verdicts().items() if v.kind == "leak")
         self._pool.pursue(self._wanted)
         return find_windows(self.verdicts())
 
     def probes(self) -> dict[int, Probe]:
         done = self._pool.done
-        found = (
-            (position, done.get(self._longs[position]) or done.get(job))
-            for position, job in self._scans.items()
-        )
+        found = ((position, done.get(self._longs[position]) or done.get(job)) for position, job in self._scans.items())
         return {position: probe for position, probe in found if probe}
 
     def verdicts(self) -> dict[int, Verdict]:
@@ -70,9 +63,7 @@ class Sweep:
         if len(verdicts) >= _HOPELESS and has_ends and len(reasons) == 1 and None not in reasons:
             return []
         # Once a long run has seen growth level off, no shorter run may call it a leak.
-        refuted = [
-            p.verdict for p in probes.values() if p.depth == "full" and p.verdict.kind in ("flat", "bounded")
-        ]
+        refuted = [p.verdict for p in probes.values() if p.depth == "full" and p.verdict.kind in ("flat", "bounded")]
         warm_up = max((2 * (verdict.plateau_at or verdict.horizon / 2) for verdict in refuted), default=0)
         hasty = [position for position, p in probes.items() if p.depth == "scan" and p.verdict.kind == "leak"]
         if doubted := [self._longs[position] for position in hasty if verdicts[position].horizon < warm_up]:
@@ -84,9 +75,7 @@ class Sweep:
         if not windows:
             has_long_leak = any(p.depth == "full" and p.verdict.kind == "leak" for p in probes.values())
             return [] if has_long_leak else [self._longs[position] for position in hasty[-1:]]
-        longs = [
-            self._longs[position] for window in windows for position in (window.first_bad, window.last_bad)
-        ]
+        longs = [self._longs[position] for window in windows for position in (window.first_bad, window.last_bad)]
         # The repeats that will confirm the edges fill the cores meanwhile.
         borders = (border.on_one_interpreter() for window in windows for border in self.borders(window))
         return [*longs, *(job for border in borders for side in border.repeats() for job in side)]

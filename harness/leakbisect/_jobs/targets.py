@@ -44,16 +44,12 @@ def find_target(text: str) -> Target:
     name = text if text in corpus.cases else text.lower().replace("_", "-")
     if name not in corpus.cases:
         suggestion = nearest(name, list(corpus.cases))
-        raise InputError(
-            f"there is no case or script named {text!r}.{suggestion} `leakbisect list` shows the cases."
-        )
+        raise InputError(f"there is no case or script named {text!r}.{suggestion} `leakbisect list` shows the cases.")
     return case_target(corpus, name)
 
 
 def about(target: Target, job: Job) -> About:
-    plain = About(
-        target.name, target.case is not None, target.script.name, scrub(job.workload.source, urls=False)
-    )
+    plain = About(target.name, target.case is not None, target.script.name, scrub(job.workload.source, urls=False))
     if case := target.case:
         details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
         return replace(plain, **details, package=case.bisect.package if case.bisect else None)
@@ -103,11 +99,7 @@ def _with_env(recipe: Recipe, env: str, target: Target, progress: Progress, as_i
     if day := as_date(env):
         return replace(recipe, as_of=day)
     if not os.path.exists(env):
-        named = (
-            f", or one of {', '.join(target.case.environments)}"
-            if target.case and target.case.environments
-            else ""
-        )
+        named = f", or one of {', '.join(target.case.environments)}" if target.case and target.case.environments else ""
         raise InputError(
             f"there is no environment {env!r}. Give a requirements or lock file, an environment's folder, "
             f"a date like 2024-03-01{named}."
@@ -124,14 +116,10 @@ def _with_env(recipe: Recipe, env: str, target: Target, progress: Progress, as_i
 
 def _active_interpreter() -> Path:
     prefixes = filter(None, map(os.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
-    return next(
-        (p for prefix in prefixes if (p := Path(prefix, "bin/python")).exists()), Path(sys.executable)
-    )
+    return next((p for prefix in prefixes if (p := Path(prefix, "bin/python")).exists()), Path(sys.executable))
 
 
-def make_job(
-    target: Target, options: Options, progress: Progress, variant: Settings | None, *, to_vary: bool
-) -> Job:
+def make_job(target: Target, options: Options, progress: Progress, variant: Settings | None, *, to_vary: bool) -> Job:
     """Later layers win: the script's own block, the case, its `variant`, then the user's options.
 
     `to_vary` is set where packages will be swapped, so that an existing environment is copied, not used.
@@ -153,9 +141,7 @@ def make_job(
     for layer in layers:
         job = _with_settings(job, layer)
     recipe = job.recipe
-    changes_packages = bool(
-        options.python or options.requirements or options.requirement_files or options.as_of
-    )
+    changes_packages = bool(options.python or options.requirements or options.requirement_files or options.as_of)
     if options.env and not named:
         recipe = _with_env(recipe, options.env, target, progress, as_it_is=not (to_vary or changes_packages))
     elif not (case or block or to_vary or changes_packages):

@@ -15,11 +15,7 @@ def _is_racing(series: Series) -> bool:
     for track in series.processes:
         if len(track.anon) >= 2 and track.first + len(track.anon) == len(series.steps):
             memory = track.anon[-1] + track.shared[-1] - track.anon[-2] - track.shared[-2]
-            if (
-                memory > _FAST_GROWTH
-                or track.fds[-1] > track.fds[-2]
-                or track.threads[-1] > track.threads[-2]
-            ):
+            if memory > _FAST_GROWTH or track.fds[-1] > track.fds[-2] or track.threads[-1] > track.threads[-2]:
                 return True
     return False
 

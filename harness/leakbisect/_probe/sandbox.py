@@ -22,9 +22,7 @@ _ALLOWED = (
     # Without these, older OpenBLAS builds crash on processors that they misjudge.
     *("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"),
 )
-_WARDEN = (
-    "import sys; sys.path.append(sys.argv[1]); from leakbisect._probe import warden; warden.main(sys.argv[2])"
-)
+_WARDEN = "import sys; sys.path.append(sys.argv[1]); from leakbisect._probe import warden; warden.main(sys.argv[2])"
 # Socket paths end at about 100 bytes, and workloads make their own below TMPDIR.
 _LONGEST_TEMPORARY_PATH = 24
 
@@ -84,9 +82,7 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
     command = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_SOURCE_ROOT), str(scratch)]
     pipe = subprocess.PIPE
     with (
-        subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True
-        ) as warden,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True) as warden,
         socket.socket(socket.AF_UNIX) as listener,
     ):
         assert warden.stdin

@@ -90,9 +90,7 @@ class Tree:
                 files = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
         shared = max(files, mapped)
         # Forked children each count the pages they share, so the costly exact sum has the last word.
-        return private + shared > cap and (
-            len(self._members) == 1 or self._proportional(private) + shared > cap
-        )
+        return private + shared > cap and (len(self._members) == 1 or self._proportional(private) + shared > cap)
 
     def dead_children(self) -> dict[int, str]:
         """Children that failed and that no parent has waited for, so the workload does not know."""
@@ -131,9 +129,7 @@ class Tree:
     def _read_process(self, process: psutil.Process, live: int | None) -> Reading:
         if not self._has_proc:
             size = process.memory_info().vms
-            return Reading(
-                self._resident(process)[0], live, size, 0, size, process.num_fds(), process.num_threads()
-            )
+            return Reading(self._resident(process)[0], live, size, 0, size, process.num_fds(), process.num_threads())
         status = _status(process.pid)
         anon, swapped, data, shared, size = (
             status.get(name, 0) << 10 for name in (b"RssAnon", b"VmSwap", b"VmData", b"RssShmem", b"VmSize")

@@ -120,7 +120,5 @@ class Client:
         if not response.ok:
             refused = response.status_code in (401, 403)
             remedy = "Check the credentials in your pip or uv settings." if refused else "Try again later."
-            raise OutsideError(
-                f"the package index at {host.netloc} answered HTTP {response.status_code}. {remedy}"
-            )
+            raise OutsideError(f"the package index at {host.netloc} answered HTTP {response.status_code}. {remedy}")
         return response

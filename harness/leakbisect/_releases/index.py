@@ -46,9 +46,7 @@ class Index:
         with contextlib.suppress(OSError, ValueError, TypeError):
             remembered = [File(*fields) for fields in json.loads(path.read_bytes())]
             # A local index costs nothing to ask again, and is the kind that changes from run to run.
-            is_remote = not self.settings.no_index and (self.settings.default or "https:").startswith(
-                "https:"
-            )
+            is_remote = not self.settings.no_index and (self.settings.default or "https:").startswith("https:")
             if is_remote and not self._fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
                 return remembered
         if remembered and os.environ.get("UV_OFFLINE", "0").lower() in ("1", "true"):

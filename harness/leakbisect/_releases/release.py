@@ -45,9 +45,7 @@ def _supported(minor: Minor) -> dict[tags.Tag, int]:
 @functools.cache
 def _tag_rank(tag: str, minor: Minor) -> int | None:
     with contextlib.suppress(ValueError):
-        return min(
-            (_supported(minor)[t] for t in tags.parse_tag(tag) if t in _supported(minor)), default=None
-        )
+        return min((_supported(minor)[t] for t in tags.parse_tag(tag) if t in _supported(minor)), default=None)
     return None
 
 
@@ -102,7 +100,7 @@ def group_releases(files: Iterable[File]) -> list[Release]:
     by_text = defaultdict(list)
     for file in files:
         by_text[file.version].append(file)
-    by_version = defaultdict(list)
+    by_version: dict[Version, list[File]] = defaultdict(list)
     for text, own in by_text.items():
         with contextlib.suppress(InvalidVersion):  # no installer of today would take it
             by_version[Version(Version(text).public)] += own

@@ -100,11 +100,7 @@ def _with_credentials(url: str, index_name: str) -> str:
 def _uv_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
     if os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE:
         return
-    nearby = (
-        folder / name
-        for folder in (Path.cwd(), *Path.cwd().parents)
-        for name in ("uv.toml", "pyproject.toml")
-    )
+    nearby = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("uv.toml", "pyproject.toml"))
     project = [path for path in nearby if path.is_file()][:1]
     files = [Path("/etc/uv/uv.toml"), *(folder / "uv/uv.toml" for folder in _config_folders()), *project]
     chosen = os.environ.get("UV_CONFIG_FILE")

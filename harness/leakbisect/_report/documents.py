@@ -26,9 +26,7 @@ def _probe(probe: Probe) -> Document:
         "plateau_at": verdict.plateau_at,
         "reason": verdict.reason,
         "growing": verdict.growing,
-        "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values}
-        if probe.series
-        else {},
+        "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
         "python": contents and contents.python,
         "installer": contents and contents.installer,
         "packages": contents and {package.name: package.version for package in contents.packages},
@@ -90,8 +88,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
                 if row.probe
             ],
             "releases": [
-                {"version": row.version, "status": row.status, "yanked": row.yanked}
-                for row in bisection.releases
+                {"version": row.version, "status": row.status, "yanked": row.yanked} for row in bisection.releases
             ],
             "notes": bisection.notes,
             "as_expected": bisection.as_expected,

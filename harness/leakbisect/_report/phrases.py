@@ -63,11 +63,7 @@ def _window(package: str, window: Window) -> str:
     if window.first_fixed is None:
         return f"{start}; {window.last_bad}, the newest release tested, still has it."
     is_exact = window.confirmed and not window.suspects
-    return (
-        f"{start}; {window.first_fixed} fixed it."
-        if is_exact
-        else f"{start}; it is gone in {window.first_fixed}."
-    )
+    return f"{start}; {window.first_fixed} fixed it." if is_exact else f"{start}; it is gone in {window.first_fixed}."
 
 
 def headline(bisection: Bisection) -> str:
@@ -108,14 +104,10 @@ def explanations(bisection: Bisection) -> Iterator[str]:
     """What a reader needs beside the headline and the table, a sentence or two at a time."""
     package, probes = bisection.package, bisection.probes
     unit = next(iter(probes.values())).verdict.unit
-    yield from dict.fromkeys(
-        _confirmation(package, edge) for window in bisection.windows for edge in window.edges
-    )
+    yield from dict.fromkeys(_confirmation(package, edge) for window in bisection.windows for edge in window.edges)
     for window in bisection.windows:
         for shift in window.shifts:
-            before, after = (
-                format_rate(r, window.resource, unit) for r in (shift.rate_before, shift.rate_after)
-            )
+            before, after = (format_rate(r, window.resource, unit) for r in (shift.rate_before, shift.rate_after))
             factor = max(shift.rate_before / shift.rate_after, shift.rate_after / shift.rate_before)
             trend = "falls" if shift.rate_after < shift.rate_before else "rises"
             partial = " (a partial fix)" if trend == "falls" else ""
@@ -124,10 +116,12 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             yield f"Suspects, next to an edge but not testable: {', '.join(window.suspects)}."
         for clean in filter(None, [window.last_clean or window.first_fixed]):
             if probes[clean].verdict.kind == "leak":
-                yield f"Releases outside the window have a smaller leak of their own ({growth(probes[clean].verdict)} in {clean})."
+                background = f"{growth(probes[clean].verdict)} in {clean}"
+                yield f"Releases outside the window have a smaller leak of their own ({background})."
     for plateau in bisection.plateaus:
         until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
-        yield f"In {plateau.first_bad} {until}, memory grows but is bounded: {growth(probes[plateau.first_bad].verdict)}."
+        ceiling = growth(probes[plateau.first_bad].verdict)
+        yield f"In {plateau.first_bad} {until}, memory grows but is bounded: {ceiling}."
     if bisection.answer == "leaks alike":
         culprit = "a package" if package == "python" else "the interpreter (`bisect python`), a dependency"
         yield f"Look to {culprit}, the script itself, or older releases."
@@ -139,7 +133,7 @@ def explanations(bisection: Bisection) -> Iterator[str]:
 
 
 def coverage(bisection: Bisection) -> str:
-    statuses = [row.status for row in bisection.releases]
+    statuses: list[str] = [row.status for row in bisection.releases]
     measured, skipped, inferred = map(statuses.count, ("measured", "not installable", "inferred leak"))
     testable = len(statuses) - skipped
     text = f"Measured {measured} of {testable} releases" + (
@@ -149,11 +143,7 @@ def coverage(bisection: Bisection) -> str:
         text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to leak."
     if skipped:
         versions = [row.version for row in bisection.releases if row.status == "not installable"]
-        listed = (
-            ", ".join(versions)
-            if skipped <= 6
-            else f"{skipped} releases from {versions[0]} to {versions[-1]}"
-        )
+        listed = ", ".join(versions) if skipped <= 6 else f"{skipped} releases from {versions[0]} to {versions[-1]}"
         text += f" Nothing to install for this Python: {listed}."
     return text
 

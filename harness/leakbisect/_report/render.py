@@ -44,14 +44,10 @@ def _summary(findings: Sequence[Finding]) -> pd.DataFrame:
 
 def _section(finding: Finding) -> Iterator[str]:
     if isinstance(finding, Runs):
-        yield _table(
-            pd.DataFrame({"environment": run.env, **_cells(run.probe.verdict)} for run in finding.runs)
-        )
+        yield _table(pd.DataFrame({"environment": run.env, **_cells(run.probe.verdict)} for run in finding.runs))
     if isinstance(finding, Bisection):
         yield escape.markdown(phrases.headline(finding))
-        yield _table(
-            pd.DataFrame({finding.package: v, **_cells(probe.verdict)} for v, probe in finding.probes.items())
-        )
+        yield _table(pd.DataFrame({finding.package: v, **_cells(probe.verdict)} for v, probe in finding.probes.items()))
         yield from map(escape.markdown, phrases.explanations(finding))
 
 

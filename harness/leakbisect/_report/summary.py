@@ -37,16 +37,12 @@ def _from_bisection(bisection: Bisection) -> list[Row]:
         for window in bisection.windows
     ]
     telling = _most_telling([probe.verdict for probe in probes.values()])
-    return rows or [
-        Row(bisection.about, verified, bisection.package, verdict=telling, basis=bisection.answer)
-    ]
+    return rows or [Row(bisection.about, verified, bisection.package, verdict=telling, basis=bisection.answer)]
 
 
 def _most_telling(verdicts: Sequence[Verdict]) -> Verdict:
     order = ["untestable", "flat", "bounded", "inconclusive", "leak"]
-    return max(
-        verdicts, key=lambda verdict: (order.index(verdict.kind), verdict.rate or verdict.ceiling or 0)
-    )
+    return max(verdicts, key=lambda verdict: (order.index(verdict.kind), verdict.rate or verdict.ceiling or 0))
 
 
 def _from_runs(runs: Runs) -> Row:
@@ -80,8 +76,6 @@ def by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
 def summary_rows(findings: Sequence[Finding]) -> list[Row]:
     rows = []
     for own in by_workload(findings).values():
-        bisected = [
-            row for finding in own if isinstance(finding, Bisection) for row in _from_bisection(finding)
-        ]
+        bisected = [row for finding in own if isinstance(finding, Bisection) for row in _from_bisection(finding)]
         rows += bisected or [_from_runs(finding) for finding in own if isinstance(finding, Runs)]
     return rows

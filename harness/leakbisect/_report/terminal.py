@@ -32,9 +32,7 @@ def say(console: Console, text: str, style: str = "", indent: str = "  ") -> Non
     text = escape.plain(text)
     # A pipe gets whole sentences, so that they can be searched for.
     if console.is_terminal:
-        text = textwrap.fill(
-            text, console.width - len(indent), break_long_words=False, break_on_hyphens=False
-        )
+        text = textwrap.fill(text, console.width - len(indent), break_long_words=False, break_on_hyphens=False)
     console.print(Text(textwrap.indent(text, indent), style), soft_wrap=True)
 
 
@@ -91,9 +89,7 @@ def _telling_versions(bisection: Bisection) -> set[str]:
     if not windows:
         versions = list(bisection.probes)
         return {*versions[: _MOST_ROWS // 2], *versions[-_MOST_ROWS // 2 :]}
-    edges = (
-        v for w in windows for v in (w.last_clean, w.first_bad, w.last_bad, w.first_fixed, *w.suspects) if v
-    )
+    edges = (v for w in windows for v in (w.last_clean, w.first_bad, w.last_bad, w.first_fixed, *w.suspects) if v)
     return {
         *edges,
         *(v for window in windows for shift in window.shifts for v in (shift.before, shift.after)),
@@ -109,9 +105,7 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
         if row.probe and row.version in shown
     )
     print_table(console, [bisection.package, "verdict", "growth", "where"], rows)
-    undecided = {
-        v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")
-    }
+    undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
     _print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
     for sentence in phrases.explanations(bisection):
         say(console, sentence)

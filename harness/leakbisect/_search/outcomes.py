@@ -27,9 +27,7 @@ def _threshold(growth: Growth) -> float:
     """The rate that another release must exceed to leak clearly faster than this one."""
     if growth.kind in ("flat", "bounded"):
         return growth.detection_limit
-    return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(
-        growth.rate, growth.detection_limit
-    )
+    return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, growth.detection_limit)
 
 
 def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side]:

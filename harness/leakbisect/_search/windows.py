@@ -42,11 +42,7 @@ def find_windows(verdicts: Mapping[int, Verdict]) -> list[Span]:
         is_bad = {key: side == "bad" for key, side in sides(verdicts, resource).items() if side != "unknown"}
         for before, run, after in _runs(is_bad):
             rates = {key: rate(verdicts[key], resource) for key in run}
-            shifts = [
-                (a, b)
-                for a, b in pairwise(run)
-                if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD
-            ]
+            shifts = [(a, b) for a, b in pairwise(run) if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD]
             spans.append(Span(resource, before, run[0], run[-1], after, tuple(shifts)))
     return sorted(spans, key=lambda span: span.first_bad)
 

@@ -88,9 +88,7 @@ def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> V
         return replace(about("bounded", filling), ceiling=ceiling, reason=reason)
     largest = max(found, key=lambda signal: signal.trend.total)
     if largest.trend.total >= max(_NOTABLE[resource], largest.trend.noise):
-        return replace(
-            about("bounded", largest), rate=0.0, plateau_at=largest.trend.knee, ceiling=largest.trend.total
-        )
+        return replace(about("bounded", largest), rate=0.0, plateau_at=largest.trend.knee, ceiling=largest.trend.total)
     return replace(base, kind="flat", rate=0.0)
 
 
@@ -106,9 +104,7 @@ def _assess(series: Series, found: list[Signal]) -> Verdict:
         return base
     if parts["memory"].process == NEW_CHILDREN and parts["memory"].kind == "leak":
         parts = {"memory": parts["memory"], **parts}
-    telling = (
-        part for kind in ("leak", "inconclusive", "bounded") for part in parts.values() if part.kind == kind
-    )
+    telling = (part for kind in ("leak", "inconclusive", "bounded") for part in parts.values() if part.kind == kind)
     return replace(
         next(telling, parts["memory"]),
         detection_limit=parts["memory"].detection_limit,
@@ -154,9 +150,7 @@ def _at_a_limit(series: Series, found: list[Signal], verdict: Verdict, error: st
     if verdict.kind == "leak" or any(signal.state == "filling" for signal in found):
         return verdict
     sustained = [s for s in found if s.state == "unclear" and s.trend.rises >= 4 and not s.headroom]
-    sustained = [
-        s for s in sustained if s.trend.total >= 4 * _NOTABLE[s.resource] and s.trend.gain > s.trend.total / 4
-    ]
+    sustained = [s for s in sustained if s.trend.total >= 4 * _NOTABLE[s.resource] and s.trend.gain > s.trend.total / 4]
     if not sustained:
         return Verdict("untestable", series.unit, horizon=verdict.horizon, reason=error)
     return _assess(series, [replace(s, state="leaking") if s in sustained else s for s in found])
@@ -190,16 +184,16 @@ def judge(series: Series, demands: Demands, ending: Ending, error: str | None = 
     if verdict.kind in ("leak", "inconclusive") and verdict.rate and verdict.horizon < demands.horizon:
         needed = 1.2 * series.seconds[-1] * demands.horizon / verdict.horizon
         remedy = error if ending == "exhausted" else f"rerun with --budget {needed:.0f}"
-        reason = f"still growing at {verdict.horizon:,.0f} of the horizon's {demands.horizon:,} {series.unit}s; {remedy}"
+        reason = (
+            f"still growing at {verdict.horizon:,.0f} of the horizon's {demands.horizon:,} {series.unit}s; {remedy}"
+        )
         return replace(
             verdict,
             kind="inconclusive",
             reason=_why_undecided(series, ending, verdict) if ending == "finished" else reason,
             ceiling=verdict.rate * demands.horizon,
             growing=(),
-            resources=tuple(
-                replace(g, kind="inconclusive") if g.kind == "leak" else g for g in verdict.resources
-            ),
+            resources=tuple(replace(g, kind="inconclusive") if g.kind == "leak" else g for g in verdict.resources),
         )
     if verdict.kind == "inconclusive":
         return replace(verdict, reason=_why_undecided(series, ending, verdict))

@@ -80,9 +80,7 @@ def _is_reserved(xs: Sequence[float], resident: Sequence[int], reserved: Sequenc
     return reserved[-1] - min(reserved[start:]) < (resident[-1] - min(resident[start:])) / 3
 
 
-def _signal(
-    track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_counters: bool
-) -> Signal | None:
+def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_counters: bool) -> Signal | None:
     known = [(x, y) for x, y in zip(xs, getattr(track, meter.column), strict=True) if y is not None]
     if not known or known[-1][0] < 0.7 * xs[-1] or known[0][0] > xs[-1] / 4:
         return None

@@ -76,9 +76,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     noise = 2 * falls[len(falls) * 3 // 4]
     windows = ((half, end), (quarter, half), (eighth, quarter))
     gains = [floor[b] - floor[a] for a, b in windows]
-    rates = [
-        gain / (xs[b] - xs[a]) if xs[b] > xs[a] else 0 for gain, (a, b) in zip(gains, windows, strict=True)
-    ]
+    rates = [gain / (xs[b] - xs[a]) if xs[b] > xs[a] else 0 for gain, (a, b) in zip(gains, windows, strict=True)]
     earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], rates[0])
     steady = (
         gains[0] > noise
@@ -98,8 +96,6 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         steady=steady,
         creeping=gains[0] > noise / 4 and gains[1] > noise / 8 and gains[2] > 0,
         rises=sum(floor[i] - floor[i - 1] > total / 100 for i in range(1, len(xs))),
-        knee=next(
-            x for x, low in zip(xs, floor, strict=True) if low - floor[0] >= 0.97 * (floor[end] - floor[0])
-        ),
+        knee=next(x for x, low in zip(xs, floor, strict=True) if low - floor[0] >= 0.97 * (floor[end] - floor[0])),
         level=floor[end],
     )

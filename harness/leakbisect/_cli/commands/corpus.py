@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+from .. import flags
+
+
+@click.command()
+@click.argument("cases", nargs=-1)
+@click.option("--quick", is_flag=True, help="Leave out the slow cases.")
+@click.option("--bisect", "with_bisections", is_flag=True, help="Bisect each case as well.")
+@flags.measuring
+def corpus(cases: tuple[str, ...], quick: bool, with_bisections: bool, **given: Any) -> int:
+    """Run every case, or the CASES named, going on past failures.
+
+    \b
+    Example:
+      leakbisect corpus --quick
+    """
+    from .. import measuring
+
+    return measuring.corpus(cases, quick, with_bisections, given)

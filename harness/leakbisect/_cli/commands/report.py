@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+from .. import flags
+
+
+@click.command()
+@flags.results
+@flags.as_json
+def report(**given: Any) -> int:
+    """Render the results again from their stored evidence.
+
+    \b
+    Example:
+      leakbisect report --results results
+    """
+    from .. import reading
+
+    return reading.report(**given)

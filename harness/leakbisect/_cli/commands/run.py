@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from .. import flags
+
+
+@click.command()
+@click.argument("target")
+@flags.environment
+@flags.measuring
+def run(target: str, **given: Any) -> int:
+    """Measure a script, or a case in all its environments.
+
+    Arguments after -- go to the workload. With no environment options and no PEP 723 block, a script
+    runs in the active environment.
+
+    \b
+    Examples:
+      leakbisect run pipe-pickle
+      leakbisect run train.py --python 3.10 --with numpy==1.24.0 -- --batch 32
+    """
+    from .. import measuring
+
+    return measuring.run(target, given)

@@ -1,0 +1,95 @@
+"""A real package index on loopback, which can be made to misbehave."""
+
+import base64
+import hashlib
+import json
+import threading
+from collections import defaultdict
+from datetime import date, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from . import packages
+
+
+class LocalIndex:
+    def __init__(self):
+        self.projects = defaultdict(list)
+        self.files = {}
+        self.requests = []
+        self.html_only = False
+        self.credentials = None
+        self.fault = lambda path: None
+        """Returns the HTTP status to answer a path with, or None to serve it."""
+        self._day = date(2023, 1, 1)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self.url = f"http://127.0.0.1:{self._server.server_port}/simple/"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def publish(self, name, version, code=packages.CLEAN, *, day=None, yanked=False, **details):
+        """Each release comes ten days after the one published before it."""
+        file_name, content = packages.wheel(name, version, code, **details)
+        self.add_file(name, file_name, content, day, yanked, details.get("requires_python"))
+
+    def publish_history(self, name, versions, leaks=()):
+        for version in versions.split():
+            self.publish(name, version, packages.leaking() if version in leaks else packages.CLEAN)
+
+    def add_file(self, name, file_name, content, day=None, yanked=False, requires_python=None):
+        self._day += timedelta(10)
+        self.files[file_name] = content
+        self.projects[name].append(
+            {
+                "filename": file_name,
+                "url": f"/files/{file_name}",
+                "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+                "upload-time": f"{day or self._day}T12:00:00Z",
+                "size": len(content),
+                "yanked": yanked,
+                "requires-python": requires_python,
+            }
+        )
+
+    def _answer(self, path, headers):
+        self.requests.append(path)
+        if (
+            self.credentials
+            and headers["Authorization"] != "Basic " + base64.b64encode(self.credentials.encode()).decode()
+        ):
+            return 401, "text/plain", b""
+        if status := self.fault(path):
+            return status, "text/plain", b""
+        name = path.strip("/").rpartition("/")[2]
+        if name in self.files:
+            return 200, "application/octet-stream", self.files[name]
+        if name not in self.projects:
+            return 404, "text/plain", b""
+        files = self.projects[name]
+        if self.html_only or "json" not in headers.get("Accept", ""):
+            links = (f'<a href="{f["url"]}"{" data-yanked" * f["yanked"]}>{f["filename"]}</a>' for f in files)
+            return 200, "text/html", f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>".encode()
+        page = {"meta": {"api-version": "1.1"}, "name": name, "files": files, "versions": []}
+        return 200, "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
+
+    def _handler(self):
+        index = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                status, kind, body = index._answer(self.path, self.headers)
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                if self.command == "GET":
+                    self.wfile.write(body)
+
+            do_HEAD = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        return Handler

@@ -1,0 +1,36 @@
+"""Tiny real packages, built by the tests."""
+
+import base64
+import hashlib
+import io
+import zipfile
+
+CLEAN = "def work():\n    return bytes(2000)\n"
+
+
+def leaking(size=2000):
+    return f"kept = []\n\ndef work():\n    kept.append(b'x' * size)\n\nsize = {size}\n"
+
+
+def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_python=None):
+    """The file name and bytes of a wheel that holds one module."""
+    stem = name.replace("-", "_")
+    info = f"{stem}-{version}.dist-info"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"]
+    metadata += [f"Requires-Python: {requires_python}\n"] if requires_python else []
+    metadata += [f"Requires-Dist: {requirement}\n" for requirement in requires]
+    files = {
+        f"{stem}.py": code,
+        f"{info}/METADATA": "".join(metadata),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    record = ""
+    for path, text in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).rstrip(b"=").decode()
+        record += f"{path},sha256={digest},{len(text.encode())}\n"
+    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n"
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for path, text in files.items():
+            archive.writestr(zipfile.ZipInfo(path), text)
+    return f"{stem}-{version}-{tag}.whl", content.getvalue()

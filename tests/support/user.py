@@ -1,0 +1,63 @@
+"""Runs the real command line as a user would, in a folder and with a cache of their own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "leakbisect"]
+
+
+class User:
+    def __init__(self, folder, index_url=None):
+        """With `index_url`, that index is the only one; without, the machine's settings apply."""
+        self.folder = folder / "work"
+        self.folder.mkdir()
+        self.cache = folder / "cache"
+        self.results = self.folder / "leakbisect-results"
+        self.environ = {**os.environ, "LEAKBISECT_CACHE_DIR": str(self.cache)}
+        for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE", "FORCE_COLOR"):
+            self.environ.pop(name, None)
+        if index_url:
+            self.environ = {k: v for k, v in self.environ.items() if not k.startswith(("PIP_", "UV_"))}
+            self.environ |= {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1", "PIP_INDEX_URL": index_url}
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def start(self, *words):
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            [*COMMAND, *words], cwd=self.folder, env=self.environ, stdout=pipe, stderr=pipe, text=True
+        )
+
+    def run(self, *words, status=0):
+        done = subprocess.run(
+            [*COMMAND, *words], cwd=self.folder, env=self.environ, capture_output=True, text=True, timeout=600
+        )
+        assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def json(self, command, *words, status=0):
+        return json.loads(self.run(command, "--json", *words, status=status).stdout)
+
+    def measure(self, *words, status=0):
+        [run] = self.json("run", *words, status=status)["runs"]
+        return run
+
+    def bisect(self, *words, status=0):
+        [bisection] = self.json("bisect", *words, status=status)["bisections"]
+        return bisection
+
+    def refusal(self, *words):
+        """The message for bad input."""
+        done = self.run(*words, status=2)
+        assert "Traceback" not in done.stderr
+        assert not done.stdout
+        return done.stderr
