@@ -66,6 +66,8 @@ class Change:
     package: str
     good: str | None
     bad: str | None
+    kind: Literal["package", "variable", "arguments"] = "package"
+    """The interpreter counts as the package `python`. For a variable, `package` holds its name."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,32 @@ class Shift:
 
 
 @dataclass(frozen=True)
+class Commit:
+    hash: str
+    subject: str
+    day: date
+
+
+@dataclass(frozen=True)
+class CommitSearch:
+    """One edge of a window, followed into the project's history."""
+
+    role: Literal["introduced", "fixed"]
+    older: str
+    newer: str
+    """The edge's two releases."""
+    commit: Commit | None = None
+    """None unless one commit was found, and repeats against its parent agreed."""
+    suspects: tuple[Commit, ...] = ()
+    """The commits that it may be, where untestable ones hide which."""
+    reason: str | None = None
+    """Why no one commit is named, with the next step."""
+    count: int = 0
+    """Of the commits between the two releases."""
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
 class Window:
     resource: Resource
     last_clean: str | None
@@ -111,6 +139,8 @@ class Window:
     suspects: tuple[str, ...] = ()
     shifts: tuple[Shift, ...] = ()
     edges: tuple[Edge, ...] = ()
+    commits: tuple[CommitSearch, ...] = ()
+    """Only with --repo."""
 
     @property
     def confirmed(self) -> bool:
@@ -153,4 +183,30 @@ class Bisection:
         return max(probe.measured for probe in self.probes.values())
 
 
-Finding = Runs | Bisection
+DiffAnswer = Literal["culprits", "no leak", "leaks alike", "reversed", "could not tell"]
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Two environments compared. The bisection of a culprit's releases is a finding of its own."""
+
+    about: About
+    command: tuple[str, ...]
+    good: Run
+    bad: Run
+    answer: DiffAnswer
+    differences: tuple[Change, ...] = ()
+    culprits: tuple[Change, ...] = ()
+    """The smallest set of differences that makes the good side leak."""
+    checks: tuple[Check, ...] = ()
+    """The mixes of the two sides that were measured, and the repeats."""
+    notes: tuple[str, ...] = ()
+    kind: Literal["diff"] = "diff"
+    format: int = FORMAT
+
+    @property
+    def verified(self) -> datetime:
+        return max(probe.measured for probe in (self.good.probe, self.bad.probe, *(c.probe for c in self.checks)))
+
+
+Finding = Runs | Bisection | Diff

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from .. import _cache, _records
 from .._errors import InputError
-from .findings import Bisection, Finding, Runs
+from .findings import Bisection, Diff, Finding, Runs
 from .probe import FORMAT
 
 _MARKER = ".leakbisect"
-_KINDS: dict[str, type[Runs] | type[Bisection]] = {"runs": Runs, "bisection": Bisection}
+_KINDS: dict[str, type[Finding]] = {"runs": Runs, "bisection": Bisection, "diff": Diff}
 
 
 def slug(name: str) -> str:
@@ -43,7 +43,7 @@ class Results:
             yield
 
     def path_of(self, finding: Finding) -> Path:
-        name = f"bisect-{finding.package}" if isinstance(finding, Bisection) else "runs"
+        name = f"bisect-{finding.package}" if isinstance(finding, Bisection) else finding.kind
         return self.folder / "evidence" / slug(finding.about.name) / f"{name}.json"
 
     def save(self, finding: Finding, other_environments: tuple[str, ...] = ()) -> None:
