@@ -10,7 +10,7 @@ from rich.text import Text
 from .._evidence.probe import Probe
 from .._jobs.lab import Job
 from .._report import escape, phrases
-from .._report.terminal import STYLES, make_console, say
+from .._report.terminal import STYLES, make_console, say, spark
 
 
 class ConsoleProgress:
@@ -43,8 +43,10 @@ class ConsoleProgress:
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         verdict = probe.verdict
         details = phrases.growth(verdict) or (verdict.reason or "")[:200]
-        line = Text.assemble(f"  {escape.plain(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
-        line.append(f", {' '.join(escape.plain(details).split())}" + " (stored)" * reused, "dim")
+        line = Text.assemble(f"  {escape.one_line(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
+        if self._console.is_terminal and (curve := spark(self._console, probe)):
+            line.append(f" {curve}")
+        line.append(f", {escape.one_line(details)}" + " (stored)" * reused, "dim")
         self._console.print(line, soft_wrap=not self._console.is_terminal, no_wrap=True, overflow="ellipsis")
         for note in probe.notes:
             self.note(note)
@@ -59,4 +61,4 @@ class ConsoleProgress:
     def _under_way(self) -> Group:
         now = time.monotonic()
         lines = (f"  {job.label}: {activity}, {now - since:.0f} s" for job, (activity, since) in self._active.items())
-        return Group(*(Text(escape.plain(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines))
+        return Group(*(Text(escape.one_line(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines))

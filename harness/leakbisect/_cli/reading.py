@@ -7,8 +7,9 @@ import click
 
 from .._corpus.load import load_corpus
 from .._errors import InputError
+from .._evidence.explanation import load_explanations
 from .._evidence.results import Results
-from .._report import documents, terminal
+from .._report import documents, paths, terminal
 
 
 def report(results: Path, as_json: bool) -> int:
@@ -16,17 +17,19 @@ def report(results: Path, as_json: bool) -> int:
 
     folder = Results(results)
     folder.check_is_ours()
-    if not folder.files():
+    if not any(results.glob("evidence/**/*.json")):
         raise InputError(f"{results} holds no evidence. Run `leakbisect run` or `bisect` first, or give --results.")
     for problem in render(folder):
         terminal.say(terminal.make_console(stderr=True), problem, indent="")
-    findings, table = folder.load()[0], results / "README.md"
+    findings, table, page = folder.load()[0], results / paths.TABLE, results / paths.PAGE
     if as_json:
-        click.echo(json.dumps({**documents.findings_document(findings), "table": str(table)}, indent=2))
+        places = {"table": str(table), "page": str(page), "csv": str(results / paths.CSV)}
+        click.echo(json.dumps(documents.findings_document(findings) | places, indent=2))
     else:
         console = terminal.make_console()
-        terminal.print_summary(console, findings)
+        terminal.print_summary(console, [*findings, *load_explanations(folder)[0]])
         terminal.say(console, f"Table: {table}")
+        terminal.say(console, f"Page: {page}")
     return 0
 
 

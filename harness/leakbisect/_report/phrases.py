@@ -1,11 +1,13 @@
 """The words for verdicts and bisections, shared by the terminal and the pages. All plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from .._evidence.findings import Bisection, Change, Edge, Window
+from .._evidence.findings import Bisection, Change, Edge, Runs, Window
+from .._evidence.probe import Probe
 from .._units import format_amount, format_rate
 from .._verdict.verdict import Verdict
 
+_MOST_RELEASES = 16
 _LEAK_OF = {"memory": "a leak", "fds": "a descriptor leak", "threads": "a thread leak"}
 
 
@@ -39,6 +41,31 @@ def buffer_caveat(verdict: Verdict) -> str:
     else:
         advice = "If you keep a buffer that takes N seconds to fill, rerun with --budget 3N."
     return f"It grew for all {horizon(verdict)}, but a larger buffer would look the same. {advice}"
+
+
+def reasons(probes: Mapping[str, Probe]) -> dict[str, list[str]]:
+    """Each reason that a verdict gives, with the labels of the probes that give it."""
+    labels: dict[str, list[str]] = {}
+    for label, probe in probes.items():
+        if probe.verdict.reason:
+            labels.setdefault(probe.verdict.reason, []).append(label)
+    return labels
+
+
+def gauges(finding: Runs) -> Iterator[str]:
+    for run in finding.runs:
+        for name, values in run.probe.series.gauges.items() if run.probe.series else ():
+            if known := [value for value in values if value is not None]:
+                first, last = f"{known[0]:,.10g}", f"{known[-1]:,.10g}"
+                course = f"stayed at {first}" if len(set(known)) == 1 else f"went from {first} to {last}"
+                yield f"{run.env}: {name} {course}."
+
+
+def caveats(finding: Runs) -> Iterator[str]:
+    """A leak with no clean control, and no horizon from the user, may be a buffer."""
+    kinds = {run.probe.verdict.kind: run.probe.verdict for run in finding.runs}
+    if "leak" in kinds and not kinds.keys() & {"flat", "bounded"} and not finding.runs[0].probe.limits.horizon:
+        yield buffer_caveat(kinds["leak"])
 
 
 def _change(change: Change) -> str:
@@ -81,6 +108,22 @@ def headline(bisection: Bisection) -> str:
     if not tested:
         return f"could not tell: no release of {package} could be tested."
     return "could not tell: no leak stands out, but some releases were inconclusive or measured too coarsely."
+
+
+def sentence(bisection: Bisection) -> str:
+    """The headline where nothing comes before it. A package keeps the spelling of its name."""
+    text = headline(bisection)
+    return text if text.startswith(f"{bisection.package} ") else text[0].upper() + text[1:]
+
+
+def telling_versions(bisection: Bisection) -> set[str]:
+    """The releases that the headline rests on."""
+    windows = (*bisection.windows, *bisection.plateaus)
+    if not windows:
+        versions = list(bisection.probes)
+        return {*versions[: _MOST_RELEASES // 2], *versions[-_MOST_RELEASES // 2 :]}
+    edges = (v for w in windows for v in (w.last_clean, w.first_bad, w.last_bad, w.first_fixed, *w.suspects) if v)
+    return {*edges, *(v for window in windows for shift in window.shifts for v in (shift.before, shift.after))}
 
 
 def _confirmation(package: str, edge: Edge) -> str:

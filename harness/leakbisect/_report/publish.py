@@ -2,30 +2,49 @@
 
 import contextlib
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from .. import _cache
+from .._evidence.findings import Bisection
 from .._evidence.results import Results
+from . import paths
 
 
-def _state(results: Results) -> bytes:
-    """The folder's files and the code that renders them."""
+def report_path(results: Results, bisection: Bisection) -> Path:
+    """Where `publish` puts the report to file upstream."""
+    return results.folder / paths.report(bisection)
+
+
+def _digest(files: Iterable[Path]) -> bytes:
     digest = hashlib.sha256()
-    for path in sorted([*results.folder.rglob("*"), *Path(__file__).parent.rglob("*")]):
-        if path.is_file() and path.suffix != ".pyc":
-            with contextlib.suppress(OSError):
-                digest.update(str(path).encode(errors="replace") + path.read_bytes())
+    for path in sorted(files):
+        with contextlib.suppress(OSError):
+            digest.update(str(path).encode(errors="replace") + path.read_bytes())
     return digest.hexdigest().encode()
 
 
+def _inputs(folder: Path) -> bytes:
+    code = (path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
+    return _digest([*folder.glob("evidence/**/*.json"), *code])
+
+
+def _outputs(folder: Path) -> bytes:
+    pages = (folder / name for name in (paths.TABLE, paths.CSV, paths.PAGE))
+    return _digest([*pages, *folder.glob(f"{paths.PLOTS}/*/*.svg"), *folder.glob(f"{paths.REPORTS}/*/*.md")])
+
+
 def publish(results: Results) -> list[str]:
-    """Returns a sentence on each piece of evidence that could not be read."""
-    stamp = _cache.root() / "rendered" / _cache.digest(results.folder.resolve())
-    if stamp.exists() and stamp.read_bytes() == _state(results):
+    """Returns a sentence on each piece of evidence that could not be read, and each file that was in the way."""
+    folder = results.folder.resolve()
+    stamp = _cache.root() / "rendered" / _cache.digest(folder)
+    # Taken first, so that evidence which another run adds meanwhile does not count as rendered.
+    inputs = _inputs(folder)
+    if stamp.exists() and stamp.read_bytes() == inputs + _outputs(folder):
         return []
     from .render import render
 
     problems = render(results)
     if not problems:
-        _cache.write_atomically(stamp, _state(results))
+        _cache.write_atomically(stamp, inputs + _outputs(folder))
     return problems

@@ -1,81 +1,153 @@
-"""One row per workload and bisected package: the table that results open with."""
+"""The rows of the table that results open with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
-from .._evidence.findings import About, Bisection, Finding, Runs
+from .._evidence.explanation import Explanation
+from .._evidence.findings import About, Bisection, Diff, Finding, Run, Runs
 from .._verdict.verdict import Verdict
+
+Record = TypeVar("Record", bound=Finding | Explanation)
+
+CONFIRMED, UNCONFIRMED, NOT_BISECTED = "bisected, confirmed", "bisected, not confirmed", "not bisected"
+_ORDER = ("bisection", "diff", "runs", "explanation")
 
 
 @dataclass(frozen=True)
 class Row:
     about: About
     verified: str
+    verdict: Verdict
+    basis: str
     package: str = ""
     last_clean: str = ""
     first_bad: str = ""
+    last_bad: str = ""
     fixed_in: str = ""
-    verdict: Verdict | None = None
-    basis: str = ""
+    environments: tuple[str, ...] = ()
+    """Those with this kind of verdict. The figures are the first one's."""
+    is_surprise: bool = False
+    """Whether envs.yaml expects something else."""
 
 
-def _from_bisection(bisection: Bisection) -> list[Row]:
-    verified, probes = bisection.verified.date().isoformat(), bisection.probes
-    rows = [
-        Row(
-            bisection.about,
-            verified,
-            bisection.package,
-            window.last_clean or "",
-            window.first_bad,
-            window.first_fixed or "",
-            probes[window.first_bad].verdict,
-            "bisected, confirmed" if window.confirmed else "bisected, not confirmed",
-        )
-        for window in bisection.windows
-    ]
-    telling = _most_telling([probe.verdict for probe in probes.values()])
-    return rows or [Row(bisection.about, verified, bisection.package, verdict=telling, basis=bisection.answer)]
-
-
-def _most_telling(verdicts: Sequence[Verdict]) -> Verdict:
+def _most_telling(verdicts: Iterable[Verdict]) -> Verdict:
     order = ["untestable", "flat", "bounded", "inconclusive", "leak"]
     return max(verdicts, key=lambda verdict: (order.index(verdict.kind), verdict.rate or verdict.ceiling or 0))
 
 
-def _from_runs(runs: Runs) -> Row:
-    """Named environments bracket a leak, though releases between them may not have been measured."""
-    package = runs.about.package or ""
-    kinds = {
-        Version(run.probe.contents.versions[package]): run.probe.verdict.kind
-        for run in runs.runs
-        if run.probe.contents and package in run.probe.contents.versions
-    }
-    bad = sorted(version for version, kind in kinds.items() if kind == "leak")
-    clean = sorted(version for version, kind in kinds.items() if kind in ("flat", "bounded"))
-    before = [version for version in clean if bad and version < bad[0]][-1:]
-    after = [version for version in clean if bad and version > bad[-1]][:1]
-    last_clean, first_bad, fixed_in = ("".join(map(str, versions)) for versions in (before, bad[:1], after))
-    verdict = _most_telling([run.probe.verdict for run in runs.runs])
-    verified = runs.verified.date().isoformat()
-    return Row(runs.about, verified, package, last_clean, first_bad, fixed_in, verdict, "named environments")
+def _from_bisection(bisection: Bisection) -> list[Row]:
+    probes = bisection.probes
+    telling = _most_telling(probe.verdict for probe in probes.values())
+    whole = Row(bisection.about, bisection.verified.date().isoformat(), telling, bisection.answer, bisection.package)
+    whole = replace(whole, is_surprise=bisection.as_expected is False)
+    rows = [
+        replace(
+            whole,
+            verdict=probes[window.first_bad].verdict,
+            basis=CONFIRMED if window.confirmed else UNCONFIRMED,
+            last_clean=window.last_clean or "",
+            first_bad=window.first_bad,
+            last_bad=window.last_bad,
+            fixed_in=window.first_fixed or "",
+        )
+        for window in bisection.windows
+    ]
+    return rows or [whole]
 
 
-def by_workload(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
-    """The documented incidents first, then the other cases, then scripts."""
-    grouped: dict[str, list[Finding]] = {}
-    for finding in sorted(
-        findings, key=lambda f: (f.about.incident or 1 << 30, not f.about.is_case, f.about.name, f.kind)
-    ):
-        grouped.setdefault(finding.about.name, []).append(finding)
-    return grouped
+def _from_diff(diff: Diff) -> Row:
+    verified, names = diff.verified.date().isoformat(), ", ".join(change.package for change in diff.culprits)
+    basis = "two environments compared" + ("" if diff.culprits else f", {diff.answer}")
+    return Row(diff.about, verified, diff.bad.probe.verdict, basis, names, environments=(diff.bad.env,))
 
 
-def summary_rows(findings: Sequence[Finding]) -> list[Row]:
-    rows = []
-    for own in by_workload(findings).values():
-        bisected = [row for finding in own if isinstance(finding, Bisection) for row in _from_bisection(finding)]
-        rows += bisected or [_from_runs(finding) for finding in own if isinstance(finding, Runs)]
+def _version_in(run: Run, package: str | None) -> Version | None:
+    if not (package and (contents := run.probe.contents)):
+        return None
+    try:
+        return Version(contents.python if package == "python" else contents.versions.get(package, ""))
+    except InvalidVersion:
+        return None
+
+
+def _bracket(runs: Runs) -> Row | None:
+    """Environments that pin the case's package enclose its leak, though not as tightly as a bisection would."""
+    known = [(v, run.probe.verdict) for run in runs.runs if (v := _version_in(run, runs.about.package))]
+    bad = [(version, verdict) for version, verdict in known if verdict.kind == "leak"]
+    if not bad:
+        return None
+    first, verdict = min(bad, key=lambda pair: pair[0])
+    last = max(version for version, _ in bad)
+    clean = [version for version, verdict in known if verdict.kind in ("flat", "bounded")]
+    before, after = max((v for v in clean if v < first), default=""), min((v for v in clean if v > last), default="")
+    row = Row(runs.about, runs.verified.date().isoformat(), verdict, NOT_BISECTED, runs.about.package or "")
+    return replace(row, last_clean=str(before), first_bad=str(first), last_bad=str(last), fixed_in=str(after))
+
+
+def _from_runs(runs: Runs) -> list[Row]:
+    """A row for each kind of verdict, since the worst alone would speak for environments that it does not describe.
+
+    Flat environments are controls, and get a row only where there is nothing else.
+    """
+    if row := _bracket(runs):
+        return [replace(row, is_surprise=any(run.as_expected is False for run in runs.runs))]
+    groups: dict[str, list[Run]] = {}
+    for run in runs.runs:
+        groups.setdefault(run.probe.verdict.kind, []).append(run)
+    return [
+        Row(
+            runs.about,
+            runs.verified.date().isoformat(),
+            group[0].probe.verdict,
+            "named environments" if runs.about.is_case else "one environment",
+            runs.about.package or "",
+            environments=tuple(run.env for run in group),
+            is_surprise=any(run.as_expected is False for run in group),
+        )
+        for kind, group in groups.items()
+        if kind != "flat" or len(groups) == 1 or any(run.as_expected is False for run in group)
+    ]
+
+
+def by_workload(records: Iterable[Record]) -> dict[str, list[Record]]:
+    """The documented incidents first, then the other cases, then scripts. In each, the strongest evidence first."""
+
+    def place(record: Record) -> tuple[float, bool, str]:
+        return record.about.incident or float("inf"), not record.about.is_case, record.about.name
+
+    grouped: dict[str, list[Record]] = {}
+    for record in sorted(records, key=place):
+        grouped.setdefault(record.about.name, []).append(record)
+    return {name: sorted(own, key=lambda record: _ORDER.index(record.kind)) for name, own in grouped.items()}
+
+
+def newest_about(records: Iterable[Finding | Explanation]) -> About:
+    """A case's description may have been edited between its runs."""
+    return max(records, key=lambda r: r.measured if isinstance(r, Explanation) else r.verified).about
+
+
+def _rows(record: Finding | Explanation) -> list[Row]:
+    match record:
+        case Bisection():
+            return _from_bisection(record)
+        case Diff():
+            return [_from_diff(record)]
+        case Runs():
+            return _from_runs(record)
+        case Explanation():
+            day = record.measured.date().isoformat()
+            return [Row(record.about, day, record.verdict, "explained", environments=(record.env,))]
+
+
+def summary_rows(records: Sequence[Finding | Explanation]) -> list[Row]:
+    rows: list[Row] = []
+    for own in by_workload(records).values():
+        kinds = {record.kind for record in own}
+        # A case's own environments say more about it than two of them compared.
+        leading = next(kind for kind in ("bisection", "runs", "diff", "explanation") if kind in kinds)
+        about = newest_about(own)
+        rows += [replace(row, about=about) for record in own if record.kind == leading for row in _rows(record)]
     return rows

@@ -8,10 +8,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from .._evidence.explanation import Explanation
 from .._evidence.findings import Bisection, Finding, Runs
 from .._evidence.probe import Probe
-from . import escape, phrases
-from .summary import summary_rows
+from . import curves, escape, phrases
+from .summary import CONFIRMED, Row, summary_rows
 
 STYLES = {
     "leak": "bold red",
@@ -22,6 +23,7 @@ STYLES = {
 }
 _MOST_ROWS = 16
 _OUTPUT_LINES = 12
+_SHORT_CELL = 12
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -37,24 +39,32 @@ def say(console: Console, text: str, style: str = "", indent: str = "  ") -> Non
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Columns with nothing in them are left out."""
+    lines = [list(map(escape.one_line, cells)) for cells in rows]
+    filled = [column for column in range(len(headings)) if any(cells[column] for cells in lines)]
     table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in headings:
-        table.add_column(Text(escape.plain(heading)), overflow="fold")
-    for cells in rows:
-        table.add_row(*(Text(escape.plain(cell), STYLES.get(cell, "")) for cell in cells))
-    console.print(Padding(table, (1, 0, 1, 2), expand=False))
+    for column in filled:
+        # Short words are kept whole, so that the long cells are the ones to wrap.
+        is_short = all(len(cells[column]) <= _SHORT_CELL for cells in lines) and console.width >= 80
+        table.add_column(Text(escape.one_line(headings[column])), overflow="fold", no_wrap=is_short)
+    for cells in lines:
+        table.add_row(*(Text(cells[column], STYLES.get(cells[column], "")) for column in filled))
+    for segments in console.render_lines(Padding(table, (1, 0, 1, 2), expand=False), pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        text.rstrip()  # so that a pasted table has no trailing blanks
+        console.print(text, soft_wrap=True)
 
 
-def _cells(probe: Probe) -> list[str]:
-    return [probe.verdict.kind, phrases.growth(probe.verdict), phrases.where(probe.verdict)]
+def spark(console: Console, probe: Probe) -> str:
+    return curves.spark(probe, curves.ASCII_BARS if console.options.ascii_only else curves.BARS)
+
+
+def _cells(console: Console, probe: Probe) -> list[str]:
+    return [probe.verdict.kind, phrases.growth(probe.verdict), phrases.where(probe.verdict), spark(console, probe)]
 
 
 def _print_reasons(console: Console, probes: dict[str, Probe], with_output: bool) -> None:
-    labels: dict[str, list[str]] = {}
-    for label, probe in probes.items():
-        if probe.verdict.reason:
-            labels.setdefault(probe.verdict.reason, []).append(label)
-    for reason, own in list(labels.items())[:_MOST_ROWS]:
+    for reason, own in list(phrases.reasons(probes).items())[:_MOST_ROWS]:
         probe = probes[own[0]]
         if with_output and probe.verdict.kind == "untestable":
             for line in probe.output.splitlines()[-_OUTPUT_LINES:]:
@@ -70,41 +80,26 @@ def print_runs(console: Console, finding: Runs) -> None:
     else:
         outcome = f"{len(runs) - len(wrong)} of {len(runs)} environments as expected"
     say(console, f"{finding.about.name}: {outcome}.", "bold", "")
-    rows = ([run.env, *_cells(run.probe), phrases.horizon(run.probe.verdict)] for run in runs)
-    print_table(console, ["environment", "verdict", "growth", "where", "horizon"], rows)
+    rows = ([run.env, *_cells(console, run.probe), phrases.horizon(run.probe.verdict)] for run in runs)
+    print_table(console, ["environment", "verdict", "growth", "where", "curve", "horizon"], rows)
     _print_reasons(console, {run.env: run.probe for run in runs}, with_output=True)
-    for run in runs:
-        for name, values in run.probe.series.gauges.items() if run.probe.series else ():
-            if known := [value for value in values if value is not None]:
-                say(console, f"{run.env}: {name} went from {known[0]:,.10g} to {known[-1]:,.10g}.")
+    for sentence in phrases.gauges(finding):
+        say(console, sentence)
     for run in wrong:
         say(console, f"Not as expected: {run.env} should be {run.expected}.", "bold red")
-    kinds = {run.probe.verdict.kind: run.probe.verdict for run in runs}
-    if "leak" in kinds and not kinds.keys() & {"flat", "bounded"} and not runs[0].probe.limits.horizon:
-        say(console, phrases.buffer_caveat(kinds["leak"]))
-
-
-def _telling_versions(bisection: Bisection) -> set[str]:
-    windows = (*bisection.windows, *bisection.plateaus)
-    if not windows:
-        versions = list(bisection.probes)
-        return {*versions[: _MOST_ROWS // 2], *versions[-_MOST_ROWS // 2 :]}
-    edges = (v for w in windows for v in (w.last_clean, w.first_bad, w.last_bad, w.first_fixed, *w.suspects) if v)
-    return {
-        *edges,
-        *(v for window in windows for shift in window.shifts for v in (shift.before, shift.after)),
-    }
+    for sentence in phrases.caveats(finding):
+        say(console, sentence)
 
 
 def print_bisection(console: Console, bisection: Bisection) -> None:
     say(console, f"{bisection.about.name}: {phrases.headline(bisection)}", "bold", "")
-    shown = _telling_versions(bisection)
+    shown = phrases.telling_versions(bisection)
     rows = (
-        [row.version + " (yanked)" * row.yanked, *_cells(row.probe)]
+        [row.version + " (yanked)" * row.yanked, *_cells(console, row.probe)]
         for row in bisection.releases
         if row.probe and row.version in shown
     )
-    print_table(console, [bisection.package, "verdict", "growth", "where"], rows)
+    print_table(console, [bisection.package, "verdict", "growth", "where", "curve"], rows)
     undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
     _print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
     for sentence in phrases.explanations(bisection):
@@ -115,16 +110,20 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
         say(console, f"Avoid it with: {avoidance}", "bold")
 
 
-def print_summary(console: Console, findings: Sequence[Finding]) -> None:
-    rows = (
-        [
-            row.about.name,
-            row.package,
-            row.last_clean,
-            row.first_bad,
-            row.fixed_in,
-            phrases.growth(row.verdict) if row.verdict else "",
-        ]
-        for row in summary_rows(findings)
+def _where_it_holds(row: Row) -> str:
+    if row.first_bad:
+        last = f" to {row.last_bad}" * (row.last_bad != row.first_bad)
+        doubt = "" if row.basis == CONFIRMED else f" ({row.basis.removeprefix('bisected, ')})"
+        return f"{row.package} {row.first_bad}{last}" + f", fixed in {row.fixed_in}" * bool(row.fixed_in) + doubt
+    return ", ".join(row.environments) or f"{row.package}: {row.basis}"
+
+
+def print_summary(console: Console, findings: Sequence[Finding | Explanation]) -> None:
+    rows = summary_rows(findings)
+    cells = (
+        [r.about.name + "*" * bool(r.about.stand_in), r.verdict.kind, phrases.growth(r.verdict), _where_it_holds(r)]
+        for r in rows
     )
-    print_table(console, ["case", "package", "clean", "first bad", "fixed", "growth"], rows)
+    print_table(console, ["case", "verdict", "growth", "in"], cells)
+    if any(row.about.stand_in for row in rows):
+        say(console, "* A stand-in, not an exact reproduction.")

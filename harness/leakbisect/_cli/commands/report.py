@@ -11,6 +11,8 @@ from .. import flags
 def report(**given: Any) -> int:
     """Render the results again from their stored evidence.
 
+    It writes README.md, results.csv, index.html, the plots, and a report for each bisection to file upstream.
+
     \b
     Example:
       leakbisect report --results results

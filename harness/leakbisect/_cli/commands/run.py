@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from .. import flags
+from ..completion import complete_targets
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", shell_complete=complete_targets)
 @flags.environment
 @flags.measuring
 def run(target: str, **given: Any) -> int:

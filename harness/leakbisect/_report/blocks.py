@@ -1,0 +1,92 @@
+"""What a page is made of. Every string here is plain text; only the exporters know any markup."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    style: Literal["plain", "strong", "aside", "verdict", "curve", "word"] = "plain"
+    """An aside is small print on a line of its own. A word is never wrapped."""
+    link: str | None = None
+    """A target that is safe as it stands: from `paths`, or from `escape.web_address`."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """Spans with spaces between them: a paragraph, or a table's cell."""
+
+    spans: tuple[Span, ...]
+    order: float | None = None
+    """What a cell sorts by, where its text would mislead."""
+
+
+Cell = str | Span | Line
+
+
+def line(*parts: str | Span | None, order: float | None = None) -> Line:
+    spans = (Span(part) if isinstance(part, str) else part for part in parts if part)
+    return Line(tuple(span for span in spans if span.text), order)
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    """Of lines."""
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
+    """Columns with nothing in them are left out."""
+    cells = [[cell if isinstance(cell, Line) else line(cell) for cell in row] for row in rows]
+    filled = [any(row[column].spans for row in cells) for column in range(len(headings))]
+    return Table(pd.DataFrame(cells, columns=list(headings), dtype=object).loc[:, filled])
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: Literal["text", "python", "sh"] = "text"
+
+
+@dataclass(frozen=True)
+class Figure:
+    path: str
+    """Inside the results folder."""
+    description: str
+    draw: Callable[[int], str]
+    """From a width in pixels to SVG."""
+
+
+@dataclass(frozen=True)
+class Details:
+    """Folded away until it is asked for."""
+
+    summary: str
+    blocks: Sequence["Block"]
+
+
+Block = Line | Heading | Bullets | Table | Code | Figure | Details
+
+
+@dataclass(frozen=True)
+class Section:
+    """All that is known about one workload."""
+
+    anchor: str
+    title: str
+    blocks: Sequence[Block]

@@ -1,0 +1,97 @@
+"""From a probe's readings to the curves that show its verdict."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from .._evidence.probe import Probe
+from .._verdict.series import Series, Track
+from .._verdict.signals import NEW_CHILDREN
+
+METERS = {
+    "live": "heap in use",
+    "anon": "resident memory",
+    "shared": "shared memory",
+    "fds": "open descriptors",
+    "threads": "threads",
+}
+WARM_UP = 1 / 8
+"""The share of a run that comes before the three doublings that a verdict is read from."""
+BARS, ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
+_SPARK_WIDTH = 8
+
+
+@dataclass(frozen=True)
+class Curve:
+    process: str
+    xs: list[float]
+    ys: list[float]
+
+    def at(self, x: float) -> float:
+        index = min(bisect_left(self.xs, x), len(self.xs) - 1)
+        if index == 0 or self.xs[index] <= x:
+            return self.ys[index]
+        share = (x - self.xs[index - 1]) / (self.xs[index] - self.xs[index - 1])
+        return self.ys[index - 1] + share * (self.ys[index] - self.ys[index - 1])
+
+    def since(self, x: float) -> "Curve":
+        """The growth over the level at `x`."""
+        level = self.at(x)
+        return Curve(self.process, self.xs, [y - level for y in self.ys])
+
+    @property
+    def gain(self) -> float:
+        return self.ys[-1] - min(self.ys)
+
+
+def _curve(series: Series, track: Track, meter: str) -> Curve:
+    known = [
+        (x, y) for x, y in zip(series.positions[track.first :], getattr(track, meter), strict=False) if y is not None
+    ]
+    return Curve(track.label, [x for x, _ in known], [y for _, y in known])
+
+
+def _whole_tree(series: Series, meter: str) -> Curve:
+    totals = [0.0] * len(series.steps)
+    for track in series.processes:
+        for index, value in enumerate(getattr(track, meter), track.first):
+            totals[index] += value or 0
+    return Curve("all processes", series.positions, totals)
+
+
+def curves(probe: Probe, meter: str) -> list[Curve]:
+    """One per process: the one that the verdict names, then those that grew most."""
+    if not probe.series:
+        return []
+    series, blamed = probe.series.after_set_up(), probe.verdict.process
+    found = [curve for track in series.processes if len((curve := _curve(series, track, meter)).xs) > 1]
+    found.sort(key=lambda curve: (curve.process != blamed, -curve.gain))
+    return [_whole_tree(series, meter), *found] if found and blamed == NEW_CHILDREN else found
+
+
+def telling_meter(probe: Probe) -> str:
+    """Memory has several meters. The verdict came from the one that grew by as much as it says."""
+    verdict = probe.verdict
+    if verdict.resource in ("fds", "threads"):
+        return verdict.resource
+    if verdict.grown is None or verdict.process == NEW_CHILDREN:
+        return "anon"
+    misses = {
+        meter: abs(found[0].gain - verdict.grown)
+        for meter in ("live", "anon", "shared")
+        if (found := curves(probe, meter)) and found[0].process == verdict.process
+    }
+    return min(misses, key=misses.__getitem__, default="anon")
+
+
+def spark(probe: Probe, bars: str = BARS) -> str:
+    """The telling curve in a few characters. Noise is not magnified: a flat verdict draws flat."""
+    if probe.verdict.kind == "flat":
+        return bars[0] * _SPARK_WIDTH
+    found = curves(probe, telling_meter(probe)) if probe.verdict.rate is not None else []
+    if not found:
+        return ""
+    curve = found[0]
+    start = curve.xs[-1] * WARM_UP if probe.verdict.kind == "leak" else 0
+    levels = [curve.at(start + (curve.xs[-1] - start) * i / (_SPARK_WIDTH - 1)) for i in range(_SPARK_WIDTH)]
+    low, span = min(levels), max(levels) - min(levels) or 1
+    return "".join(bars[round((level - low) / span * (len(bars) - 1))] for level in levels)

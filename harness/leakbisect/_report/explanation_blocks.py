@@ -1,0 +1,63 @@
+"""What `explain` found, as blocks."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from .._evidence.explanation import Explanation, Pile, Site
+from .._units import format_bytes, format_rate
+from . import phrases
+from .blocks import Block, Bullets, Cell, Code, Heading, Span, line, table
+
+_SHARES = {"python": "Python objects", "native": "native heap", "mappings": "other mappings"}
+
+
+def _size(size: int) -> Span:
+    return Span(format_bytes(size) if size else "", "word")
+
+
+def _piles(heading: str, piles: Sequence[Pile]) -> Iterator[Block]:
+    if piles:
+        yield table([heading, "added", "size"], ([pile.kind, f"{pile.count:,}", _size(pile.size)] for pile in piles))
+
+
+def _sites(heading: str, sites: Sequence[Site]) -> Iterator[Block]:
+    rows: list[list[Cell]] = [
+        [line(", called from ".join(site.stack), Span(site.source, "aside")), f"{site.count:,}", _size(site.size)]
+        for site in sites
+    ]
+    if rows:
+        yield table([heading, "blocks", "size"], rows)
+
+
+def explanation_blocks(found: Explanation) -> Iterator[Block]:
+    verdict = found.verdict
+    yield Heading(3, f"What accumulates in {found.env}")
+    yield line(Span(found.summary, "strong"))
+    traced = f"Counts and sizes are growth over {found.traced:,.6g} traced {verdict.unit}s" * bool(found.traced)
+    yield line(
+        "Verdict without tracing:",
+        Span(verdict.kind, "verdict"),
+        f"({phrases.growth(verdict) or verdict.reason}).",
+        traced and traced + (f" of {found.process}." if found.process else "."),
+    )
+    shares = {words: rate for name, words in _SHARES.items() if (rate := getattr(found.shares, name, None))}
+    if shares:
+        yield table(
+            ["kind of memory", "growth"], ([w, format_rate(r, "memory", verdict.unit)] for w, r in shares.items())
+        )
+    yield from _piles("type", found.types)
+    yield from _piles("descriptor or thread", found.handles)
+    yield from _sites("allocated at", found.sites)
+    yield from _sites("allocated in native code at", found.native_sites)
+    if found.holders:
+        rows: Iterator[list[Cell]] = (
+            [holder.path, ", ".join(f"{pile.count:,} {pile.kind}" for pile in holder.holds), _size(holder.size)]
+            for holder in found.holders
+        )
+        yield table(["held by", "holds", "size"], rows)
+    if found.notes:
+        yield Bullets(list(map(line, found.notes)))
+    yield line(
+        f"Measured on {found.measured.date()}{f' (Python {found.python})' * bool(found.python)}. To run it again:"
+    )
+    yield Code(shlex.join(found.command), "sh")

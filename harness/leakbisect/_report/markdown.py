@@ -1,0 +1,60 @@
+"""Blocks as Markdown, in the dialect of code hosts."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from . import escape
+from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Section, Span, Table
+
+
+def _span(span: Span) -> str:
+    text = escape.markdown(span.text)
+    if span.link:
+        text = f"[{text}]({span.link})"
+    if span.style == "strong" or (span.style == "verdict" and span.text == "leak"):
+        return f"**{text}**"
+    return f"<br><sub>{text}</sub>" if span.style == "aside" else text
+
+
+def _line(line: Line) -> str:
+    return " ".join(map(_span, line.spans)).replace(" <br>", "<br>").removeprefix("<br>")
+
+
+def _table(table: Table) -> str:
+    headings = [escape.markdown(heading) for heading in table.frame.columns]
+    rows = [headings, ["---"] * len(headings), *(map(_line, row) for row in table.frame.to_numpy())]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+
+
+def _code(code: Code) -> str:
+    text = escape.plain(code.text).rstrip()
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{code.language}\n{text}\n{fence}"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Line():
+            return _line(block)
+        case Heading():
+            return f"{'#' * block.level} {escape.markdown(block.text)}"
+        case Bullets():
+            return "\n".join(f"- {_line(item)}" for item in block.items)
+        case Table():
+            return _table(block)
+        case Code():
+            return _code(block)
+        case Figure():
+            return f"![{escape.markdown(block.description)}]({block.path})"
+        case Details():
+            summary = escape.html(escape.one_line(block.summary))
+            return f"<details><summary>{summary}</summary>\n\n{export(block.blocks)}\n</details>"
+
+
+def export(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
+
+
+def page(overview: Sequence[Block], sections: Sequence[Section]) -> str:
+    parts = (f'<a id="{s.anchor}"></a>\n\n{export([Heading(2, s.title), *s.blocks])}' for s in sections)
+    return "\n".join([export([Heading(1, "Results"), *overview]), *parts])

@@ -1,0 +1,92 @@
+"""The table of all workloads, for people and as CSV."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from .._evidence.findings import About
+from . import escape, paths, phrases
+from .blocks import Block, Bullets, Cell, Details, Heading, Span, line, table
+from .summary import CONFIRMED, Row
+
+_TEXT_COLUMNS = [
+    *("case", "report", "package", "last_clean", "first_bad", "fixed_in", "verdict"),
+    *("resource", "unit", "process", "verified", "basis", "stand_in", "last_bad", "environments"),
+]
+_GLOSSARY = {
+    "leak": "It kept growing at a steady rate for the whole run. The horizon is the length of that run.",
+    "bounded": "It grew and then levelled off, or is filling memory that was set aside at the start.",
+    "flat": "It did not grow. The rate shown is the smallest leak that the run would have seen.",
+    "inconclusive": "The run was too short or uneven to tell. A projection extends its rate to the horizon asked for.",
+    "untestable": "It did not build or did not run.",
+    "stand-in": "The original set-up cannot be run as it was. The case's section says what replaces it.",
+    "not bisected": "Only the releases shown were measured, so the true edges may lie between them.",
+}
+
+
+def report_link(about: About) -> Span:
+    tracker = re.fullmatch(r"https://github\.com/[^/]+/([^/]+)/(?:issues|pull)/(\d+)", about.report)
+    return Span(f"{tracker[1]}#{tracker[2]}" if tracker else about.report, link=escape.web_address(about.report))
+
+
+def _cells(row: Row, leads: bool) -> list[Cell]:
+    """`leads` is for the first row of a workload, which describes it."""
+    about, verdict = row.about, row.verdict
+    name = Span(about.name, "word", f"#{paths.anchor(about)}")
+    title = Span(about.title * leads, "aside")
+    is_evident = row.basis == CONFIRMED or bool(row.environments)
+    qualifiers = [row.basis] * (not is_evident) + ["not as expected"] * row.is_surprise
+    return [
+        line(name, Span("(stand-in)", "word") if about.stand_in else None, title),
+        report_link(about),
+        line(Span(row.package, "word"), Span(", ".join(row.environments), "aside" if row.package else "plain")),
+        row.last_clean,
+        Span(row.first_bad, "strong"),
+        row.fixed_in,
+        line(Span(verdict.kind, "verdict"), Span(", ".join(qualifiers), "aside")),
+        line(phrases.growth(verdict), order=verdict.rate),
+        phrases.where(verdict),
+        Span(row.verified, "word"),
+    ]
+
+
+def overview(rows: Sequence[Row]) -> Iterator[Block]:
+    if not rows:
+        yield line("There is no readable evidence in this folder.")
+        return
+    subject = "package or environment" if any(row.environments for row in rows) else "package"
+    headings = ["case", "report", subject, "last clean", "first bad", "fixed in", "verdict", "rate", "process"]
+    leads = [index == 0 or rows[index - 1].about.name != row.about.name for index, row in enumerate(rows)]
+    yield table([*headings, "verified"], map(_cells, rows, leads))
+    incidents = " The documented incidents come first." * any(row.about.incident for row in rows)
+    yield line(
+        f"Every release in this table was measured.{incidents} A case has a row for each run of leaking releases or, "
+        "where it compares environments, for each kind of verdict."
+    )
+    yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in _GLOSSARY.items()])])
+    concluded = [row.about for row, is_first in zip(rows, leads, strict=True) if is_first and row.about.finding]
+    if concluded:
+        yield Heading(2, "In short")
+        yield Bullets([line(Span(f"{a.name}:", "strong", f"#{paths.anchor(a)}"), a.finding) for a in concluded])
+
+
+def csv(rows: Sequence[Row]) -> str:
+    """The columns are public: add, but never rename or remove."""
+    records = [
+        {
+            **vars(row),
+            "case": row.about.name,
+            "report": row.about.report,
+            "stand_in": row.about.stand_in,
+            "environments": " ".join(row.environments),
+            "verdict": row.verdict.kind,
+            **{name: getattr(row.verdict, name) for name in ("resource", "unit", "process")},
+            **{name: getattr(row.verdict, name) for name in ("rate", "ceiling", "horizon", "detection_limit")},
+        }
+        for row in rows
+    ]
+    columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
+    frame = pd.DataFrame(records, columns=columns)
+    frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
+    return frame.to_csv(index=False, lineterminator="\n", float_format=lambda number: f"{round(number, 4):.12g}")

@@ -1,0 +1,80 @@
+"""A section for each workload: what it is, then each finding about it."""
+
+from collections.abc import Iterator, Sequence
+
+from .._evidence.explanation import Explanation
+from .._evidence.findings import About, Bisection, Diff, Finding, Run, Runs
+from . import diff_phrases, exhibits, paths, phrases
+from .bisection_blocks import bisection_blocks
+from .blocks import Block, Code, Details, Heading, Line, Section, Span, line, table
+from .explanation_blocks import explanation_blocks
+from .overview import report_link
+from .summary import newest_about
+
+
+def _introduction(about: About) -> Iterator[Block]:
+    if about.title or about.report:
+        title = about.title and f"{about.title.rstrip('.')}."
+        yield line(title, "Report:" * bool(about.report), report_link(about))
+    if about.finding:
+        yield line(Span(about.finding, "strong"))
+    if about.stand_in:
+        yield line(Span("A stand-in, not an exact reproduction:", "strong"), about.stand_in)
+
+
+def _expectation(run: Run) -> Line:
+    return line(Span("not met:" * (run.as_expected is False), "strong"), run.expected, Span(run.reason or "", "aside"))
+
+
+def _environments(about: About, runs: Sequence[Run], picture: str) -> Iterator[Block]:
+    probes = {run.env: run.probe for run in runs}
+    yield from exhibits.growth_figure(paths.plot(about, picture), probes)
+    yield table(
+        ["environment", *exhibits.PROBE_HEADINGS, "expected"],
+        ([Span(run.env, "word"), *exhibits.probe_cells(run.probe), _expectation(run)] for run in runs),
+    )
+
+
+def _runs(finding: Runs) -> Iterator[Block]:
+    probes = {run.env: run.probe for run in finding.runs}
+    yield Heading(3, "Environments" if len(probes) > 1 else "Run")
+    yield from _environments(finding.about, finding.runs, "runs")
+    yield from exhibits.remarks(probes, [*phrases.gauges(finding), *phrases.caveats(finding)])
+    yield from exhibits.packages(probes)
+    yield from exhibits.failures(probes)
+    yield from exhibits.provenance(finding.command, probes.values())
+
+
+def _diff(diff: Diff) -> Iterator[Block]:
+    sides = {f"good: {diff.good.env}": diff.good.probe, f"bad: {diff.bad.env}": diff.bad.probe}
+    yield Heading(3, f"{diff.good.env} against {diff.bad.env}")
+    yield line("Result:", Span(diff_phrases.headline(diff), "strong"))
+    yield from _environments(diff.about, [Run(*side) for side in sides.items()], "diff")
+    if diff.differences:
+        yield exhibits.differences(diff.differences, diff.culprits, "good", "bad")
+    yield from exhibits.remarks(sides, diff_phrases.explanations(diff))
+    if diff.checks:
+        yield Details("The mixes that were measured", [exhibits.checks(diff.checks)])
+    yield from exhibits.packages(sides)
+    yield from exhibits.failures({**sides, **{check.label: check.probe for check in diff.checks}})
+    yield from exhibits.provenance(diff.command, sides.values())
+
+
+def _finding(record: Finding | Explanation) -> Iterator[Block]:
+    match record:
+        case Bisection():
+            yield from bisection_blocks(record)
+            yield line(Span("The report to file upstream", link=paths.report(record)))
+        case Runs():
+            yield from _runs(record)
+        case Diff():
+            yield from _diff(record)
+        case Explanation():
+            yield from explanation_blocks(record)
+
+
+def section(records: Sequence[Finding | Explanation]) -> Section:
+    about = newest_about(records)
+    script = Details(f"The script, {about.script_name}", [Code(about.source, "python")])
+    findings = (block for record in records for block in _finding(record))
+    return Section(paths.anchor(about), about.name, [*_introduction(about), script, *findings])
