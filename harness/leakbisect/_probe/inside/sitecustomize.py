@@ -10,6 +10,10 @@ def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, w
     leakbisect_agent.follow_forks()
     if not os.environ.pop("_LEAKBISECT_MAIN", ""):
         leakbisect_agent.serve_in_background()
+    if "_LEAKBISECT_EXPLAIN" in os.environ:
+        import leakbisect_inspector
+
+        leakbisect_inspector.start()
 
 
 def _run_shadowed():  # type: ignore[no-untyped-def]

@@ -1,0 +1,125 @@
+"""`explain`: an ordinary probe finds the process that grows, and further runs trace it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from .._environments import folders, inventory
+from .._environments.recipe import Environment, Recipe
+from .._errors import BuildError, InputError, OutsideError
+from .._evidence.explanation import Explanation
+from .._evidence.probe import Probe
+from .._jobs.lab import Job, _scrub
+from .._jobs.run import _dated
+from .._jobs.targets import Target, about, make_job
+from .._jobs.workbench import Workbench
+from .._report.explanation import summarise
+from . import reading
+from .plan import Course, Plan, course, plan
+from .tracing import trace
+
+TRACING_SECONDS = 6.0
+_OLDEST_FOR_MEMRAY = (3, 7)
+
+
+def _environment_name(target: Target, bench: Workbench) -> str | None:
+    """Unless the user chose, a case's first environment that is meant to grow. It is measured all the same."""
+    named = target.case.environments if target.case else {}
+    if bench.options.env or not named:
+        return bench.options.env
+    growing = (name for name, env in named.items() if env.expect.verdicts and "flat" not in env.expect.verdicts)
+    return next(growing, next(iter(named)))
+
+
+def _job(target: Target, bench: Workbench) -> tuple[str, Job]:
+    case, env = target.case, _environment_name(target, bench)
+    if case and case.bisect and not (env or bench.options.requirements):
+        raise InputError(f"{target.name} has no named environments. Choose its packages with --with or --env.")
+    job = make_job(target, replace(bench.options, env=env), bench.lab.progress, None, to_vary=False)
+    if case and case.bisect:
+        job = _dated(job, case.bisect.package, bench)
+    if env and case and env in case.environments and not bench.options.changes_the_experiment:
+        name = env
+    else:
+        name = "custom" if env or not job.recipe.existing else "active"
+    return name, replace(job, label=f"{target.name} [{name}]")
+
+
+def explain_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> tuple[Explanation, Probe]:
+    name, job = _job(target, bench)
+    cancel = threading.Event()
+    probe = bench.lab.measure(job, cancel)
+    python = probe.contents.python if probe.contents else None
+    blank = Explanation(about(target, job), command, name, python, probe.verdict, datetime.now(UTC))
+    found = blank
+    if probe.series and probe.verdict.process and probe.verdict.kind not in ("flat", "untestable"):
+        try:
+            bench.lab.progress.doing(job, "tracing")
+            found = _study(replace(blank, process=probe.verdict.process), job, probe, bench, cancel)
+        finally:
+            bench.lab.progress.doing(job, None)
+    # The script's source and the verdict were scrubbed where they were made.
+    found = _scrubbed(replace(found, about=None, verdict=None), lambda text: _scrub(job, text))  # type: ignore[arg-type]
+    return summarise(replace(found, about=blank.about, verdict=blank.verdict)), probe
+
+
+def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return scrub(value.encode(errors="replace").decode())
+    if isinstance(value, tuple):
+        return tuple(_scrubbed(item, scrub) for item in value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: _scrubbed(getattr(value, f.name), scrub) for f in fields(value)})
+    return value
+
+
+def _noting(explanation: Explanation, note: str) -> Explanation:
+    return replace(explanation, notes=(*explanation.notes, note))
+
+
+def _study(found: Explanation, job: Job, probe: Probe, bench: Workbench, cancel: threading.Event) -> Explanation:
+    assert probe.series
+    untraced: Course | None = course(probe.series, probe.verdict) if probe.verdict.resource == "memory" else None
+    if any(track.number < 0 and track.label == found.process for track in probe.series.processes):
+        found = replace(found, shares=reading.shares(untraced, 0))
+        return _noting(found, "These belong to no process. Look for shared memory that is made and never unlinked.")
+    environment = bench.lab.builder.build(job.recipe, cancel)
+    when = plan(probe.series, probe.verdict, probe.ending, min(TRACING_SECONDS, job.limits.longest))
+    orders = [("begin",), ("mark",), ("end", reading.fills_reserved_memory(untraced))]
+    traced = trace(job, environment, when, orders, cancel)
+    if traced.failure or traced.answer is None:
+        return _noting(found, f"Could not look inside {found.process}: {traced.failure}.")
+    found = reading.read(found, traced.answer, traced.steps, untraced)
+    parts = reading.parts(found.shares)
+    outside_python = parts.get("native", 0) + parts.get("mappings", 0)
+    if outside_python >= reading.NOTABLE_SHARE and not reading.fills_reserved_memory(untraced):
+        found = _with_native_sites(found, job, environment, when, bench, cancel)
+    return found
+
+
+def _with_native_sites(
+    found: Explanation, job: Job, environment: Environment, when: Plan, bench: Workbench, cancel: threading.Event
+) -> Explanation:
+    minor = environment.contents.minor
+    python = "{}.{}".format(*minor)
+    if minor < _OLDEST_FOR_MEMRAY:
+        return _noting(found, f"No native stacks: memray does not exist for Python {python}.")
+    # An environment of its own, without the packages that only memray's viewers need.
+    recipe = Recipe(python, ("memray",), without=("jinja2", "textual"), index_options=job.recipe.index_options)
+    try:
+        tools = bench.lab.builder.build(recipe, cancel)
+    except (BuildError, InputError, OutsideError) as error:
+        cause = str(error).splitlines()[0][:200].rstrip(". ")
+        return _noting(found, f"No native stacks: memray did not install for Python {python} ({cause}).")
+    with folders.in_use(tools.folder):
+        orders = [("begin_native", inventory.site_folders(tools.prefix)), ("end_native",)]
+        traced = trace(job, environment, replace(when, seconds=when.seconds / 2), orders, cancel)
+    if traced.failure or traced.answer is None:
+        return _noting(found, f"No native stacks: under memray, {traced.failure}.")
+    length = traced.answer["seconds"] if found.verdict.unit == "second" else traced.steps[1] - traced.steps[0]
+    sites = reading.sites(traced.answer["sites"], found.traced / length)
+    if not sites:
+        return _noting(found, "memray saw no native allocation that stayed; the heap may be fragmenting.")
+    return replace(found, native_sites=sites)

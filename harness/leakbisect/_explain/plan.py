@@ -1,0 +1,82 @@
+"""Which process to trace and when, judged from an ordinary probe. Pure."""
+
+from dataclasses import dataclass
+
+from .._verdict.series import Ending, Series, Track
+from .._verdict.verdict import Verdict
+
+_WARM_UP_SHARE = 0.1
+# A workload that ends, or runs out of something, must be read well before it does.
+_SAFE_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Course:
+    """How one process grew while nothing traced it, in bytes per unit."""
+
+    live: float | None
+    resident: float
+    address_space: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    label: str
+    start: float
+    """Steps, or seconds after set-up."""
+    end: float | None
+    """Where growth or the workload stops, if it does."""
+    seconds: float
+    modules: int
+    """How many modules a plain script has once it is set up."""
+    set_up_seconds: float
+
+
+def _resident(track: Track, index: int) -> int:
+    return track.anon[index] + track.shared[index]
+
+
+def growing_track(series: Series, label: str | None) -> Track | None:
+    """The process of that label; children that come and go can shift its number from run to run."""
+    running = [track for track in series.processes if track.end == len(series.steps)]
+    name = (label or "").partition(" (")[2]
+    matches = [track for track in running if track.label == label] or [
+        track for track in running if label != "main" and track.number > 0 and track.label.partition(" (")[2] == name
+    ]
+    return max(matches, key=lambda track: _resident(track, -1) - _resident(track, 0), default=None)
+
+
+def course(series: Series, verdict: Verdict) -> Course | None:
+    series = series.after_set_up()
+    tracks = [track for track in series.processes if track.label == verdict.process]
+    if not tracks:
+        return None
+    track = max(tracks, key=lambda track: len(track.anon))
+    positions = series.positions[track.first : track.end]
+    end = verdict.plateau_at or positions[-1]
+    last = max((i for i, position in enumerate(positions) if position <= end), default=0)
+    first = next((i for i, position in enumerate(positions) if position >= _WARM_UP_SHARE * end), last)
+    first = max(min(first, last - 1), 0)
+    length = positions[last] - positions[first]
+    if length <= 0:
+        return None
+    before, after = track.live[first], track.live[last]
+    return Course(
+        None if before is None or after is None else (after - before) / length,
+        (_resident(track, last) - _resident(track, first)) / length,
+        (track.size[last] - track.size[first]) / length,
+    )
+
+
+def plan(series: Series, verdict: Verdict, ending: Ending | None, seconds: float) -> Plan:
+    end = verdict.plateau_at
+    if ending in ("finished", "exhausted", "failed"):
+        end = min(end or verdict.horizon, _SAFE_SHARE * verdict.horizon)
+    return Plan(
+        verdict.process or "main",
+        _WARM_UP_SHARE * (end or verdict.horizon),
+        end,
+        seconds,
+        next((count for count in series.after_set_up().modules if count is not None), 0),
+        series.set_up_seconds(),
+    )
