@@ -1,6 +1,7 @@
 """A script to measure: its form, and a fingerprint of everything that it is made of."""
 
 import ast
+import glob
 import hashlib
 import os
 import re
@@ -8,13 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 from . import _cache
 from ._errors import InputError
+from ._forms import Form, form_of
 from ._verdict.series import Unit
-
-Form = Literal["step", "async step", "run", "script"]
 
 _COMPUTED_IMPORTS = re.compile(rb"import_module|__import__|runpy|spec_from_file_location|sys\.path|pkgutil")
 _LARGEST_HASHED = 8 << 20
@@ -44,7 +43,7 @@ def load_workload(name: str, script: Path, cwd: Path, arguments: tuple[str, ...]
         raise InputError(f"cannot read the script {script}: {error.strerror}. Check its path.") from error
     files = {os.path.relpath(path, script.parent): _identify(path) for path in _parts(script, cwd, arguments)}
     text = source.decode("utf-8-sig", errors="replace")
-    return Workload(name, script, cwd, arguments, _form(source), _cache.digest(files), text)
+    return Workload(name, script, cwd, arguments, form_of(source, _parse(source)), _cache.digest(files), text)
 
 
 def _parse(source: bytes) -> ast.Module | None:
@@ -52,28 +51,6 @@ def _parse(source: bytes) -> ast.Module | None:
         return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None  # it may be valid for the Python that will run it
-
-
-def _form(source: bytes) -> Form:
-    module = _parse(source)
-    if module is None:
-        if re.search(rb"^def step\(\s*\)", source, re.MULTILINE):
-            return "step"
-        return "run" if re.search(rb"^def run\(\s*tick\b", source, re.MULTILINE) else "script"
-    if any(isinstance(node, ast.While) and _never_ends(node) for node in module.body):
-        return "script"
-    functions = {n.name: n for n in module.body if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)}
-    step, run = functions.get("step"), functions.get("run")
-    if run and [argument.arg for argument in run.args.args[:1]] == ["tick"]:
-        return "run"
-    if step and len(step.args.posonlyargs + step.args.args) == len(step.args.defaults):
-        return "async step" if isinstance(step, ast.AsyncFunctionDef) else "step"
-    return "script"
-
-
-def _never_ends(loop: ast.While) -> bool:
-    always = isinstance(loop.test, ast.Constant) and bool(loop.test.value)
-    return always and not any(isinstance(node, ast.Break) for node in ast.walk(loop))
 
 
 def _identify(path: Path) -> str:
@@ -113,6 +90,10 @@ def _named_by(word: str, folders: set[Path]) -> Iterator[Path]:
                 yield from islice(_files_below(path), _MOST_FILES)
         if word.isidentifier():
             yield from folder.glob(f"{word}.*so")
+        elif re.fullmatch(r"[\w./-]*\*\.\w+", word) and not word.startswith("/"):
+            yield from islice(
+                filter(os.path.isfile, (folder / name for name in glob.iglob(word, root_dir=folder))), _MOST_FILES
+            )
 
 
 def _mentions(module: ast.Module) -> Iterator[str]:

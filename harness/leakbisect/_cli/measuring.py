@@ -4,21 +4,24 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import click
 
 from .._corpus.load import load_corpus
 from .._errors import InputError, LeakbisectError
-from .._evidence.findings import Bisection, Finding, Runs
+from .._evidence.findings import Bisection, Diff, Finding, Runs
 from .._evidence.results import Results
+from .._history.wheels import BuildSettings
 from .._jobs.bisect import bisect_target, cases_for, parse_spec
+from .._jobs.commits import find_commits, open_repository
 from .._jobs.lab import Lab
 from .._jobs.options import Options
 from .._jobs.run import run_target
 from .._jobs.targets import Target, case_target, find_target
 from .._jobs.workbench import Workbench
-from .._report import documents, terminal
+from .._report import diff_terminal, documents, terminal
 from .._report.publish import publish
 from .invocation import Invocation
 from .progress import ConsoleProgress
@@ -46,8 +49,11 @@ class Session:
         self.console.print()
         if isinstance(finding, Runs):
             terminal.print_runs(self.console, finding)
+        elif isinstance(finding, Diff):
+            diff_terminal.print_diff(self.console, finding)
         else:
             terminal.print_bisection(self.console, finding)
+            diff_terminal.print_commits(self.console, finding)
         self.results.save(finding, environments)
         self.findings.append(finding)
 
@@ -68,7 +74,11 @@ class Session:
 
 
 def status_of(finding: Finding) -> int:
+    if isinstance(finding, Diff):
+        return 0 if finding.culprits else COULD_NOT_TELL
     if isinstance(finding, Bisection):
+        if any(not (search.commit or search.suspects) for window in finding.windows for search in window.commits):
+            return COULD_NOT_TELL
         is_blamed = all(edge.culprits for window in finding.windows for edge in window.edges)
         if finding.answer == "could not tell" or not is_blamed:
             return COULD_NOT_TELL
@@ -93,15 +103,29 @@ def run(target_text: str, given: dict[str, Any]) -> int:
     return status_of(finding)
 
 
+def _without_values(command: tuple[str, ...]) -> tuple[str, ...]:
+    """A build variable's value can be a secret, and the command is published."""
+    option = "--build-setenv"
+    return tuple(
+        "=".join(word.split("=")[: 1 if before == option else 2])
+        if option in (before, word.partition("=")[0])
+        else word
+        for before, word in pairwise(("", *command))
+    )
+
+
 def bisect(spec: str, target_text: str | None, slow: bool, given: dict[str, Any]) -> int:
     hints = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases")}
+    location = given.pop("repo")
+    build = BuildSettings(given.pop("build_requirements"), given.pop("build_variables"))
     question, session = replace(parse_spec(spec), **hints), Session(given)
     targets = [find_target(target_text)] if target_text else cases_for(question.package, slow, session.progress)
+    repository = open_repository(location, question.package, build, session.progress)
     bisections: list[Bisection] = []
     refusals: list[InputError] = []
     with session.publishing():
         for target in targets:
-            command = session.invocation.to_repeat(None if target_text else target.name)
+            command = _without_values(session.invocation.to_repeat(None if target_text else target.name))
             try:
                 bisections.append(bisect_target(target, question, session.bench, command))
             except InputError as error:
@@ -110,6 +134,8 @@ def bisect(spec: str, target_text: str | None, slow: bool, given: dict[str, Any]
                 if len(refusals) == len(targets):
                     raise refusals[0] from None
                 continue
+            if repository:
+                bisections[-1] = find_commits(bisections[-1], target, repository, build, session.bench)
             session.add(bisections[-1], target)
         for refusal in refusals:
             session.progress.note(f"A case was skipped: {refusal}")

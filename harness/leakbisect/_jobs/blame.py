@@ -1,43 +1,42 @@
 """Which of the differences between a clean and a leaking environment carry the leak."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from packaging.requirements import Requirement
-
-from .._environments.recipe import Contents
 from .._evidence.findings import Change, Check
 from .._evidence.probe import Probe
 from .._releases.index import Index
 from .._search.minimise import minimise
-from .._search.outcomes import carries
-from .._verdict.verdict import Resource
-from .candidates import PYTHON, is_installable
+from .._search.outcomes import carries, rate
+from .._verdict.rule import Depth
+from .._verdict.verdict import Resource, Verdict
+from .candidates import PYTHON
 from .lab import Job
+from .mixes import lacking_wheels, mix
 from .pool import Pool
+from .sides import Move, Side, asked_for, differences, moves
+
+__all__ = ["Blame", "Side", "differences", "leaks_like"]
+
+# Wider than the scatter between runs, and narrow enough that a trickle is not blamed for a flood.
+_TRICKLE = 8
+# Where hardly any mix installs, the search would otherwise try the square of the differences.
+_MOST_MIXES = 200
+_MOST_NAMED = 3
+
+Mix = frozenset[Move]
 
 
-@dataclass(frozen=True)
-class Side:
-    job: Job
-    probe: Probe
-
-    @property
-    def contents(self) -> Contents:
-        assert self.probe.contents
-        return self.probe.contents
-
-    @property
-    def versions(self) -> dict[str, str]:
-        packages = {name: version for name, version in self.contents.versions.items() if name != "pip"}
-        return {PYTHON: self.contents.python, **packages}
+def leaks_like(verdict: Verdict, good: Verdict, bad: Verdict, resource: Resource) -> bool | None:
+    """Whether a probe shows the leak that tells `bad` from `good`; None when it speaks for neither."""
+    if carries(verdict, good, resource) and _TRICKLE * rate(verdict, resource) >= rate(bad, resource):
+        return True
+    return False if carries(bad, verdict, resource) else None
 
 
-def differences(good: Side, bad: Side) -> list[Change]:
-    old, new = good.versions, bad.versions
-    return [
-        Change(name, old.get(name), new.get(name)) for name in sorted({*old, *new}) if old.get(name) != new.get(name)
-    ]
+def flatten(chosen: Iterable[Move]) -> list[Change]:
+    return [change for move in chosen for change in move]
 
 
 @dataclass
@@ -49,66 +48,114 @@ class Blame:
     resource: Resource
     pool: Pool
     index: Index
-    checks: dict[frozenset[Change], Check] = field(default_factory=dict)
+    checks: dict[Job, Check] = field(default_factory=dict)
+    depth: Depth = "scan"
+    gave_up: bool = False
+    """Whether it ran out of mixes to try, so that a smaller set may do."""
 
-    def culprits(self, suspect: str | None = None) -> list[Change]:
-        """The suspect, if changing it alone adds and removes the leak; else the smallest set that adds it."""
-        changes = differences(self.good, self.bad)
-        alone = frozenset(change for change in changes if change.package == suspect)
-        if alone and len(changes) > 1:
-            rest = frozenset(changes) - alone
-            self.pool.measure_all([job for mix in (alone, rest) if (job := self._job(mix))])
+    def __post_init__(self) -> None:
+        self.moves = moves(self.good, self.bad)
+        self._needs: dict[Mix, Mix] = {}
+
+    def culprits(self, suspect: str) -> list[Change]:
+        """The suspect, if changing it alone carries the leak; else the smallest set that does, if one holds."""
+        alone = frozenset(move for move in self.moves if any(change.package == suspect for change in move))
+        rest = frozenset(self.moves) - alone
+        if not rest:
+            return flatten(alone)
+        if alone:
+            self._measure([alone, rest], self.depth)
             added, kept = self.leaks(alone), self.leaks(rest)
-            if added or (added is None and kept is False and self._moved_alone(rest)):
-                return list(alone)
-        return minimise(sorted(changes, key=lambda change: change not in alone), self.leaks)
+            if added or (added is None and kept is False and not self.brought_along(rest)):
+                return flatten(alone)
+        return flatten(self.smallest(self.moves))
 
-    def leaks(self, changes: frozenset[Change]) -> bool | None:
-        """Whether the good side leaks with these changes made; None when that cannot be told."""
-        job = self._job(changes)
-        if job is None:
+    def smallest(self, among: Sequence[Move]) -> list[Move]:
+        """Empty when no set holds up: a long run of it must leak, and the good side, pinned alike, must not."""
+        depths: list[Depth] = ["scan", "full"] if self.depth == "scan" else ["full"]
+        for self.depth in depths:
+            # A scan takes a long warm-up for a leak, and can miss one that starts late.
+            found = self._narrow(list(among))
+            if found and self.leaks(frozenset(found), "full"):
+                return found
+        return []
+
+    def leaks(self, chosen: Mix, depth: Depth | None = None) -> bool | None:
+        """Whether the good side leaks with these moves made; None when that cannot be told."""
+        probe = self.probe(chosen, depth)
+        if probe is None:
             return None
-        [probe] = self.pool.measure_all([job])
-        self.checks[changes] = Check(job.label, probe)
-        if carries(probe.verdict, self.good.probe.verdict, self.resource):
-            return True
-        return False if carries(self.bad.probe.verdict, probe.verdict, self.resource) else None
+        return leaks_like(probe.verdict, self.good.probe.verdict, self.bad.probe.verdict, self.resource)
 
-    def _moved_alone(self, rest: frozenset[Change]) -> bool:
-        """Whether the mix is really the bad side with one package changed, and none pulled in with it."""
-        mixed = Side(self.bad.job, self.checks[rest].probe)
-        return len([change for change in differences(mixed, self.bad) if change.good and change.bad]) == 1
+    def probe(self, chosen: Mix, depth: Depth | None = None) -> Probe | None:
+        return self._measure([chosen], depth or self.depth).get(chosen)
 
-    def _job(self, changes: Collection[Change]) -> Job | None:
-        chosen = {**self.good.versions, **{change.package: change.bad for change in changes}}
-        versions = {name: version for name, version in chosen.items() if version}
-        base = self.bad if versions.pop(PYTHON) == self.bad.contents.python else self.good
-        recipe = base.job.recipe
-        strangers = {name: version for name, version in versions.items() if base.versions.get(name) != version}
-        sides = (self.good, self.bad)
-        if self.good.contents.minor != self.bad.contents.minor and not all(
-            is_installable(self.index, *pin, base.contents.minor, recipe.from_source) for pin in strangers.items()
-        ):
+    def brought_along(self, chosen: Mix) -> list[Change]:
+        """What the installer changed beyond the mix, because its packages need it."""
+        probe = self.probe(chosen)
+        if not (probe and probe.contents):
+            return []
+        asked = {change.package for change in flatten(chosen)}
+        made = differences(self.good, Side(self._job(chosen, self.depth), probe))
+        return [change for change in made if change.package not in (*asked, PYTHON)]
+
+    def _narrow(self, among: list[Move]) -> list[Move]:
+        likely = asked_for(among, self.good, self.bad)
+        tries = [likely, among] if 0 < 2 * len(likely) <= len(among) else [among]
+        self._measure([frozenset(), frozenset(tries[0])], self.depth)
+        if self.leaks(frozenset()) is not False:
+            return []
+        for suspects in tries:
+            if self.leaks(self._completed(frozenset(suspects), among)):
+                rough = minimise(suspects, lambda chosen: self._try(self._completed(chosen, among)))
+                whole = self._completed(frozenset(rough), among)
+                return minimise([move for move in among if move in whole], self._try)
+        return []
+
+    def _try(self, chosen: Mix) -> bool | None:
+        if len(self.checks) >= _MOST_MIXES and self._job(chosen, self.depth) not in self.checks:
+            self.gave_up = True
             return None
-        spare = {name: v for side in sides for name, v in side.versions.items() if name not in (*versions, PYTHON)}
-        dates = [side.contents.as_of for side in sides]
-        pips = [side.contents.installer.split()[1] for side in sides if side.contents.installer.startswith("pip")]
-        recipe = replace(
-            recipe,
-            requirements=(
-                *(f"{n}=={v}" for n, v in versions.items()),
-                *(r for r in recipe.requirements if Requirement(r).url),
-            ),
-            constraints=tuple(f"{name}=={version}" for name, version in spare.items()),
-            flexible=(),
-            as_of=max(filter(None, dates)) if all(dates) else None,
-            pip=pips[-1] if pips else None,
-        )
-        return replace(base.job, recipe=recipe, depth="scan", repeat=0, label=self._label(changes))
+        return self.leaks(chosen)
 
-    def _label(self, changes: Collection[Change]) -> str:
-        others = [change for change in differences(self.good, self.bad) if change not in changes]
-        side, made = ("clean", list(changes)) if len(changes) <= len(others) else ("leaking", others)
-        words = sorted(f"{c.package} {(c.bad if side == 'clean' else c.good) or 'removed'}" for c in made)
-        more = f" and {len(words) - 3} more" if len(words) > 3 else ""
-        return f"{side} side with {', '.join(words[:3])}{more}"
+    def _completed(self, chosen: Mix, among: list[Move]) -> Mix:
+        """With the moves that it cannot be installed without, as far as the installer's complaints name them."""
+        while True:
+            needed = frozenset(m for cause, own in self._needs.items() if cause <= chosen for m in own if m in among)
+            if needed - chosen:
+                chosen |= needed
+                continue
+            if self._try(chosen) is not None or self.gave_up:
+                return chosen
+            named = frozenset(self._in_conflict(chosen)) & frozenset(among)
+            if not (named & chosen and named - chosen):
+                return chosen
+            self._needs[named & chosen] = self._needs.get(named & chosen, frozenset()) | (named - chosen)
+
+    def _in_conflict(self, chosen: Mix) -> list[Move]:
+        if probe := self.probe(chosen):
+            words = [] if probe.contents else re.findall(r"(?<![\w/.-])\w[\w-]*", probe.output.lower())
+        else:
+            words = [PYTHON, *lacking_wheels(self.good, self.bad, flatten(chosen), self.index)]
+        return [move for move in self.moves if any(change.package in words for change in move)]
+
+    def _measure(self, mixes: Iterable[Mix], depth: Depth) -> dict[Mix, Probe]:
+        jobs = {
+            chosen: self._job(chosen, depth)
+            for chosen in mixes
+            if not lacking_wheels(self.good, self.bad, flatten(chosen), self.index)
+        }
+        probes = dict(zip(jobs, self.pool.measure_all(list(jobs.values())), strict=True))
+        self.checks |= {job: Check(job.label, probes[chosen]) for chosen, job in jobs.items()}
+        return probes
+
+    def _job(self, chosen: Mix, depth: Depth) -> Job:
+        label = self._label(chosen) + (", long run" if depth == "full" else "")
+        return replace(mix(self.good, self.bad, flatten(chosen)), depth=depth, label=label)
+
+    def _label(self, chosen: Collection[Move]) -> str:
+        others = [move for move in self.moves if move not in chosen]
+        side, made = ("clean", chosen) if len(chosen) <= len(others) else ("leaking", others)
+        words = sorted(f"{c.package} {(c.bad if side == 'clean' else c.good) or 'removed'}" for c in flatten(made))
+        more = f" and {len(words) - _MOST_NAMED} more" if len(words) > _MOST_NAMED else ""
+        return f"{side} side with {', '.join(words[:_MOST_NAMED])}{more}" if words else f"{side} side, pinned"

@@ -3,7 +3,7 @@
 import os
 import sys
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 from .._corpus.load import Corpus, load_corpus, nearest
@@ -26,6 +26,8 @@ class Target:
     name: str
     script: Path
     case: Case | None = None
+    job: Job | None = None
+    """Set where a command has already settled the environment, in place of the user's options."""
 
 
 def case_target(corpus: Corpus, name: str) -> Target:
@@ -89,8 +91,10 @@ def _with_listing(recipe: Recipe, listing: Listing, progress: Progress, flexible
 
 
 def as_date(text: str) -> date | None:
+    if os.path.exists(text):
+        return None
     try:
-        return date.fromisoformat(text) if not os.path.exists(text) else None
+        return datetime.now(UTC).date() if text == "today" else date.fromisoformat(text)
     except ValueError:
         return None
 
@@ -124,6 +128,8 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
 
     `to_vary` is set where packages will be swapped, so that an existing environment is copied, not used.
     """
+    if target.job:
+        return target.job
     case = target.case
     if case:
         machine.check_system(target.name, case)

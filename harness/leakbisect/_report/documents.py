@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from .._evidence.findings import Bisection, Finding, Runs, Window
+from .._evidence.findings import Bisection, Change, Commit, CommitSearch, Diff, Finding, Runs, Window
 from .._evidence.probe import Probe
-from . import phrases
+from . import diff_phrases, phrases
 
 SCHEMA = 1
 Document = dict[str, Any]
@@ -34,6 +34,19 @@ def _probe(probe: Probe) -> Document:
     }
 
 
+def _commit(commit: Commit) -> Document:
+    return {"hash": commit.hash, "subject": commit.subject, "date": commit.day.isoformat()}
+
+
+def _commit_search(search: CommitSearch) -> Document:
+    return {
+        "role": search.role,
+        "commit": search.commit and _commit(search.commit),
+        "suspects": list(map(_commit, search.suspects)),
+        "reason": search.reason,
+    }
+
+
 def _window(window: Window) -> Document:
     edges = (
         "last_clean",
@@ -45,7 +58,11 @@ def _window(window: Window) -> Document:
         "suspects",
         "culprits",
     )
-    return {**{name: getattr(window, name) for name in edges}, "shifts": list(map(asdict, window.shifts))}
+    return {
+        **{name: getattr(window, name) for name in edges},
+        "shifts": list(map(asdict, window.shifts)),
+        "commits": list(map(_commit_search, window.commits)),
+    }
 
 
 def runs_document(findings: Sequence[Runs]) -> Document:
@@ -96,6 +113,27 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
         for bisection in findings
     ]
     return {"schema": SCHEMA, "bisections": bisections}
+
+
+def _change(change: Change) -> Document:
+    # The prefixes keep these apart from any package's name.
+    name = {"package": "", "variable": "$", "arguments": "--"}[change.kind] + change.package
+    return {"package": name, "good": change.good, "bad": change.bad}
+
+
+def diff_document(diff: Diff) -> Document:
+    return {
+        "schema": SCHEMA,
+        "workload": diff.about.name,
+        "answer": diff.answer,
+        "summary": diff_phrases.headline(diff),
+        "culprits": list(map(_change, diff.culprits)),
+        "differences": list(map(_change, diff.differences)),
+        "good": {"env": diff.good.env, **_probe(diff.good.probe)},
+        "bad": {"env": diff.bad.env, **_probe(diff.bad.probe)},
+        "probes": [{"label": check.label, **_probe(check.probe)} for check in diff.checks],
+        "notes": diff.notes,
+    }
 
 
 def findings_document(findings: Sequence[Finding]) -> Document:

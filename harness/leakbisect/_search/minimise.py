@@ -5,6 +5,7 @@ cannot be installed, it goes on as Zeller's ddmin does, with smaller parts and t
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,6 +15,31 @@ Test = Callable[[frozenset[T]], bool | None]
 
 def _split(items: list[T], parts: int) -> list[list[T]]:
     return [items[len(items) * part // parts : len(items) * (part + 1) // parts] for part in range(parts)]
+
+
+def boundary(last: int, test: Callable[[int], bool | None], patience: int | None = None) -> tuple[int, int]:
+    """The closest positions that test False and True, given that 0 is False and `last` is True.
+
+    Untestable positions come in stretches, so each try goes to the middle of the longest untried one.
+    After `patience` untestable ones in a row, the rest are taken to be untestable too.
+    """
+    low, high, misses = 0, last, 0
+    skipped: list[int] = []
+    while patience is None or misses < patience:
+        fences = sorted({low, high, *(position for position in skipped if low < position < high)})
+        start, end = max(pairwise(fences), key=lambda pair: pair[1] - pair[0], default=(0, 0))
+        if end - start < 2:
+            break
+        middle = (start + end) // 2
+        result = test(middle)
+        misses = misses + 1 if result is None else 0
+        if result is None:
+            skipped.append(middle)
+        elif result:
+            high = middle
+        else:
+            low = middle
+    return low, high
 
 
 def minimise(changes: Sequence[T], test: Test[T]) -> list[T]:
@@ -31,18 +57,7 @@ def minimise(changes: Sequence[T], test: Test[T]) -> list[T]:
 
     def halve(suspects: list[T], needed: list[T]) -> list[T]:
         """The shortest prefix of the suspects that leaks together with `needed`."""
-        clean, leaking = 0, len(suspects)
-        skipped: set[int] = set()
-        while options := [length for length in range(clean + 1, leaking) if length not in skipped]:
-            length = min(options, key=lambda length: abs(2 * length - clean - leaking))
-            result = leaks([*needed, *suspects[:length]])
-            if result is None:
-                skipped.add(length)
-            elif result:
-                leaking = length
-            else:
-                clean = length
-        return suspects[:leaking]
+        return suspects[: boundary(len(suspects), lambda length: leaks([*needed, *suspects[:length]]))[1]]
 
     # The last change of the shortest leaking prefix is needed; repeat on those before it.
     needed: list[T] = []

@@ -13,6 +13,22 @@ from .. import flags
 @click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")
 @click.option("--pre", "prereleases", is_flag=True, help="Include pre-releases.")
 @click.option("--slow", is_flag=True, help="Without TARGET, take the slow cases too.")
+@click.option("--repo", metavar="URL_OR_PATH", help="Go on from the releases to the commits, in this git repository.")
+@click.option(
+    "--build-with",
+    "build_requirements",
+    type=flags._Parsed("req", flags._requirement),
+    multiple=True,
+    help="Add or replace a requirement for building commits. Repeatable.",
+)
+@click.option(
+    "--build-setenv",
+    "build_variables",
+    type=flags._Parsed("variable", flags._variable),
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="Pass a variable to the builds of commits. Repeatable.",
+)
 @flags.environment
 @flags.measuring
 def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
@@ -25,6 +41,7 @@ def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
     Examples:
       leakbisect bisect numpy
       leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
+      leakbisect bisect multidict my_script.py --repo ../multidict
     """
     from .. import measuring
 

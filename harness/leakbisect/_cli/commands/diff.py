@@ -1,0 +1,28 @@
+from typing import Any
+
+import click
+
+from .. import flags
+
+
+@click.command()
+@click.argument("target")
+@click.option("--good", metavar="ENV", required=True, help="The environment that is clean.")
+@click.option("--bad", metavar="ENV", required=True, help="The environment that leaks.")
+@click.option("--no-bisect", is_flag=True, help="Stop at the culprit, without bisecting its releases.")
+@flags.environment
+@flags.measuring
+def diff(target: str, good: str, bad: str, no_bisect: bool, **given: Any) -> int:
+    """Find what makes one of two environments leak.
+
+    ENV is a requirements, lock or conda file, an environment's folder, a date or `today`, or a case's
+    environment. The other environment options apply to both sides. Arguments after -- go to the workload.
+
+    \b
+    Examples:
+      leakbisect diff train.py --good old.txt --bad .venv
+      leakbisect diff train.py --good 2025-03-01 --bad today -r requirements.txt
+    """
+    from .. import comparing
+
+    return comparing.diff(target, (good, bad), not no_bisect, given)

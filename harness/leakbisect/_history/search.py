@@ -1,0 +1,47 @@
+"""Finds the commit at which a state changes, given a way to test commits.
+
+`git bisect` assumes that every commit in the new state descends from the change. That fails for a fix: a
+branch that forked before the leak is clean too, and gets the credit. So this follows one chain of parents, on
+which a change is always between a commit and its own parent, and enters a merged branch only if it forked
+in the old state.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .._search.minimise import boundary
+from .repository import Repository
+
+Test = Callable[[str], bool | None]
+"""Whether a commit is in the new state; None when it cannot be tested."""
+
+_MOST_UNTESTABLE_IN_A_ROW = 12
+
+
+@dataclass(frozen=True)
+class Turn:
+    before: str
+    """The last commit of the chain that is in the old state."""
+    suspects: tuple[str, ...]
+    """The untestable commits after it, then the first that is in the new state."""
+
+
+def earlier_start(repository: Repository, commit: str, test: Test) -> str | None:
+    """An ancestor in the old state, looked for in doubling strides."""
+    line = repository.first_parents(commit)
+    strides = (min(2**power, len(line) - 1) for power in range(len(line).bit_length() + 1))
+    return next((line[back] for back in dict.fromkeys(strides) if test(line[back]) is False), None)
+
+
+def find_turn(repository: Repository, old: str, new: str, test: Test) -> Turn:
+    """`old` is in the old state and an ancestor of `new`, which is in the new state."""
+    chain = repository.path(old, new)
+    low, high = boundary(len(chain) - 1, lambda position: test(chain[position]), _MOST_UNTESTABLE_IN_A_ROW)
+    for position in range(high, low, -1):
+        for merged in repository.parents(chain[position]):
+            if merged == chain[position - 1]:
+                continue
+            fork = repository.branch_point(chain[low], merged)
+            if fork and fork != merged and test(merged) and test(fork) is False:
+                return find_turn(repository, fork, merged, test)
+    return Turn(chain[low], tuple(chain[low + 1 : high + 1]))

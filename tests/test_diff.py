@@ -1,0 +1,187 @@
+"""`diff`, through the command line, on packages that the tests build."""
+
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from uv import find_uv_bin
+
+from support.packages import CLEAN, leaking, wheel
+
+QUICK = ("--budget", "1")
+
+
+def script_using(user, *modules):
+    calls = "".join(f"    {module}.work()\n" for module in modules)
+    user.write("job.py", f"import {', '.join(modules)}\n\ndef step():\n{calls}")
+
+
+def diff(user, good, bad, *words, status=0):
+    user.write("good.txt", "\n".join(good.split()))
+    user.write("bad.txt", "\n".join(bad.split()))
+    sides = ("--good", "good.txt", "--bad", "bad.txt")
+    return user.json("diff", "job.py", *sides, *QUICK, "--no-bisect", *words, status=status)
+
+
+def culprits(document):
+    return {change["package"]: (change["good"], change["bad"]) for change in document["culprits"]}
+
+
+def publish_pairs(index, count):
+    """Bystanders with two clean releases each, as the pins of a good and a bad side."""
+    names = [f"lib{number:02}" for number in range(count)]
+    for name in names:
+        index.publish_history(name, "1.0 2.0")
+    return (" ".join(f"{name}=={version}" for name in names) for version in ("1.0", "2.0"))
+
+
+def test_one_culprit_among_sixteen_takes_few_probes_though_others_must_move_together(user, index):
+    good, bad = publish_pairs(index, 13)
+    index.publish_history("lib06x", "1.0 2.0", leaks=["2.0"])
+    for version in ("1.0", "2.0"):
+        index.publish("aaa", version, requires=[f"zzz=={version}"])
+        index.publish("zzz", version)
+    script_using(user, "lib06x")
+    found = diff(user, f"{good} lib06x==1.0 aaa==1.0 zzz==1.0", f"{bad} lib06x==2.0 aaa==2.0 zzz==2.0")
+    assert found["culprits"] == [{"package": "lib06x", "good": "1.0", "bad": "2.0"}]
+    assert len(found["differences"]) == 16
+    # log2(16) to halve; the rest are the two ends, one conflict, the long run and the undoing.
+    assert len(found["probes"]) <= 12
+    assert "undoing it on the bad side removes the leak" in found["notes"][-1]
+
+
+def test_dates_lead_to_the_culprit_and_on_to_its_releases(user, index):
+    for version, day, code in [
+        ("1.0", "2024-01-01", CLEAN),
+        ("1.1", "2024-04-01", leaking()),
+        ("1.2", "2024-05-01", leaking()),
+        ("1.3", "2024-09-01", CLEAN),
+    ]:
+        index.publish("alpha", version, code, day=day)
+    script_using(user, "alpha")
+    words = ("--good", "2024-03-01", "--bad", "2024-06-01", "--with", "alpha")
+    printed = user.run("diff", "job.py", *words, *QUICK).stdout
+    assert "job.py: the leak comes with alpha 1.0 to 1.2." in printed
+    assert "alpha 1.1 introduced a leak; 1.3 fixed it." in printed
+    assert {path.name for path in user.results.glob("evidence/*/*.json")} == {"diff.json", "bisect-alpha.json"}
+
+
+def test_two_that_leak_only_in_combination(user, index):
+    index.publish_history("bystander", "1.0 2.0")
+    index.publish("holder", "1.0", "def hold(thing):\n    pass\n")
+    index.publish("holder", "2.0", "kept = []\ndef hold(thing):\n    if thing:\n        kept.append(thing)\n")
+    index.publish("maker", "1.0", "import holder\ndef work():\n    holder.hold(None)\n")
+    index.publish("maker", "2.0", "import holder\ndef work():\n    holder.hold(bytearray(2000))\n")
+    script_using(user, "maker")
+    found = diff(user, "bystander==1.0 holder==1.0 maker==1.0", "bystander==2.0 holder==2.0 maker==2.0")
+    assert culprits(found) == {"holder": ("1.0", "2.0"), "maker": ("1.0", "2.0")}
+    assert "only in combination" in found["notes"][0]
+
+
+def test_a_package_that_pins_its_core_is_named_with_it(user, index):
+    index.publish_history("core", "1.0 2.0", leaks=["2.0"])
+    index.publish_history("extra", "1.0 2.0")
+    for version in ("1.0", "2.0"):
+        index.publish("front", version, "from core import work\n", requires=[f"core=={version}"])
+    script_using(user, "front")
+    found = diff(user, "front==1.0 extra==1.0", "front==2.0 extra==2.0")
+    assert set(culprits(found)) == {"core", "front"}
+    assert "move together" in found["notes"][0]
+
+
+def test_an_added_and_a_removed_package_that_each_leak_are_both_named(user, index):
+    index.publish("plugin", "1.0", leaking())
+    index.publish("speedups", "1.0")
+    user.write(
+        "job.py",
+        """
+        from importlib.util import find_spec
+        kept, copies = [], bool(find_spec("plugin")) + (not find_spec("speedups"))
+        def step():
+            for _ in range(copies):
+                kept.append(bytearray(2000))
+        """,
+    )
+    found = diff(user, "speedups", "plugin")
+    assert culprits(found) == {"plugin": (None, "1.0"), "speedups": ("1.0", None)}
+    assert "leaks on its own" in found["notes"][0]
+
+
+def test_a_distribution_that_stands_in_for_another_moves_with_it(user, index):
+    index.publish("engine", "1.0")
+    index.publish_history("other", "1.0 2.0")
+    index.add_file("turbo", *wheel_with_module("turbo", "engine", leaking()))
+    script_using(user, "engine")
+    found = diff(user, "engine==1.0 other==1.0", "turbo==1.0 other==2.0")
+    assert found["summary"] == "the leak comes with turbo 1.0 in place of engine 1.0."
+    assert not any({"engine", "turbo"} <= set(probe["packages"]) for probe in found["probes"])
+
+
+def wheel_with_module(name, module, code):
+    file_name, content = wheel(name, "1.0", code)
+    renamed = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(renamed, "w") as archive:
+        for path in source.namelist():
+            text = source.read(path).decode()
+            archive.writestr(path.replace(f"{name}.py", f"{module}.py"), text.replace(f"{name}.py", f"{module}.py"))
+    return file_name, renamed.getvalue()
+
+
+def test_two_local_builds_of_one_version_are_told_apart(user):
+    for folder, code in (("old", CLEAN), ("new", leaking())):
+        file_name, content = wheel("mine", "1.0", code)
+        (user.folder / folder).mkdir()
+        (user.folder / folder / file_name).write_bytes(content)
+    script_using(user, "mine")
+    found = diff(user, f"./old/{file_name}", f"./new/{file_name}")
+    assert culprits(found) == {"mine": (f"1.0 from ./old/{file_name}", f"1.0 from ./new/{file_name}")}
+
+
+def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
+    index.publish("alpha", "1.0")
+    index.publish_history("beta", "1.0 2.0")
+    venv = user.folder / ".venv"
+    for words in (
+        ["venv", "--python", sys.executable, venv],
+        ["pip", "install", "--python", venv, "--default-index", index.url, "alpha", "beta==2.0"],
+    ):
+        subprocess.run([find_uv_bin(), *words, "--no-cache", "--quiet"], env=user.environ, check=True)
+    next(venv.glob("lib/*/site-packages/alpha.py")).write_text(leaking())
+    script_using(user, "alpha")
+    user.write("good.txt", "alpha\nbeta==1.0\n")
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", ".venv", *QUICK, status=125)
+    assert (found["answer"], found["culprits"], found["bad"]["verdict"]) == ("could not tell", [], "leak")
+    assert "edited files" in found["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "answer"),
+    [
+        ("1.0", "1.1", "no leak"),
+        ("2.0", "2.1", "leaks alike"),
+        ("2.0", "1.0", "reversed"),
+        ("1.0", "9", "could not tell"),
+    ],
+)
+def test_sides_that_do_not_hold_name_no_culprit(user, index, good, bad, answer):
+    index.publish_history("alpha", "1.0 1.1 2.0 2.1", leaks=["2.0", "2.1"])
+    script_using(user, "alpha")
+    found = diff(user, f"alpha=={good}", f"alpha=={bad}", status=125)
+    assert (found["answer"], found["culprits"]) == (answer, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("--good a.txt --bad a.txt", "same environment"),
+        ("--good a.txt --bad missing.txt", "no environment 'missing.txt'"),
+        ("--good 2024-01-01 --bad today", "needs packages"),
+        ("--good a.txt --bad today --env a.txt", "only goes with two dates"),
+    ],
+)
+def test_bad_input(user, words, advice):
+    script_using(user, "alpha")
+    user.write("a.txt", "alpha\n")
+    assert advice in user.refusal("diff", "job.py", *words.split())
