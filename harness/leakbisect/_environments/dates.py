@@ -13,7 +13,7 @@ from .recipe import Recipe, name_of, pinned_version
 BUILD_TOOLS = ("setuptools", "wheel")
 # Earlier setuptools lacks the build back end that installers now call.
 _OLDEST_BUILD_TOOLS = date(2020, 1, 20)
-_DAYS_FORWARD = (30, 120, 365, 730, 1460)
+_DAYS_FORWARD = (0, 30, 120, 365, 730, 1460)
 
 
 def pins(recipe: Recipe) -> dict[str, str]:
@@ -29,11 +29,12 @@ def candidates(recipe: Recipe, minor: Minor, index: Index) -> Iterator[date | No
     """The recipe's date, then later ones as far as its pins or the interpreter may need, then none."""
     if recipe.as_of:
         yield recipe.as_of
-        needed = [recipe.as_of, interpreters.released(minor)]
+        needed = [recipe.as_of]
         for name, version in pins(recipe).items():
             pinned = (r for r in index.releases(name) if SpecifierSet(f"=={version}").contains(r.version, True))
             needed += filter(None, (release.released(minor) for release in pinned))
-        for day in (max(needed) + timedelta(days) for days in (0, *_DAYS_FORWARD)):
+        latest = max(*needed, interpreters.released(minor))
+        for day in sorted({max(needed), *(latest + timedelta(days) for days in _DAYS_FORWARD)}):
             if recipe.as_of < day < date.today():
                 yield day
     yield None

@@ -23,19 +23,24 @@ def _growth(verdict: Verdict, resource: Resource) -> Growth | None:
     return verdict.growth(resource)
 
 
-def _threshold(growth: Growth) -> float:
-    """The rate that another release must exceed to leak clearly faster than this one."""
+def _threshold(growth: Growth, seen_by: str | None) -> float:
+    """The rate that another release must exceed to leak clearly faster than this one.
+
+    `seen_by` is the signal that showed the other's leak, and so the one that must have been able to here.
+    """
+    limit = dict(growth.limits).get(seen_by or "", growth.detection_limit)
     if growth.kind in ("flat", "bounded"):
-        return growth.detection_limit
-    return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, growth.detection_limit)
+        return limit
+    return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, limit)
 
 
 def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side]:
     """A release is bad if it leaks clearly faster than the slowest, and clean if it clearly does not."""
     growths = {key: growth for key, verdict in verdicts.items() if (growth := _growth(verdict, resource))}
-    lowest = min(map(_threshold, growths.values()), default=0.0)
-    bad = {key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest}
-    slowest_bad = min((growths[key].rate for key in bad), default=None)
+    ways = {growth.seen_by for growth in growths.values()}
+    lowest = {way: min(_threshold(growth, way) for growth in growths.values()) for way in ways}
+    bad = {key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest[growth.seen_by]}
+    slowest_bad = min((growths[key] for key in bad), key=lambda growth: growth.rate, default=None)
 
     def side(key: int) -> Side:
         if key in bad:
@@ -46,7 +51,8 @@ def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side
         if slowest_bad is None:
             return "unknown" if growth.kind == "inconclusive" else "clean"
         # A run that could not have seen the leak is no witness against it.
-        return "clean" if growth.kind == "leak" or _threshold(growth) < slowest_bad else "unknown"
+        could_see = _threshold(growth, slowest_bad.seen_by) < slowest_bad.rate
+        return "clean" if growth.kind == "leak" or could_see else "unknown"
 
     return {key: side(key) for key in verdicts}
 

@@ -61,6 +61,13 @@ def _fastest_leaks(found: list[Signal]) -> list[Signal]:
     return sorted(best.values(), key=_rate, reverse=True)
 
 
+def _outweighs(unclear: Signal, leaks: list[Signal]) -> bool:
+    """A trickle must not stand in for larger growth that has yet to show its nature."""
+    # The resident size of a leaking process often runs ahead of its counters for a while.
+    allowance = 10 if unclear.process in (leak.process for leak in leaks) else 1
+    return not unclear.headroom and _rate(unclear) > allowance * sum(map(_rate, leaks))
+
+
 def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> Verdict:
     limit = max((s.detection_limit for s in found if s.detection_limit is not None), default=0.0)
     base = replace(base, resource=resource, detection_limit=limit)
@@ -71,8 +78,7 @@ def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> V
     unclear = max((s for s in found if s.state == "unclear"), key=_rate, default=None)
     filling = max((s for s in found if s.state == "filling"), key=_rate, default=None)
     if leaks := _fastest_leaks(found):
-        # A trickle must not stand in for a flood that has yet to show its nature.
-        if unclear and not unclear.headroom and _rate(unclear) > 10 * _rate(leaks[0]):
+        if unclear and _outweighs(unclear, leaks):
             return about("inconclusive", unclear)
         if not (filling and _rate(leaks[0]) < 4 * SMALLEST_RATE[base.unit]):
             return replace(about("leak", leaks[0]), growing=tuple(signal.process for signal in leaks))
@@ -108,11 +114,17 @@ def _assess(series: Series, found: list[Signal]) -> Verdict:
     return replace(
         next(telling, parts["memory"]),
         detection_limit=parts["memory"].detection_limit,
-        resources=tuple(
-            Growth(resource, part.kind, part.rate or 0.0, part.detection_limit or 0.0, part.process)
-            for resource, part in parts.items()
-        ),
+        resources=tuple(_growth(resource, part, found) for resource, part in parts.items()),
     )
+
+
+def _growth(resource: Resource, part: Verdict, found: list[Signal]) -> Growth:
+    counted = {signal.process for signal in found if signal.column == "live"}
+    own = [s for s in found if s.process in counted and s.resource == resource and s.column in ("live", "anon")]
+    seen_by = next((s.column for s in own if s.process == part.process and _rate(s) == part.rate), None)
+    limits = {s.column: s.sensitivity for s in sorted(own, key=lambda signal: signal.sensitivity)}
+    rate, limit = part.rate or 0.0, part.detection_limit or 0.0
+    return Growth(resource, part.kind, rate, limit, part.process, seen_by, tuple(sorted(limits.items())))
 
 
 def is_settled(series: Series, demands: Demands) -> bool:

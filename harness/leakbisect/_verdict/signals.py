@@ -9,8 +9,9 @@ from .trend import Trend, trend
 from .verdict import Resource
 
 KIB, MIB = 1 << 10, 1 << 20
-State = Literal["quiet", "drifting", "unclear", "leaking", "filling"]
-"""Drifting is growth too small and uneven to matter; filling is growth inside a fixed allocation."""
+State = Literal["quiet", "stopped", "drifting", "unclear", "leaking", "filling"]
+"""Stopped is quiet since later than half-way, drifting is growth too small and uneven to matter, and
+filling is growth inside a fixed allocation."""
 
 SMALLEST_RATE: dict[Unit, float] = {"step": 4, "second": 256}
 """Bytes per unit. Half a pointer per step: nothing that keeps something each step stays below it."""
@@ -32,7 +33,7 @@ class _Meter:
 
 _METERS = (
     _Meter("live", "memory", 2 * KIB, 64 * KIB),
-    _Meter("anon", "memory", 128 * KIB, 2 * MIB, "data"),
+    _Meter("anon", "memory", 128 * KIB, MIB, "data"),
     _Meter("shared", "memory", 16 * KIB, 256 * KIB, "size"),
     _Meter("fds", "fds", 0, 8),
     _Meter("threads", "threads", 0, 8),
@@ -48,8 +49,10 @@ class Signal:
     trend: Trend
     at_rest: bool
     """Quiet beyond doubt, so that the probe may stop early."""
+    sensitivity: float
+    """The slowest growth that this signal would have shown."""
     detection_limit: float | None
-    """None where another signal of the process speaks for it."""
+    """The slowest leak that it rules out; None where another signal of the process speaks for it."""
     headroom: float = 0
     """For growth inside reserved address space, what is left of it."""
 
@@ -93,6 +96,8 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_co
     state: State
     if found.gain <= invisible or (found.gain <= margin and not found.creeping):
         state = "quiet"
+    elif found.rest_span and found.rest_gain <= max(meter.smallest_leak / 2, smallest_rate * found.rest_span):
+        state, margin = "stopped", max(margin, found.rest_gain) * found.span / found.rest_span
     elif found.gain < meter.smallest_leak and not (found.steady and meter.column != "anon"):
         state, margin = "drifting", max(margin, found.gain)
     else:
@@ -116,7 +121,9 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_co
     elif meter.column == "anon" and track.label != NEW_CHILDREN:
         limit = (margin + _HIDDEN_BY_FREE_HEAP) / found.span
     at_rest = state == "quiet" and found.last_gain <= 1.2 * margin
-    return Signal(track.label, meter.column, meter.resource, state, found, at_rest, limit, headroom)
+    return Signal(
+        track.label, meter.column, meter.resource, state, found, at_rest, margin / found.span, limit, headroom
+    )
 
 
 def signals(series: Series) -> Iterator[Signal]:

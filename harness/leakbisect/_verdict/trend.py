@@ -32,6 +32,9 @@ class Trend:
     """It rose in each of the last three doublings, kept its rate, and has not just stopped."""
     creeping: bool
     """It rose in each of them, though perhaps by less than the noise."""
+    rest_span: float
+    """The length of a final pause that is far longer than any before it; else 0."""
+    rest_gain: float
     rises: int
     knee: float
     """Where it had made nearly all of its growth."""
@@ -62,6 +65,26 @@ def _slope_between_rises(xs: Sequence[float], floor: Sequence[float]) -> float:
     return (floor[last] - floor[first]) / between_middles
 
 
+def _keeps_its_rate(rates: Sequence[float]) -> bool:
+    """`rates` are those of the last three doublings, the latest first."""
+    return rates[0] >= _KEPT_RATE * rates[1] and rates[1] > rates[0] / 4 > 0 and rates[2] > 0
+
+
+def _rates_along_stairs(xs: Sequence[float], floor: Sequence[float], rate: float) -> list[float]:
+    """The three rates along the line through the stairs' tops, where a doubling holds one stair, or none or two."""
+    tops = [i for i in range(1, len(xs)) if floor[i] - floor[i - 1] > rate * (xs[i] - xs[i - 1]) and xs[i] > xs[i - 1]]
+    places = [xs[i] for i in tops]
+    if len(tops) < 4 or places[0] > places[-1] / 8 or places[-1] < 1.3 * places[-2]:
+        return [0, 0, 0]
+
+    def height(x: float) -> float:
+        after = min(bisect_right(places, x), len(tops) - 1)
+        a, b = tops[after - 1], tops[after]
+        return floor[a] + (floor[b] - floor[a]) * (x - xs[a]) / (xs[b] - xs[a])
+
+    return [(height(x) - height(x / 2)) / (x / 2) for x in (places[-1], places[-1] / 2, places[-1] / 4)]
+
+
 def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     """None when the samples are too few to tell."""
     if len(xs) < FEWEST_SAMPLES or xs[-1] <= 0:
@@ -78,14 +101,11 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     gains = [floor[b] - floor[a] for a, b in windows]
     rates = [gain / (xs[b] - xs[a]) if xs[b] > xs[a] else 0 for gain, (a, b) in zip(gains, windows, strict=True)]
     earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], rates[0])
-    steady = (
-        gains[0] > noise
-        and rates[0] >= _KEPT_RATE * rates[1]
-        and rates[1] > rates[0] / 4
-        and gains[2] > 0
-        and final_pause <= 1.05 * earlier_pause
-    )
+    keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(_rates_along_stairs(xs[: end + 1], floor, rates[0]))
+    steady = gains[0] > noise and keeps_its_rate and final_pause <= 1.05 * earlier_pause
     total = floor[-1] - floor[0]
+    rest = min(bisect_right(xs, xs[-1] / final_pause * 0.999), len(xs) - 1)
+    has_stopped = final_pause >= max(1.25, earlier_pause**2) and len(xs) - rest > 2
     return Trend(
         span=xs[end] - xs[half],
         gain=gains[0],
@@ -95,6 +115,8 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         rate=_slope_between_rises(xs[quarter:-1], floor[quarter:-1]) if steady else rates[0],
         steady=steady,
         creeping=gains[0] > noise / 4 and gains[1] > noise / 8 and gains[2] > 0,
+        rest_span=xs[-1] - xs[rest] if has_stopped else 0,
+        rest_gain=floor[-1] - floor[rest],
         rises=sum(floor[i] - floor[i - 1] > total / 100 for i in range(1, len(xs))),
         knee=next(x for x, low in zip(xs, floor, strict=True) if low - floor[0] >= 0.97 * (floor[end] - floor[0])),
         level=floor[end],

@@ -20,6 +20,10 @@ class Growth:
     rate: float
     detection_limit: float
     process: str | None = None
+    seen_by: str | None = None
+    """The signal, `live` or `anon`, that showed the leak, if its process has counters."""
+    limits: tuple[tuple[str, float], ...] = ()
+    """Each signal's detection limit in the processes with counters, unblurred by a helper such as an X server."""
 
 
 @dataclass(frozen=True)
