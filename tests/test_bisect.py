@@ -1,0 +1,145 @@
+"""Bisections of tiny packages from a local index, through the command line."""
+
+import csv
+import platform
+
+import pytest
+
+from support import packages
+
+SCRIPT = "import tiny\n\ndef step():\n    tiny.work()\n"
+QUICK = ("job.py", "--budget", "1.5")
+
+
+@pytest.fixture(autouse=True)
+def script(user):
+    user.write("job.py", SCRIPT)
+
+
+def edges(window):
+    return [window[name] for name in ("last_clean", "first_bad", "last_bad", "first_fixed")]
+
+
+def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index):
+    index.publish_history("tiny", "1.0 1.9 1.10")
+    index.publish("tiny", "1.11rc1", packages.leaking())
+    index.publish("tiny", "1.11", packages.leaking(), yanked=True)
+    index.publish_history("tiny", "1.11.1 1.12")
+    found = user.bisect("Tiny", *QUICK)
+    [window] = found["windows"]
+    assert edges(window) == ["1.10", "1.11", "1.11", "1.11.1"]
+    assert (window["confirmed"], window["culprits"], window["suspects"]) == (True, ["tiny"], [])
+    assert found["specifier"] == "!=1.11"
+    [bad] = [probe for probe in found["probes"] if probe["verdict"] == "leak"]
+    assert (bad["yanked"], bad["unit"], bad["resource"]) == (True, "step", "memory")
+    assert bad["rate"] == pytest.approx(2050, rel=0.05)
+
+    again = user.run("bisect", "tiny", *QUICK)
+    assert "running" not in again.stderr
+    assert "tiny 1.11 introduced a leak; 1.11.1 fixed it." in again.stdout
+    assert "Avoid it with: tiny!=1.11" in again.stdout
+    with open(user.results / "results.csv") as table:
+        [row] = csv.DictReader(table)
+    assert [row[name] for name in ("last_clean", "first_bad", "fixed_in")] == ["1.10", "1.11", "1.11.1"]
+
+
+def test_untestable_releases_at_an_edge_are_suspects(user, index):
+    index.publish("tiny", "1.0")
+    index.publish("tiny", "1.1", "raise ImportError('broken release')")
+    index.publish("tiny", "1.2", tag="cp27-cp27m-win32")
+    index.publish("tiny", "1.3", packages.leaking())
+    found = user.bisect("tiny", *QUICK, "--good", "1.0", "--bad", "1.3")
+    [window] = found["windows"]
+    assert (edges(window), window["suspects"]) == (["1.0", "1.3", "1.3", None], ["1.1", "1.2"])
+    assert {probe["version"]: probe["verdict"] for probe in found["probes"]} == {
+        "1.0": "flat",
+        "1.1": "untestable",
+        "1.3": "leak",
+    }
+    assert "introduced" not in found["summary"]
+    assert not any("1.2" in path for path in index.requests)
+
+
+def test_all_finds_a_second_window_and_pre_releases_come_on_request(user, index):
+    index.publish_history("tiny", "1.0 1.1 1.2 1.3rc1", leaks=("1.1", "1.3rc1"))
+    found = user.bisect("tiny", *QUICK, "--all", "--pre")
+    assert list(map(edges, found["windows"])) == [["1.0", "1.1", "1.1", "1.2"], ["1.2", "1.3rc1", "1.3rc1", None]]
+    assert found["complete"]
+
+
+def test_no_leak_needs_every_release_and_a_wrong_hint_is_not_believed(user, index):
+    index.publish_history("tiny", "1.0 1.1 1.2")
+    found = user.bisect("tiny", *QUICK, "--bad", "1.2")
+    assert (found["answer"], found["windows"], found["complete"], len(found["probes"])) == ("no leak", [], True, 3)
+    assert "--bad 1.2 did not hold" in found["notes"][0]
+
+
+def test_a_cache_that_fools_the_scan_is_reported_as_bounded(user, index):
+    index.publish("tiny", "1.0")
+    ring = (
+        "import collections\nring = collections.deque(maxlen=4000)\ndef work():\n    ring.append(bytearray(50_000))\n"
+    )
+    index.publish("tiny", "1.1", ring)
+    found = user.bisect("tiny", "job.py")
+    assert (found["answer"], found["windows"]) == ("no leak", [])
+    [plateau] = found["plateaus"]
+    assert (plateau["first"], plateau["ceiling"]) == ("1.1", pytest.approx(200e6, rel=0.02))
+
+
+def test_releases_that_leak_alike_point_elsewhere(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=("1.0", "1.1"))
+    printed = user.run("bisect", "tiny", *QUICK).stdout
+    assert "all 2 releases of tiny leak alike" in printed
+    assert "bisect python" in printed
+
+
+def test_dependencies_come_as_of_each_release_and_the_suspect_is_changed_alone(user, index):
+    index.publish("helper", "1.0")
+    index.publish("tiny", "1.0", requires=["helper"])
+    index.publish("helper", "2.0")
+    index.publish("tiny", "1.1", packages.leaking(), requires=["helper"])
+    index.publish("helper", "3.0")
+    found = user.bisect("tiny", *QUICK)
+    assert [probe["packages"]["helper"] for probe in found["probes"]] == ["1.0", "2.0"]
+    assert (found["windows"][0]["confirmed"], found["windows"][0]["culprits"]) == (True, ["tiny"])
+
+
+def test_a_script_that_always_raises_could_not_be_told(user, index):
+    index.publish_history("tiny", "1.0 1.1")
+    user.write("job.py", "def step():\n    raise KeyError('my own mistake')\n")
+    done = user.run("bisect", "tiny", *QUICK, status=125)
+    assert "could not tell" in done.stdout
+    assert "KeyError: 'my own mistake'" in done.stdout
+
+
+def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
+    index.publish("helper", "1.0", day="2020-01-01")
+    index.publish("helper", "2.0", day="2021-01-01")
+    index.publish("tiny", "1.0", requires=["helper>=2"], day="2021-02-01")
+    index.publish("helper", "3.0", day="2022-01-01")
+    run = user.measure(*QUICK, "--with", "tiny==1.0", "--as-of", "2020-06-01")
+    assert (run["packages"], run["python"]) == ({"helper": "2.0", "tiny": "1.0"}, platform.python_version())
+
+
+@pytest.mark.parametrize(
+    ("words", "cause", "next_step"),
+    [
+        (["bisect", "nothere", "job.py"], "no package named 'nothere'", "spelling"),
+        (["bisect", "tiny>5", "job.py"], "no release of tiny matches", "1.0 to 1.2"),
+        (["bisect", "tiny", "job.py", "--good", "1.1"], "no release 1.1", "1.0, 1.2"),
+        (["bisect", "tiny", "job.py", "--python", "2.7"], "'2.7' is not supported", "3.6 or later"),
+        (["bisect", "tiny>>1", "job.py"], "not a package to bisect", "numpy>=1.14"),
+        (["bisect", "nunpy"], "no case bisects nunpy", "Did you mean numpy?"),
+        (["run", "pipe-pikle"], "no case or script named", "Did you mean pipe-pickle?"),
+        (["run", "missing.py"], "no script at missing.py", "leakbisect list"),
+        (["run", "job.py", "--env", "nowhere"], "no environment 'nowhere'", "requirements"),
+        (["run", "job.py", "--as-of", "March"], "not a date", "2024-03-01"),
+        (["report"], "holds no evidence", "--results"),
+    ],
+)
+def test_bad_input_names_the_cause_and_the_next_step(user, index, words, cause, next_step):
+    index.publish_history("tiny", "1.0 1.2")
+    message = user.refusal(*words)
+    assert cause in message
+    assert next_step in message
+    assert not user.results.exists()

@@ -1,0 +1,55 @@
+"""Environments that take more than a plain uv install. They use the real index for pip and Python."""
+
+from packaging.tags import sys_tags
+
+SCRIPT = "import odd\n\ndef step():\n    odd.work()\n"
+
+
+def test_a_release_that_uv_refuses_gets_the_pip_of_its_day(online_user, index):
+    index.publish("odd-helper", "1.0", day="2019-01-01")
+    index.publish("odd-helper", "2.0", day="2021-01-01")
+    index.publish("odd-unwanted", "1.0", day="2019-01-01")
+    # The stray dot is as in gym 0.18's metadata.
+    requires = ["odd-helper", "odd-unwanted>=1", "absent (>=3.) ; extra == 'more'"]
+    index.publish("odd", "1.0", requires=requires, day="2019-10-01")
+    user = online_user
+    user.environ["PIP_EXTRA_INDEX_URL"] = index.url
+    user.write("cases/old.py", SCRIPT)
+    corpus = """
+        cases:
+          old:
+            python: 3.7
+            as_of: 2019-11-01
+            requirements: odd==1.0
+            without: odd-unwanted
+            environments:
+              only: {expect: flat}
+        """
+    user.environ["LEAKBISECT_CORPUS"] = str(user.write("envs.yaml", corpus))
+    run = user.measure("old")
+    assert run["installer"] == "pip 19.3.1"
+    assert run["packages"]["odd-helper"] == "1.0"
+    assert "odd-unwanted" not in run["packages"]
+
+
+def test_a_dependency_with_no_wheel_yet_is_not_compiled(user, index):
+    tag = str(next(iter(sys_tags())))
+    index.publish("native", "1.0", tag=tag, day="2023-01-01")
+    index.publish("native", "2.0", tag="cp27-cp27m-" + tag.rpartition("-")[2], day="2023-02-01")
+    index.add_file("native", "native-2.0.tar.gz", b"takes an hour to compile", day="2023-02-01")
+    index.publish("odd", "1.0", requires=["native"], day="2023-03-01")
+    user.write("job.py", SCRIPT)
+    assert user.measure("job.py", "--with", "odd")["packages"]["native"] == "1.0"
+
+
+def test_an_environments_pins_stand_unless_the_release_cannot_live_with_them(user, index):
+    index.publish_history("core", "1.0 2.0")
+    index.publish_history("bystander", "1.0 2.0")
+    index.publish("odd", "1.0", requires=["core==1.0"])
+    index.publish("odd", "2.0", requires=["core==2.0"])
+    user.write("job.py", SCRIPT)
+    user.write("freeze.txt", "odd==2.0\ncore==2.0\nbystander==1.0\n")
+    probes = user.bisect("odd", "job.py", "--env", "freeze.txt")["probes"]
+    assert [probe["packages"] for probe in probes] == [
+        {"bystander": "1.0", "core": version, "odd": version} for version in ("1.0", "2.0")
+    ]

@@ -1,0 +1,65 @@
+"""The uses that must always work, on real numpy releases."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from uv import find_uv_bin
+
+from support.user import ROOT
+
+
+def uv(*words):
+    subprocess.run([find_uv_bin(), "--quiet", *map(str, words)], check=True)
+
+
+def test_the_built_wheel_bisects_pipe_pickle_with_no_old_python_on_the_machine(online_user, tmp_path):
+    # Through the source archive, as an install from an index would go.
+    uv("build", "--out-dir", tmp_path / "dist", "--python", sys.executable, ROOT)
+    uv(
+        "pip",
+        "install",
+        "--no-deps",
+        "--python",
+        sys.executable,
+        "--target",
+        tmp_path / "site",
+        *tmp_path.glob("dist/*.whl"),
+    )
+    user = online_user
+    user.environ |= {"PYTHONPATH": str(tmp_path / "site"), "LEAKBISECT_MANAGED_PYTHON": "1"}
+    with open(tmp_path / "site/leakbisect/_bundled/cases/pipe_pickle.py", "a") as bundled:
+        bundled.write("# from the wheel\n")
+
+    found = user.bisect("numpy", "pipe-pickle", "--budget", "3")
+    [window] = found["windows"]
+    assert [window[edge] for edge in ("last_clean", "first_bad", "first_fixed")] == ["1.15.4", "1.16.0", "1.16.1"]
+    assert (window["confirmed"], found["specifier"]) == (True, "!=1.16.0")
+    [bad] = [probe for probe in found["probes"] if probe["verdict"] == "leak"]
+    assert (bad["rate"], bad["process"]) == (pytest.approx(33_000, rel=0.05), "child 1 (sender)")
+    evidence = (user.results / "evidence/pipe-pickle/bisect-numpy.json").read_text()
+    assert "# from the wheel" in evidence
+    assert "conda-forge" in evidence
+
+    assert "3 of 3 environments as expected" in user.run("run", "pipe-pickle", "--budget", "3").stdout
+    with open(user.results / "results.csv") as table:
+        assert [(row["case"], row["first_bad"]) for row in csv.DictReader(table)] == [("pipe-pickle", "1.16.0")]
+
+
+def test_nox_has_a_session_for_each_case_and_runs_only_checks_when_bare(user, tmp_path):
+    for name in ("noxfile.py", "envs.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    listing = subprocess.run(
+        [sys.executable, "-m", "nox", "--list"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        env={**os.environ, "NO_COLOR": "1"},
+    )
+    sessions = {line.split()[1]: line[0] for line in listing.stdout.splitlines() if line.startswith(("* ", "- "))}
+    cases = [f"case-{case['name']}" for case in user.json("list")["cases"]]
+    assert sessions.keys() == {"bisect", "corpus", "report", "tests", "lint", "bench", *cases}
+    assert {name for name, mark in sessions.items() if mark == "*"} == {"lint", "tests"}

@@ -1,0 +1,115 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from leakbisect._search.plan import Field, next_probes
+from leakbisect._search.specifier import excluding
+from leakbisect._search.windows import Span, find_plateaus, find_windows
+from leakbisect._verdict.verdict import Growth, Verdict
+
+
+def measured(kind, rate=0, limit=4, resource="memory", **more):
+    others = [Growth(other, "flat", 0, 0) for other in {"memory", "fds"} - {resource}]
+    return Verdict(kind, "step", resource, rate, resources=(Growth(resource, kind, rate, limit), *others), **more)
+
+
+# In a layout, "-" has nothing to install and "x" fails when probed.
+VERDICTS = {
+    ".": measured("flat"),
+    "s": measured("leak", 60),
+    "L": measured("leak", 30_000),
+    "?": measured("inconclusive", 20_000),
+    "x": Verdict("untestable", "step"),
+}
+
+
+def search(layout, openers=(), hints=(), exhaustive=False, width=1, order=min):
+    testable = tuple(position for position, mark in enumerate(layout) if mark != "-")
+    field = Field(len(layout), testable, frozenset(openers) & set(testable), tuple(hints), exhaustive)
+    verdicts = {}
+    while wanted := next_probes(field, verdicts, width):
+        assert len(wanted) <= width
+        assert not set(wanted) & set(verdicts), "a release was asked for twice"
+        position = order(wanted)
+        verdicts[position] = VERDICTS[layout[position]]
+    return find_windows(verdicts), verdicts
+
+
+runs = st.lists(st.tuples(st.sampled_from("...LL-x?"), st.integers(1, 9)), min_size=1, max_size=12)
+layouts = runs.map(lambda parts: "".join(mark * length for mark, length in parts))
+openers = st.sets(st.integers(0, 100), max_size=15)
+
+
+@settings(max_examples=400)
+@given(layouts, openers, st.integers(1, 4), st.sampled_from([min, max]), st.lists(st.integers(0, 100), max_size=2))
+def test_it_never_names_a_wrong_edge(layout, openers, width, order, hints):
+    hints = {hint for hint in hints if hint < len(layout) and layout[hint] != "-"}
+    windows, verdicts = search(layout, openers, hints, width=width, order=order)
+    assert bool(windows) == ("L" in layout and "." in layout)
+    if not windows:
+        assert len(verdicts) == len(layout) - layout.count("-"), "only measuring all may end in no window"
+    for window in windows:
+        assert layout[window.first_bad] == layout[window.last_bad] == "L"
+        for clean in (window.last_clean, window.first_fixed):
+            assert clean is None or (layout[clean] == "." and clean in verdicts)
+        assert all(layout[position] in "-x?" for gap in window.gaps(len(layout)) for position in gap)
+
+
+@given(layouts.filter(lambda layout: "." in layout), openers)
+def test_measuring_everything_finds_every_window(layout, openers):
+    decided = "".join(mark for mark in layout if mark in ".L")
+    windows, _ = search(layout, openers, exhaustive=True, width=2)
+    assert len(windows) == len(decided.replace(".", " ").split())
+
+
+@given(st.integers(3, 120), st.data())
+def test_one_release_between_clean_ends_is_found_with_no_hint(count, data):
+    bad = data.draw(st.integers(1, count - 2))
+    windows, _ = search("." * bad + "L" + "." * (count - bad - 1), data.draw(openers))
+    assert windows == [Span("memory", bad - 1, bad, bad, bad + 1)]
+
+
+def test_a_window_at_the_start_of_a_series_takes_few_probes():
+    _, verdicts = search("." * 60 + "L" + "." * 39, openers=range(0, 100, 10))
+    assert len(verdicts) <= 12
+
+
+def test_hints_are_measured_first_and_then_halved():
+    windows, verdicts = search("." * 700 + "L" * 300, hints=(999, 0))
+    assert list(verdicts)[:2] == [999, 0]
+    assert (windows[0].first_bad, windows[0].first_fixed) == (700, None)
+    assert len(verdicts) <= 12
+
+
+def test_a_background_leak_is_not_a_window():
+    assert search("sssssLssss")[0] == [Span("memory", 4, 5, 5, 6)]
+    assert search("ssssss")[0] == []
+
+
+def test_a_partial_fix_is_located():
+    assert search("...LLLLsssss...", hints=[4])[0] == [Span("memory", 2, 3, 11, 12, ((6, 7),))]
+
+
+def test_a_run_too_coarse_to_see_the_leak_is_not_a_clean_edge():
+    verdicts = {0: measured("flat"), 1: measured("flat", limit=500), 2: measured("leak", 60)}
+    assert find_windows(verdicts) == [Span("memory", 0, 2, 2, None)]
+
+
+def test_resources_are_compared_apart():
+    verdicts = {0: measured("leak", 300), 1: measured("leak", 1, 0, "fds"), 2: measured("leak", 500)}
+    assert find_windows(verdicts) == [Span("fds", 0, 1, 1, 2)]
+
+
+def test_bounded_growth_is_a_plateau_and_no_window():
+    verdicts = {0: measured("flat"), 1: measured("bounded", ceiling=17e6), 2: measured("flat")}
+    assert (find_windows(verdicts), find_plateaus(verdicts)) == ([], [Span("memory", 0, 1, 1, 2)])
+
+
+versions = st.builds(lambda *parts: Version(".".join(map(str, parts))), *[st.integers(0, 3)] * 3)
+
+
+@given(st.dictionaries(versions, st.booleans(), min_size=1))
+def test_the_specifier_excludes_exactly_the_bad_releases(is_bad):
+    specifier = SpecifierSet(excluding({version for version in is_bad if is_bad[version]}, sorted(is_bad)))
+    assert {version: version not in specifier for version in is_bad} == is_bad

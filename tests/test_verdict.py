@@ -1,0 +1,219 @@
+import csv
+import math
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leakbisect._verdict.rule import Demands, is_settled, judge
+from leakbisect._verdict.series import Reading, Series
+
+MIB = 1 << 20
+FULL = Demands("full", leak_seconds=15)
+BASE = 30 * MIB
+
+
+def reading(live=0.0, anon=None, data=None, fds=4, counters=True):
+    anon = live if anon is None else anon
+    data = anon if data is None else data
+    pages = (BASE + int(anon)) // 4096 * 4096
+    return Reading(pages, BASE // 2 + int(live) if counters else None, BASE + int(data), 0, 1 << 32, fds, 1)
+
+
+def probe(shape, demands=FULL, steps_per_second=5000, budget=60):
+    """Samples `shape` as a probe would, until the rule has seen enough."""
+    series, step, uneven = Series("step"), 0, random.Random(0)
+    while True:
+        readings = shape(step)
+        readings = readings if isinstance(readings, dict) else {0: ("main", readings)}
+        series.add(step, step / steps_per_second, readings)
+        if is_settled(series, demands):
+            return judge(series, demands, "settled")
+        if series.seconds[-1] >= budget:
+            return judge(series, demands, "budget")
+        step = max(step + 1, int(step * uneven.uniform(1.05, 1.12))) if step > 100 else 2 * step + 1
+
+
+rates = st.floats(math.log(16), math.log(20_000)).map(math.exp)
+seeds = st.integers(0, 10**6)
+few = settings(max_examples=25)
+
+
+@few
+@given(rates, st.integers(0, 50 * MIB), st.integers(1, 3000), seeds)
+def test_steady_growth_is_a_leak_at_its_rate_behind_any_warm_up(rate, warm_up, warm_up_steps, seed):
+    jitter = random.Random(seed)
+    verdict = probe(lambda n: reading(rate * n + warm_up * min(n / warm_up_steps, 1) + jitter.uniform(0, 2000)))
+    assert (verdict.kind, verdict.resource, verdict.process) == ("leak", "memory", "main")
+    assert verdict.rate == pytest.approx(rate, rel=0.1)
+
+
+@few
+@given(rates, st.integers(10, 25_000))
+def test_growth_that_stops_within_the_budget_is_no_leak(rate, capacity):
+    verdict = probe(lambda n: reading(rate * min(n, capacity)))
+    assert verdict.kind == ("bounded" if rate * capacity >= 4 * MIB else "flat")
+    if verdict.kind == "bounded":
+        assert verdict.ceiling == pytest.approx(rate * capacity, rel=0.01)
+
+
+@few
+@given(rates, st.integers(25_000, 68_000))
+def test_a_buffer_that_fills_late_in_the_budget_is_never_a_leak(rate, capacity):
+    assert probe(lambda n: reading(min(rate, 10_000) * min(n, capacity))).kind != "leak"
+
+
+@few
+@given(rates, st.integers(2, 5000), seeds)
+def test_a_sawtooth_is_no_leak(rate, period, seed):
+    assert probe(lambda n: reading(rate * ((n + seed) % period))).kind != "leak"
+
+
+@few
+@given(st.integers(100, 2000), st.integers(50, 1000))
+def test_a_leak_shows_under_a_sawtooth(rate, period):
+    verdict = probe(lambda n: reading(rate * n + 5 * rate * (n % period)))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(rate, rel=0.15)
+
+
+@few
+@given(st.integers(100, 3000), st.integers(64_000, 4 * MIB))
+def test_rare_large_losses_are_a_leak(period, size):
+    verdict = probe(lambda n: reading(size * (n // period)))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(size / period, rel=0.15)
+
+
+@few
+@given(st.integers(50, 5000), st.integers(3, 200))
+def test_stairs_that_double_are_a_leak(rate, first):
+    assert probe(lambda n: reading(rate * first * 2 ** math.ceil(math.log2(max(n / first, 1))))).kind == "leak"
+
+
+@few
+@given(st.integers(0, 8 * MIB), seeds)
+def test_a_wandering_resident_size_is_no_leak(amplitude, seed):
+    jitter = random.Random(seed)
+    assert probe(lambda n: reading(anon=jitter.uniform(0, amplitude))).kind in ("flat", "bounded")
+
+
+@pytest.mark.parametrize("curve", [math.log1p, math.sqrt])
+def test_growth_that_keeps_slowing_is_inconclusive_and_names_the_flag(curve):
+    verdict = probe(lambda n: reading(200 * MIB * curve(n) / curve(300_000)))
+    assert verdict.kind == "inconclusive"
+    assert "--budget" in verdict.reason
+
+
+def test_a_flat_run_stops_early_and_states_what_it_would_have_seen():
+    verdict = probe(lambda n: reading())
+    assert (verdict.kind, verdict.detection_limit) == ("flat", 4)
+    assert 4096 <= verdict.horizon < 5000
+
+
+def test_a_child_without_counters_raises_the_detection_limit():
+    verdict = probe(lambda n: {0: ("main", reading()), 1: ("child 1", reading(counters=False))})
+    assert verdict.kind == "flat"
+    assert verdict.detection_limit > 2 * MIB / verdict.horizon
+
+
+def test_a_lazily_committed_array_is_bounded_by_its_size():
+    verdict = probe(lambda n: reading(live=4096 * MIB, anon=4096 * n, data=4096 * MIB))
+    assert verdict.kind == "bounded"
+    assert verdict.ceiling == pytest.approx(4096 * MIB, rel=0.02)
+
+
+def test_growth_in_an_allocators_pool_is_neither_cleared_nor_blamed():
+    assert probe(lambda n: reading(live=0, anon=1000 * n, data=1024 * MIB)).kind == "inconclusive"
+
+
+def test_a_leak_outside_the_heap_shows_in_the_resident_size():
+    verdict = probe(lambda n: reading(live=0, anon=4096 * n))
+    assert (verdict.kind, round(verdict.rate)) == ("leak", 4096)
+
+
+def test_descriptors_take_the_blame_for_the_memory_they_drag_along():
+    verdict = probe(lambda n: reading(1000 * n, fds=4 + n))
+    assert (verdict.kind, verdict.resource, verdict.rate) == ("leak", "fds", 1)
+
+
+def test_the_process_that_grows_is_named():
+    assert probe(lambda n: {0: ("main", reading()), 1: ("child 1", reading(99 * n))}).growing == ("child 1",)
+
+
+def test_recycled_workers_are_no_leak():
+    def tree(n):
+        return {0: ("main", reading()), 1 + n // 700: ("worker", reading(5000 * (n % 700)))}
+
+    assert probe(tree).kind in ("flat", "bounded")
+
+
+def test_no_leak_is_called_before_the_horizon():
+    verdict = probe(lambda n: reading(100 * n), Demands("full", 15, horizon=10**6), budget=20)
+    assert verdict.kind == "inconclusive"
+    assert verdict.ceiling == pytest.approx(100 * 10**6)
+    assert "--budget" in verdict.reason
+
+
+def test_a_crash_is_never_clean():
+    series = Series("step")
+    for step in range(0, 50_000, 1000):
+        series.add(step, step / 1000, {0: ("main", reading())})
+    assert judge(series, FULL, "budget").kind == "flat"
+    assert judge(series, FULL, "failed", "ValueError").kind == "untestable"
+
+
+def recorded(name):
+    with open(Path(__file__).parent / "fixtures/traces" / f"{name}.csv") as file:
+        rows = list(csv.DictReader(file))
+    numbers = {process: number for number, process in enumerate(dict.fromkeys(row["process"] for row in rows))}
+    samples = []
+    for row in rows:
+        number, size = numbers[row["process"]], int(row["kib"]) * 1024
+        if not samples or number in samples[-1][2]:
+            samples.append((int(row["step"]), float(row["seconds"]), {}))
+        samples[-1][2][number] = (row["process"], Reading(size, None, size, 0, size, 0, 0))
+    series = Series("step")
+    for sample in samples:
+        series.add(*sample)
+    return judge(series, FULL, "budget")
+
+
+@pytest.mark.parametrize(
+    ("name", "process", "rate"),
+    [
+        ("pipe-numpy-1.16.0", "child1", 33_000),
+        ("a2c-numpy-1.16.0", "child", 30),
+        ("dqn-mkl-tf-1.14.0", "main", 5321),
+        ("apex-ray-0.7.5", "driver", 793_000),
+        ("texture-per-step", "env", 34_000),
+    ],
+)
+def test_recorded_leaks(name, process, rate):
+    verdict = recorded(name)
+    assert verdict.kind == "leak"
+    assert verdict.process.startswith(process)
+    assert verdict.rate == pytest.approx(rate, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pipe-numpy-1.16.1",
+        "pipe-numpy-1.16.6",
+        "a2c-numpy-1.16.1",
+        "texture-reused",
+        "dqn-pip-tf-1.14.0",
+        "sb3-dqn-buffer-6000",
+        "gc-sawtooth",
+    ],
+)
+def test_recorded_runs_that_level_off(name):
+    assert recorded(name).kind in ("flat", "bounded")
+
+
+@pytest.mark.parametrize("name", ["apex-ray-0.7.7", "sac-ray-1.0.1-buffer-1000", "ppo-ray-1.0.1"])
+def test_recorded_runs_that_end_while_drifting_are_no_leak(name):
+    assert recorded(name).kind in ("flat", "bounded", "inconclusive")
