@@ -55,7 +55,7 @@ cases:
     horizon: 7500  # three times the buffer
     environments:
       pypi: {requirements: tensorflow==1.14.0, expect: [bounded, flat]}
-      conda-forge: {conda: [tensorflow=1.14.0, numpy=1.18.1, "libblas=*=*mkl"], expect: [bounded, flat]}
+      conda-forge: {conda: [tensorflow=1.14.0, numpy=1.18.1, "libblas * *mkl"], expect: [bounded, flat]}
       mkl:
         pip: 19.3.1
         requirements: intel-tensorflow==1.14.0
@@ -93,6 +93,9 @@ cases:
     title: RLlib SAC fills a replay buffer of a million steps
     report: https://github.com/ray-project/ray/issues/10530
     incident: 3
+    finding: >-
+      No leak: growth stops when the buffer is full. Only framework="tf2" leaks, through TensorFlow's
+      cache of scalars (see tf-scalar-cache).
     slow: true
     needs_isolation: true
     python: "3.8"
@@ -112,6 +115,18 @@ cases:
         budget: 60
         expect: [flat, bounded]
       tf2: {args: [sac, --buffer, "200", --framework, tf2], horizon: 2400, budget: 240, expect: leak}
+
+  tf-scalar-cache:
+    title: Eager TensorFlow keeps a tensor for every distinct Python number
+    report: https://github.com/ray-project/ray/issues/10530
+    finding: This is why RLlib 1.0.1's SAC grows past its buffer with framework="tf2".
+    slow: true
+    python: "3.8"
+    variables: {OMP_NUM_THREADS: "1"}
+    bisect: {package: tensorflow-cpu, range: ">=2.2,<2.14"}
+    environments:
+      new-numbers: {requirements: tensorflow-cpu==2.3.0, expect: leak}
+      same-number: {requirements: tensorflow-cpu==2.3.0, args: --same, expect: [flat, bounded]}
 
   sb3-buffer:
     title: stable-baselines3 commits its replay buffer lazily
@@ -162,6 +177,7 @@ cases:
       fixed: {requirements: ray==0.7.7, expect: [flat, bounded]}
       apex-leaking:
         requirements: ray==0.7.5
+        without: psutil  # with it Ray starts a reporter, which crashes here and would void the probe
         args: --apex
         budget: 90
         timeout: 240
@@ -171,7 +187,10 @@ cases:
         args: --apex
         budget: 90
         timeout: 240
-        expect: [flat, bounded]
+        horizon: 1500  # three times what Redis's 20 MiB holds
+        expect:
+          max_rate: 100000
+          reason: The graph stays the same size, but Ray's Redis is still filling its 20 MiB when the budget ends.
 
   texture-alloc:
     title: A new texture for every visual observation
@@ -196,6 +215,7 @@ cases:
   car-racing:
     title: CarRacing keeps an OpenGL vertex list for every frame
     report: https://github.com/openai/gym/issues/2062
+    finding: gym 0.18.3 removes nearly all of the leak; a small remainder outside the heap stays.
     slow: true
     system:
       - {command: Xvfb, install: apt-get install xvfb}
@@ -203,6 +223,7 @@ cases:
       - {library: GLU, install: apt-get install libglu1-mesa}
     python: "3.7"
     requirements: [Box2D==2.3.10, pyglet==1.5.0, numpy==1.19.5]
+    horizon: 5000  # what the fix leaves comes in stairs of 500 steps
     bisect:
       package: gym
       range: ">=0.17.1,<=0.19.0"
@@ -212,7 +233,7 @@ cases:
       leaking: {requirements: gym==0.17.3, expect: {verdicts: leak, min_rate: 200000}}
       fixed:
         requirements: gym==0.18.3
-        expect: {max_rate: 2000, reason: "The fix leaves a remainder some hundreds of times smaller."}
+        expect: {max_rate: 2000, reason: The fix leaves a remainder that is some hundreds of times smaller.}
 
   scipy-numpy-roots:
     title: scipy.signal.tf2zpk grows on numpy 2.4.0
