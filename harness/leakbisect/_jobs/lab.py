@@ -27,7 +27,7 @@ _METHOD = 1
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SCAN_SECONDS = 0.4
 _SHORTEST_SECRET = 8
-_NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known")
+_NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _notes(recording: Recording) -> tuple[str, ...]:
         "No Linux namespaces here: workloads can reach the network and write outside their folder, and "
         "files in /dev/shm are neither measured nor removed.": not recording.isolated,
         "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file "
-        "being read, and failed children go unnoticed.": not recording.sees_anonymous_memory,
+        "being read, and failed children and a plain script that hangs go unnoticed.": not recording.sees_anonymous_memory,
         "The workload uses a GPU. GPU memory is not measured.": recording.uses_gpu,
     }
     return tuple(note for note, applies in notes.items() if applies)

@@ -127,6 +127,13 @@ def _growth(resource: Resource, part: Verdict, found: list[Signal]) -> Growth:
     return Growth(resource, part.kind, rate, limit, part.process, seen_by, tuple(sorted(limits.items())))
 
 
+def _counters_lag(series: Series, found: list[Signal]) -> bool:
+    """Whether a process that has counters has answered too rarely for them to count yet."""
+    measured = {signal.process for signal in found}
+    counted = {signal.process for signal in found if signal.column == "live"}
+    return any(any(track.live[-8:]) for track in series.processes if track.label in measured - counted)
+
+
 def is_settled(series: Series, demands: Demands) -> bool:
     """Whether running longer is unlikely to change the verdict."""
     series = series.after_set_up()
@@ -146,9 +153,12 @@ def is_settled(series: Series, demands: Demands) -> bool:
         return is_plenty or seconds >= wait
     if any(signal.state == "filling" for signal in found):
         return is_plenty or seconds >= max(demands.leak_seconds, 3)
-    if seconds >= _CLEAN_PATIENCE:
+    if _counters_lag(series, found):
+        return False
+    limit = (verdict.detection_limit or 0) / SMALLEST_RATE[series.unit]
+    if seconds >= _CLEAN_PATIENCE and (not by_steps or steps >= _CLEAN_STEPS or limit <= 16):
         return all(signal.at_rest or signal.state == "drifting" for signal in found)
-    is_sharp = (verdict.detection_limit or 0) <= (2 if by_steps else 16) * SMALLEST_RATE[series.unit]
+    is_sharp = limit <= (2 if by_steps else 16)
     long_enough = (
         steps >= _CLEAN_STEPS and seconds >= patience.clean_seconds
         if by_steps

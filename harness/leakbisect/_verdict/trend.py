@@ -100,7 +100,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     windows = ((half, end), (quarter, half), (eighth, quarter))
     gains = [floor[b] - floor[a] for a, b in windows]
     rates = [gain / (xs[b] - xs[a]) if xs[b] > xs[a] else 0 for gain, (a, b) in zip(gains, windows, strict=True)]
-    earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], rates[0])
+    earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], max(rates[:2]))
     keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(_rates_along_stairs(xs[: end + 1], floor, rates[0]))
     steady = gains[0] > noise and keeps_its_rate and final_pause <= 1.05 * earlier_pause
     total = floor[-1] - floor[0]
