@@ -1,0 +1,107 @@
+"""Places an environment's versions among the known windows. Pure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from .known import KnownLeak
+from .wants import PYTHON, Want
+
+
+@dataclass(frozen=True)
+class Hit:
+    leak: KnownLeak
+    version: str
+    rate: float | None
+    """None where this release was not measured, and lies between releases that were."""
+    condition: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    leak: KnownLeak
+    reason: str
+
+
+@dataclass
+class Audit:
+    hits: list[Hit] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    """The environment may or may not have these."""
+    notes: list[str] = field(default_factory=list)
+
+
+def window_text(leak: KnownLeak) -> str:
+    return str(leak.first_bad) if leak.first_bad == leak.last_bad else f"{leak.first_bad} to {leak.last_bad}"
+
+
+def _is_by_minor(leak: KnownLeak) -> bool:
+    return leak.package == PYTHON and len(leak.first_bad.release) == 2
+
+
+def _stated(want: Want, leak: KnownLeak) -> tuple[str, Version] | None:
+    """The one version that is wanted: as it is written, and as the window counts."""
+    if _is_by_minor(leak):
+        exact = [clause.version.removesuffix(".*") for clause in want.specifier if clause.operator == "=="]
+        if exact and len(release := Version(exact[0]).release) >= 2:
+            return exact[0], Version(f"{release[0]}.{release[1]}")
+    # A local version, like 1.16.0+mkl, is a build of that release.
+    return (str(want.pin), Version(want.pin.public)) if want.pin else None
+
+
+def _check_range(want: Want, leak: KnownLeak, audit: Audit) -> None:
+    inside = [version for version in leak.releases if leak.first_bad <= version <= leak.last_bad]
+    if _is_by_minor(leak):
+        inside += [Version(f"{version}.99") for version in inside]
+    if not any(want.specifier.contains(version, prereleases=True) for version in inside):
+        return
+    allows = f"{want.package}{want.specifier} is not pinned, and allows a release that leaks ({window_text(leak)})"
+    # Nearly every lock allows many Pythons, and a constraint may never come into play.
+    if want.package == PYTHON or want.is_constraint:
+        audit.notes.append(f"{allows} in {leak.case}.")
+    else:
+        audit.doubts.append(Doubt(leak, f"{allows}; audit the installed environment or a lock to be sure"))
+
+
+def _check_pin(want: Want, leak: KnownLeak, text: str, version: Version, audit: Audit) -> None:
+    name = f"{want.package} {text}"
+    if leak.first_bad <= version <= leak.last_bad:
+        if leak.doubt:
+            audit.doubts.append(Doubt(leak, f"{name} is inside a window, but {leak.doubt}"))
+        elif want.is_constraint:
+            audit.doubts.append(Doubt(leak, f"{name} leaks, but is only a constraint: it may not be installed"))
+        else:
+            audit.hits.append(Hit(leak, text, leak.rates.get(version), want.condition))
+        return
+    is_older = version < leak.first_bad
+    bad, clean = (leak.first_bad, leak.last_clean) if is_older else (leak.last_bad, leak.first_fixed)
+    if clean is None:
+        side, end = ("older", "oldest") if is_older else ("newer", "newest")
+        audit.notes.append(f"{name} is {side} than {bad}, the {end} release tested in {leak.case}, which leaks.")
+    elif min(bad, clean) < version < max(bad, clean):
+        audit.doubts.append(Doubt(leak, f"{name} was not measured, and lies between {clean} (clean) and {bad} (leaks)"))
+
+
+def audit(wants: Sequence[Want], leaks: Sequence[KnownLeak]) -> Audit:
+    result = Audit()
+    present = {want.package for want in wants if not want.is_constraint}
+    for leak in leaks:
+        for want in (want for want in wants if want.package == leak.package):
+            stated = _stated(want, leak)
+            if leak.package == PYTHON and leak.companions and not leak.companions & present:
+                # Else every user of that Python would be told of a leak that takes a package they lack.
+                if stated and leak.first_bad <= stated[1] <= leak.last_bad:
+                    needs = ", ".join(sorted(leak.companions))
+                    result.notes.append(f"python {stated[0]} leaks in {leak.case}, with {needs}, which is not listed.")
+            elif stated:
+                _check_pin(want, leak, *stated, result)
+            else:
+                _check_range(want, leak, result)
+    # A case that the user bisected again is in two folders. A measurement outranks an inference.
+    hits: dict[tuple[str, ...], Hit] = {}
+    for hit in sorted(result.hits, key=lambda hit: hit.rate is None):
+        hits.setdefault((hit.leak.package, hit.version, hit.leak.case, hit.leak.resource), hit)
+    found = {(hit.leak.package, hit.leak.case) for hit in hits.values()}
+    doubts = {(d.leak.case, d.reason): d for d in result.doubts if (d.leak.package, d.leak.case) not in found}
+    return Audit([hits[key] for key in sorted(hits)], list(doubts.values()), list(dict.fromkeys(result.notes)))
