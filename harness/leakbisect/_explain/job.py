@@ -106,8 +106,8 @@ def _with_native_sites(
     python = "{}.{}".format(*minor)
     if minor < _OLDEST_FOR_MEMRAY:
         return _noting(found, f"No native stacks: memray does not exist for Python {python}.")
-    # An environment of its own, without the packages that only memray's viewers need.
-    recipe = Recipe(python, ("memray",), without=("jinja2", "textual"), index_options=job.recipe.index_options)
+    # An environment of its own. memray imports packages that only its viewers declare, so none are left out.
+    recipe = Recipe(python, ("memray",), index_options=job.recipe.index_options)
     try:
         tools = bench.lab.builder.build(recipe, cancel)
     except (BuildError, InputError, OutsideError) as error:

@@ -117,6 +117,9 @@ def read(explanation: Explanation, answer: dict[str, Any], steps: Sequence[int],
             sites=sites(answer["sites"], scale * min(python / max(answer["python"] * scale, 1), 1)),
             holders=tuple(sorted((h for h in holders if h.size >= floor), key=lambda h: -h.size)),
         )
+    if parts(found).get("python", 1) < _SMALLEST_SHARE:
+        # The lines may still show who calls the native code. The objects are a distraction.
+        explanation = replace(explanation, types=(), holders=())
     return replace(explanation, notes=(*explanation.notes, *_reserved(answer, course)))
 
 

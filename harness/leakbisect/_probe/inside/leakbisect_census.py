@@ -52,8 +52,9 @@ def _description(thing: object) -> str:
 
 
 def _sizer(kind: type) -> "Callable[[Any], int]":
+    # Some extensions never ready their types, which then have no __mro__.
     # A __sizeof__ that is written in Python may count what others hold, as pandas' does, or do anything at all.
-    methods = (vars(base).get("__sizeof__") for base in type.__dict__["__mro__"].__get__(kind))
+    methods = (vars(base).get("__sizeof__") for base in type.__dict__["__mro__"].__get__(kind) or ())
     return next((method for method in methods if type(method) is _METHOD_DESCRIPTOR), object.__sizeof__)
 
 
@@ -94,6 +95,7 @@ class Census:
             if issubclass(type(module), ModuleType)
         }
         self._seen = {id(sys.modules), id(stacks), *map(id, stacks), *map(id, chain(*stacks)), *modules}
+        self._seen.update(map(id, (self, vars(self), tracked, modules)))
         self._seen.update(id(namespace) for _, namespace in modules.values())
         # Our own objects go first, where they are easy to leave out.
         for ours in (True, False):

@@ -100,7 +100,7 @@ def _path(census: Census, index: int) -> "dict[str, Any]":
     root: Root = line.pop()
     line.reverse()
     text, in_namespace = root.name, root.kind == "module"
-    for holder, held in zip(line, line[1:]):
+    for holder, held in zip(line, line[1:]):  # noqa: RUF007 (pairwise needs Python 3.10)
         step = _step(holder, held, in_namespace)
         in_namespace = step == ""
         text += step

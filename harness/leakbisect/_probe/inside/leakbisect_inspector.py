@@ -61,7 +61,11 @@ def _answer(order: bytes) -> "dict[str, Any]":
         with parking:
             return {"answer": getattr(study, name)(*arguments)}
     except Exception as error:
-        return {"error": "{}: {}".format(type(error).__name__, error)}
+        last: Any = error.__traceback__
+        while last.tb_next:
+            last = last.tb_next
+        place = "{}:{}".format(os.path.basename(last.tb_frame.f_code.co_filename), last.tb_lineno)
+        return {"error": "{}: {} ({})".format(type(error).__name__, error, place)}
 
 
 def _converse() -> None:

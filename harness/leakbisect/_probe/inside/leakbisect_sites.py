@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     Traced = dict[tuple[int, Stack], list[int]]
 
 OWN_FOLDER = os.path.dirname(__file__)
+_OWN_THREADS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_agent.py", "leakbisect_inspector.py")}
 # numpy reports the data of its arrays to tracemalloc under this number (NPY_TRACE_DOMAIN).
 _NUMPY_DOMAIN = 389047
 _MOST_SITES = 12
@@ -62,7 +63,7 @@ def traced(then_stop: bool = False) -> "Traced":
     totals: "Traced" = {}
     for trace, count in Counter(traces).items():
         domain, size, stack = trace[:3]
-        if stack and not is_ours(stack[0][0]):
+        if stack and not is_ours(stack[0][0]) and stack[-1][0] not in _OWN_THREADS:
             # What the allocator spends, so that its rounding is not taken for native memory.
             block = (size + (23 if size > _LARGEST_SMALL_OBJECT else 15)) // 16 * 16
             total = totals.setdefault((domain, tuple(stack)), [0, 0])

@@ -83,6 +83,7 @@ class Study:
         # Between these two readings, tracemalloc's own tables have come and gone.
         live = live_bytes()
         answer["live"] = None if live is None or self.live is None else live - self.live
+        self.answer = answer  # the census leaves out what it can reach from here
         census = Census()
         answer.update(
             seconds=(self.first_seconds, seconds),
