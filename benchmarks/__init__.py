@@ -1,0 +1,1 @@
+"""Measurements of leakbisect itself. Run one with `nox -s bench -- NAME`."""

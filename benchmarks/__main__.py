@@ -1,0 +1,28 @@
+"""`python -m benchmarks NAME [ARGUMENT...]` calls that module's `main`."""
+
+import importlib
+import sys
+
+BENCHMARKS = {
+    "accuracy": "misses, false alarms and rate error, beside other detectors",
+    "speed": "a bisection beside a hand-written nox matrix, and our own overheads",
+    "report": "the cost of rendering results",
+    "scale": "behaviour on large inputs",
+}
+
+
+def main(argv: list[str]) -> int:
+    if argv and argv[0] in BENCHMARKS:
+        try:
+            return int(importlib.import_module(f"benchmarks.{argv[0]}").main(argv[1:]))
+        except KeyboardInterrupt:
+            return 130
+    is_unknown = bool(argv) and argv[0] not in ("-h", "--help")
+    lines = [f"There is no benchmark named {argv[0]!r}."] if is_unknown else []
+    lines += ["Usage: nox -s bench -- NAME [--help]", *(f"  {name:10}{text}" for name, text in BENCHMARKS.items())]
+    print("\n".join(lines), file=sys.stderr if is_unknown else sys.stdout)
+    return 2 if is_unknown else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

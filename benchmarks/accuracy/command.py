@@ -1,0 +1,154 @@
+"""Misses, false alarms and rate error of leakbisect and of other detectors, on idle and on busy cores."""
+
+import argparse
+import itertools
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from leakbisect import _cache, _records
+from leakbisect._corpus.load import load_corpus
+from leakbisect._evidence.probe import Probe, machine
+from leakbisect._jobs.lab import Lab
+from leakbisect._jobs.machine import cores
+from leakbisect._probe.limits import DEFAULT_BUDGET
+
+from ..common import Quiet, busy_cores, markdown, scratch_folder
+from . import family, scoring, subjects
+from .rivals import REQUIREMENTS, Rivals
+from .scoring import Trial
+from .subjects import Subject
+
+OURS = "leakbisect"
+PARTS, TOOLS, CONDITIONS = ("family", "real", "repeat"), (OURS, *REQUIREMENTS), ("idle", "busy")
+REPEATED = ("pipe-pickle.leaking", "protobuf-bytesize.leaking", "not-jsonschema-cache.reported")
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return list(dict.fromkeys(text.split(",")))
+
+    return names
+
+
+def _seed(text: str) -> int:
+    named = {"development": family.DEVELOPMENT_SEED, "reporting": family.REPORTING_SEED}
+    return named[text] if text in named else int(text)
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="nox -s bench -- accuracy", description=__doc__)
+    add = parser.add_argument
+    quick = [name for name, case in load_corpus().cases.items() if not case.slow]
+    lists = {"parts": PARTS, "tools": TOOLS, "conditions": CONDITIONS, "shapes": list(family.SHAPES), "cases": quick}
+    for flag, known in lists.items():
+        add(f"--{flag}", type=_some_of(known), default=known, metavar="A,B", help=f"default: {', '.join(known)}")
+    add("--seed", type=_seed, default="reporting", help="reporting (the default), development, or a number")
+    add("--count", type=int, default=family.DEFAULT_COUNT, help="workloads in the family (default: %(default)s)")
+    add("--budget", type=float, help=f"seconds per probe (default: {DEFAULT_BUDGET:g}; cases keep their own)")
+    add("--jobs", type=int, default=1, help="workloads side by side (default: %(default)s)")
+    add("--repeat", type=int, default=20, help="probes per case in the repeat part (default: %(default)s)")
+    add("--timeout", type=float, default=30, help="seconds after which another tool cannot run (default: %(default)s)")
+    add("--keep", type=Path, metavar="DIR", help="save scripts, truths and each probe's JSON here")
+    options = parser.parse_args(argv)
+    for flag in ("count", "budget", "jobs", "repeat", "timeout"):
+        if getattr(options, flag) is not None and not getattr(options, flag) > 0:
+            parser.error(f"--{flag} must be positive")
+    return options
+
+
+@dataclass
+class _Benchmark:
+    options: argparse.Namespace
+    lab: Lab
+    rivals: Rivals
+    serials: Iterator[int] = field(default_factory=itertools.count)
+
+    def _each(self, condition: str, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+        with busy_cores(cores() if condition == "busy" else 0), ThreadPoolExecutor(self.options.jobs) as threads:
+            return list(threads.map(function, items))
+
+    def _probe(self, subject: Subject, kept_as: str) -> Probe:
+        keep = self.options.keep and self.options.keep / f"{kept_as}.json"
+        return subjects.probe(subject, self.lab, next(self.serials), keep)
+
+    def _trials(self, part: str, tool: str, condition: str, chosen: Sequence[Subject]) -> list[Trial]:
+        def trial(subject: Subject) -> Trial:
+            if tool != OURS:
+                return Trial(subject.name, subject.truth, self.rivals.ask(tool, subject))
+            probe = self._probe(subject, f"{part}/{condition}/{subject.name}")
+            return Trial(subject.name, subject.truth, subjects.answer(subject, probe))
+
+        return self._each(condition, trial, chosen)
+
+    def score(self, part: str, title: str, chosen: Sequence[Subject]) -> None:
+        for subject in chosen:
+            self.rivals.prepare(self.options.tools, subject, self.lab)
+            if keep := self.options.keep:
+                _records.write(keep / part / "truth" / f"{subject.name}.json", subject.truth)
+                workload = subject.job.workload
+                _cache.write_atomically(keep / part / "scripts" / workload.script.name, workload.source.encode())
+        print(f"\n{title}\n\n{markdown(scoring.HEADER, [])}", flush=True)
+        mistakes, notes = [], []
+        try:
+            for condition, tool in itertools.product(self.options.conditions, self.options.tools):
+                started = time.monotonic()
+                trials = self._trials(part, tool, condition, chosen)
+                print(f"| {' | '.join(scoring.row(tool, condition, trials))} |", flush=True)
+                notes.append(f"{tool}, {condition}: {time.monotonic() - started:.0f} s")
+                if tool == OURS:
+                    mistakes += [f"- {condition}, {scoring.mistake(trial)}" for trial in trials if trial.fault]
+                else:
+                    notes += [f"  cannot run {t.name}: {t.answer.detail}" for t in trials if t.fault == "cannot run"]
+        finally:
+            # Also after an interruption: what was measured is still worth having.
+            print("", *mistakes, sep="\n", flush=True)
+            print(*notes, sep="\n", file=sys.stderr)
+
+    def _verdicts(self, subject: Subject, condition: str) -> list[Probe]:
+        names = [f"repeat/{condition}/{subject.name}-{number}" for number in range(self.options.repeat)]
+        return self._each(condition, lambda name: self._probe(subject, name), names)
+
+    def repeat(self, chosen: Sequence[Subject]) -> None:
+        for subject in chosen:
+            self.rivals.prepare((), subject, self.lab)
+        print(f"\nThe same probe again\n\n{markdown(('case', 'cores', 'verdicts', 'as expected'), [])}", flush=True)
+        for condition, subject in itertools.product(self.options.conditions, chosen):
+            probes = self._verdicts(subject, condition)
+            counts = Counter(probe.verdict.kind for probe in probes).most_common()
+            right = sum(not subjects.answer(subject, probe).unmet for probe in probes)
+            verdicts = ", ".join(f"{count} {kind}" for kind, count in counts)
+            print(f"| {subject.name} | {condition} | {verdicts} | {right}/{len(probes)} |", flush=True)
+
+
+def main(argv: list[str]) -> int:
+    options = _parse(argv)
+    # Downloads may be reused; evidence and environments may not.
+    os.environ.setdefault("UV_CACHE_DIR", str(_cache.root() / "uv"))
+    print(f"{machine()}; {options.jobs} at a time.")
+    with scratch_folder() as scratch:
+        lab = Lab(Quiet(), fresh=False)
+        benchmark = _Benchmark(options, lab, Rivals(scratch, options.timeout))
+        if "family" in options.parts:
+            budget = options.budget or DEFAULT_BUDGET
+            members = family.family(options.seed, options.count, budget, options.shapes)
+            title = f"{len(members)} generated workloads, seed {options.seed}, --budget {budget:g}"
+            benchmark.score("family", title, list(subjects.generated(members, budget, scratch)))
+        if "real" in options.parts:
+            chosen = list(subjects.real(options.cases, options.budget, lab))
+            settings = f"--budget {options.budget:g}" if options.budget else "default settings"
+            benchmark.score("real", f"{len(chosen)} environments of real cases, {settings}", chosen)
+        if "repeat" in options.parts and OURS in options.tools:
+            cases = [case for name in REPEATED if (case := name.partition(".")[0]) in options.cases]
+            benchmark.repeat([s for s in subjects.real(cases, options.budget, lab) if s.name in REPEATED])
+    return 0
