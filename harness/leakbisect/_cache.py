@@ -1,18 +1,24 @@
 """Where the cache lives, and how files get into it whole."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
+import logging
 import os
 import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import filelock
 import platformdirs
 
 from ._errors import Cancelled, OutsideError
+
+log = logging.getLogger("leakbisect")
+"""For repairs and fall-backs that the user should hear of. With no handler set, warnings go to standard error."""
 
 
 def root() -> Path:
@@ -57,7 +63,7 @@ def locked(name: str, cancel: threading.Event | None = None) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / name)
     while True:
-        with contextlib.suppress(filelock.Timeout):
+        with writing_to(folder), contextlib.suppress(filelock.Timeout):
             lock.acquire(timeout=0.2, poll_interval=0.01)
             break
         if cancel and cancel.is_set():
@@ -66,3 +72,29 @@ def locked(name: str, cancel: threading.Event | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _use_lock(name: str) -> BinaryIO:
+    folder = root() / "locks"
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        return open(folder / f"use-{name}", "ab")
+
+
+def hold(name: str) -> BinaryIO:
+    """Keeps something from being pruned until the returned file is closed. Many can hold it at once."""
+    file = _use_lock(name)
+    fcntl.flock(file, fcntl.LOCK_SH)
+    return file
+
+
+@contextlib.contextmanager
+def unless_held(name: str) -> Iterator[bool]:
+    """Yields whether nobody holds it. If so, nobody can until the block ends."""
+    with _use_lock(name) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except BlockingIOError:
+            is_free = False
+        yield is_free

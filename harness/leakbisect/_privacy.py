@@ -1,5 +1,6 @@
 """Takes what belongs to this machine and its user out of text that is stored or published."""
 
+import os
 import re
 import socket
 import sys
@@ -10,7 +11,9 @@ from . import _cache
 from ._envfiles.place import redact
 
 _ADDRESS = re.compile(r"\b(?:[a-z]+\+)?(?:https?|ftp|ssh|file)://[^\s'\"`<>)]*", re.IGNORECASE)
-_SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(?:/copy)?")
+_SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(/copy(?=/))?")
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
+_SHORTEST_SECRET = 8
 
 
 def _file_name(match: re.Match[str]) -> str:
@@ -23,7 +26,15 @@ def scrub(text: str, private: Mapping[str, str] | None = None, urls: bool = True
 
     Without `urls`, addresses stay and only lose their credentials.
     """
-    text = _SCRATCH.sub("<scratch>", _ADDRESS.sub(_file_name, text) if urls else redact(text))
+    # The shell may have put one of the caller's secrets among the arguments.
+    known = {value: f"<{name}>" for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    known |= private or {}
+    for secret in sorted(known, key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET and not os.path.isabs(secret):
+            text = text.replace(secret, known[secret])
+    text = _ADDRESS.sub(_file_name, text) if urls else redact(text)
+    # A copy of the user's folder has that folder's path below it, which is then treated as such.
+    text = _SCRATCH.sub(lambda match: "" if match[1] else "<scratch>", text)
     places = {
         str(Path.home()): "~",
         sys.prefix: "<python>",

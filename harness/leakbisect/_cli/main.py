@@ -1,5 +1,6 @@
 """The commands, and the one place where failures become messages and exit statuses."""
 
+import errno
 import importlib
 import pkgutil
 import signal
@@ -12,7 +13,7 @@ import click
 from .._errors import LeakbisectError
 from . import commands
 
-INTERRUPTED, OUR_FAULT = 130, 255
+COULD_NOT_TELL, INTERRUPTED, OUR_FAULT = 125, 130, 255
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -58,12 +59,17 @@ def _status_of(words: list[str]) -> int:
     except (KeyboardInterrupt, click.Abort):
         _complain("interrupted. Finished probes are kept; the same command goes on from there.")
         return INTERRUPTED
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _complain("the disk is full. Free some space (`leakbisect cache prune`); finished probes are kept.")
+            return COULD_NOT_TELL
         traceback.print_exc()
         _complain("this is a fault of ours. Please report it with the traceback above.")
         return OUR_FAULT
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
     sys.exit(_status_of(sys.argv[1:]))

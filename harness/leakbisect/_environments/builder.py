@@ -1,17 +1,20 @@
 """Builds environments once, and remembers what each recipe came to."""
 
-import tempfile
+import contextlib
+import shutil
 import threading
 import time
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 from .. import _cache, _records
 from .._errors import BuildError, InputError, OutsideError
 from .._releases.index import Index
 from .._releases.settings import IndexSettings
-from . import folders, interpreters, inventory
+from . import folders, interpreters, inventory, upkeep
 from .commands import TookTooLong
 from .interpreters import Interpreter
 from .recipe import Contents, Environment, Recipe
@@ -28,12 +31,35 @@ class _Outcome:
     failure: str = ""
     output: str = ""
     seconds: float = 0
+    expires: date | None = None
+    """Without a date that has passed, tomorrow's resolution may differ."""
+
+    @property
+    def is_current(self) -> bool:
+        return self.expires is None or date.today() < self.expires
+
+
+@dataclass(frozen=True)
+class _Site:
+    """What one attempt to build works with."""
+
+    recipe: Recipe
+    interpreter: Interpreter
+    work: Path
+    holds: contextlib.ExitStack
+    cancel: threading.Event
+
+    def provide(self, key: str, make: Callable[[Path], None]) -> Path:
+        self.holds.enter_context(folders.hold(_folder(key)))
+        return folders.provide(_folder(key), make, self.cancel)
 
 
 class Builder:
     def __init__(self, settings: IndexSettings, fresh: bool) -> None:
         self._settings, self._fresh = settings, fresh
         self._indexes: dict[IndexSettings, Index] = {}
+        self._is_offline = False
+        upkeep.limit()  # a mistyped limit is refused before any work is done
 
     def index(self, recipe: Recipe) -> Index:
         settings = self._settings.with_options(recipe.index_options)
@@ -43,78 +69,96 @@ class Builder:
         """What the recipe came to before, without installing anything."""
         if recipe.existing:
             return _existing(recipe.existing).contents
-        outcome = _records.read(self._path(recipe, interpreters.find(recipe.python, recipe.conda, cancel)), _Outcome)
-        return outcome.contents if outcome else None
+        try:
+            interpreter = interpreters.find(recipe.python, recipe.conda, cancel, to_run=False)
+        except BuildError:
+            return None  # `build` reports it
+        outcome = _records.read(self._path(recipe, interpreter), _Outcome)
+        is_good = outcome and (outcome.is_current or self.index(recipe).is_offline)
+        return outcome.contents if outcome and is_good else None
 
     def build(self, recipe: Recipe, cancel: threading.Event) -> Environment:
+        """The environment is safe from pruning for as long as the returned object lives."""
         if recipe.existing:
             return _existing(recipe.existing)
         interpreter = interpreters.find(recipe.python, recipe.conda, cancel)
         path = self._path(recipe, interpreter)
-        with _cache.locked(f"recipe-{path.stem}", cancel):
-            outcome = _records.read(path, _Outcome)
-            if outcome is None or not self._still_holds(outcome):
-                try:
-                    outcome = self._attempt(recipe, interpreter, path.stem, cancel)
-                except OutsideError:
-                    if outcome is None or outcome.contents:
-                        raise
-                _records.write(path, outcome)
-        if outcome.contents is None:
-            raise BuildError(outcome.failure, outcome.output)
-        folder = _cache.root() / "environments" / outcome.folder
-        return Environment(
-            outcome.contents, folder / "bin/python", interpreter.prefix if recipe.conda else folder, folder
-        )
+        with contextlib.ExitStack() as holds:
+            with _cache.locked(f"recipe-{path.stem}", cancel):
+                outcome = self._outcome(_Site(recipe, interpreter, _work(path), holds, cancel), path)
+            upkeep.keep_within_limit()
+            if outcome.contents is None:
+                raise BuildError(outcome.failure, outcome.output)
+            folder = _folder(outcome.folder)
+            prefix = interpreter.prefix if recipe.conda else folder
+            environment = Environment(outcome.contents, folder / "bin/python", prefix, folder)
+            weakref.finalize(environment, holds.pop_all().close)
+        return environment
 
     def _path(self, recipe: Recipe, interpreter: Interpreter) -> Path:
-        # Without a date that has passed, tomorrow's resolution may differ.
-        settled = recipe.as_of and recipe.as_of < date.today()
-        facts = [replace(recipe, python=None), interpreter, self._settings, settled or date.today()]
+        facts = [replace(recipe, python=None), interpreter, self._settings, _is_settled(recipe)]
         return _cache.root() / "recipes" / f"{_cache.digest(facts)}.json"
 
-    def _still_holds(self, outcome: _Outcome) -> bool:
-        if outcome.contents is None:
-            return not self._fresh and outcome.seconds > CHEAP_TO_RETRY
-        return folders.is_ready(_cache.root() / "environments" / outcome.folder) and not outcome.contents.can_change
+    def _outcome(self, site: _Site, path: Path) -> _Outcome:
+        known = _records.read(path, _Outcome)
+        if known is None and path.exists():
+            _cache.log.warning("The record of an environment was damaged; resolving it again.")
+        if known and known.contents:
+            site.holds.enter_context(folders.hold(_folder(known.folder)))
+            if known.contents.can_change or not folders.is_ready(_folder(known.folder)):
+                known = None
+        if known:
+            is_trusted = known.contents or (not self._fresh and known.seconds > CHEAP_TO_RETRY)
+            if (is_trusted and known.is_current) or self._is_offline or self.index(site.recipe).is_offline:
+                return known
+        try:
+            outcome = self._attempt(site)
+        except OutsideError:
+            if known is None:
+                raise
+            _cache.log.warning("An environment cannot be resolved again now; going by what was found last time.")
+            self._is_offline = True
+            return known
+        outcome = replace(outcome, expires=None if _is_settled(site.recipe) else date.today() + timedelta(1))
+        _records.write(path, outcome)
+        return outcome
 
-    def _attempt(self, recipe: Recipe, interpreter: Interpreter, key: str, cancel: threading.Event) -> _Outcome:
+    def _attempt(self, site: _Site) -> _Outcome:
         started = time.monotonic()
-        scratch = _cache.root() / "building"
-        with _cache.writing_to(scratch):
-            scratch.mkdir(parents=True, exist_ok=True)
-        with _cache.writing_to(scratch), tempfile.TemporaryDirectory(dir=scratch) as work:
+        with _cache.hold(upkeep.DOWNLOADS), _cache.writing_to(site.work):
+            shutil.rmtree(site.work, ignore_errors=True)  # left by a run that was killed
+            site.work.mkdir(parents=True, exist_ok=True)
             try:
-                contents, folder = self._install(recipe, interpreter, key, Path(work), cancel)
+                contents, folder = self._install(site)
             except BuildError as error:
                 return _Outcome(failure=str(error), output=error.output, seconds=time.monotonic() - started)
-        if recipe.conda:
-            contents = replace(contents, packages=(*contents.packages, *inventory.conda_packages(interpreter.prefix)))
+            finally:
+                shutil.rmtree(site.work, ignore_errors=True)
+        if site.recipe.conda:
+            from_conda = inventory.conda_packages(site.interpreter.prefix)
+            contents = replace(contents, packages=(*contents.packages, *from_conda))
         return _Outcome(contents, folder.name)
 
-    def _install(
-        self, recipe: Recipe, interpreter: Interpreter, key: str, work: Path, cancel: threading.Event
-    ) -> tuple[Contents, Path]:
+    def _install(self, site: _Site) -> tuple[Contents, Path]:
         refusal = None
-        if not recipe.pip:
+        if not site.recipe.pip:
             try:
-                return self._with_uv(recipe, interpreter, work, cancel)
+                return self._with_uv(site)
             except (NoSolution, TookTooLong):
                 raise
             except BuildError as error:
                 refusal = error
         try:
-            contents, folder = self._with_pip(recipe, interpreter, key, work, cancel)
+            contents, folder = self._with_pip(site)
         except BuildError as error:
             if refusal is None:
                 raise
             raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
         return replace(contents, notes=(f"uv refused it: {refusal}",) if refusal else ()), folder
 
-    def _with_uv(
-        self, recipe: Recipe, interpreter: Interpreter, work: Path, cancel: threading.Event
-    ) -> tuple[Contents, Path]:
-        uv = Uv(self.index(recipe), interpreter, work, cancel)
+    def _with_uv(self, site: _Site) -> tuple[Contents, Path]:
+        recipe, interpreter = site.recipe, site.interpreter
+        uv = Uv(self.index(recipe), interpreter, site.work, site.cancel)
         provided = inventory.installed(inventory.site_folders(interpreter.prefix)) if recipe.conda else ()
         resolution = uv.resolve(recipe, {package.name for package in provided})
         contents = Contents(
@@ -135,27 +179,37 @@ class Builder:
 
         # Recipes that come to the same packages share a folder.
         key = _cache.digest([interpreter, resolution.packages, _this_run(contents.can_change, recipe)])
-        return contents, folders.provide("environments", key, make, cancel)
+        return contents, site.provide(key, make)
 
-    def _with_pip(
-        self, recipe: Recipe, interpreter: Interpreter, key: str, work: Path, cancel: threading.Event
-    ) -> tuple[Contents, Path]:
+    def _with_pip(self, site: _Site) -> tuple[Contents, Path]:
         from .pip import build_with_pip
 
-        def make(folder: Path) -> None:
-            _records.write(
-                folder / "contents.json",
-                build_with_pip(recipe, interpreter, self.index(recipe), folder, work, cancel),
-            )
+        recipe = site.recipe
 
-        folder = folders.provide(
-            "environments", _cache.digest([key, _this_run(bool(recipe.local), recipe)]), make, cancel
-        )
+        def make(folder: Path) -> None:
+            contents = build_with_pip(recipe, site.interpreter, self.index(recipe), folder, site.work, site.cancel)
+            _records.write(folder / "contents.json", contents)
+
+        # pip resolves as it installs, so the folder can only be named after the question.
+        question = site.work.name if _is_settled(recipe) else [site.work.name, date.today()]
+        folder = site.provide(_cache.digest([question, _this_run(bool(recipe.local), recipe)]), make)
         contents = _records.read(folder / "contents.json", Contents)
         if contents is None:
-            (folder / folders.READY).unlink()
-            return self._with_pip(recipe, interpreter, key, work, cancel)
+            (folder / upkeep.READY).unlink()
+            return self._with_pip(site)
         return contents, folder
+
+
+def _folder(key: str) -> Path:
+    return _cache.root() / "environments" / key
+
+
+def _work(record: Path) -> Path:
+    return _cache.root() / "building" / record.stem
+
+
+def _is_settled(recipe: Recipe) -> bool:
+    return recipe.as_of is not None and recipe.as_of < date.today()
 
 
 _STARTED = time.time()

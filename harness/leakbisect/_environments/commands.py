@@ -1,10 +1,11 @@
 """Runs installers: bounded in time, cancellable, and ended with all that they started."""
 
-import contextlib
 import os
 import re
-import signal
+import selectors
+import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -14,11 +15,14 @@ from .._errors import BuildError, Cancelled, OutsideError
 from .._privacy import scrub
 
 BUILD_TIMEOUT = 900
+_GUARD = Path(__file__).with_name("guard.py")
+_OUTPUT_KEPT = 1 << 18
 _NETWORK_FAULT = re.compile(
     r"error sending request|request failed after|HTTP status server error|429 Too Many|dns error"
     r"|connection (refused|reset|closed)|operation timed out|network timeout|error decoding response body"
     r"|401 Unauthorized|403 Forbidden|authentication credentials|network (connectivity is|was) disabled"
-    r"|invalid peer certificate|end of file before message length",
+    r"|invalid peer certificate|end of file before message length|408 Request Timeout|407 Proxy"
+    r"|error reading a body from connection|too many retries|Failed to download distribution due to network",
     re.IGNORECASE,
 )
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
@@ -27,7 +31,7 @@ _PASSED = re.compile(
     r"PATH|HOME|USER|LANG|LC_\w+|TMPDIR|XDG_\w+|NETRC|SSL_CERT_\w+|\w+_CA_BUNDLE|(?i:(https?|all|no)_proxy)"
     r"|CC|CXX|FC|(C|CXX|CPP|LD)FLAGS|CPATH|(LD_)?LIBRARY_PATH|PKG_CONFIG_PATH|CARGO_HOME|RUSTUP_HOME"
     r"|SSH_AUTH_SOCK|GIT_SSL_CAINFO|OPENBLAS_(CORETYPE|L2_SIZE)|CONDA_OVERRIDE_\w+"
-    r"|UV_(OFFLINE|NATIVE_TLS|SYSTEM_CERTS|HTTP_\w+|LINK_MODE|KEYRING_PROVIDER|INSECURE_HOST|CONCURRENT_\w+|TORCH_BACKEND)"
+    r"|UV_(OFFLINE|NATIVE_TLS|SYSTEM_CERTS|HTTP_\w+|KEYRING_PROVIDER|INSECURE_HOST|CONCURRENT_\w+|TORCH_BACKEND)"
 )
 
 
@@ -44,43 +48,59 @@ def _summary(output: str) -> str:
     return " ".join(dict.fromkeys([*errors[:1], *errors[-1:]] or lines[-1:]))[:400]
 
 
+def _listen(streams: list[int], cancel: threading.Event) -> list[str]:
+    """The end of what comes on each stream, until the last one, the guard's, has spoken."""
+    deadline, heard = time.monotonic() + BUILD_TIMEOUT, dict.fromkeys(streams, b"")
+    with selectors.DefaultSelector() as selector:
+        for stream in streams:
+            selector.register(stream, selectors.EVENT_READ)
+        while True:
+            is_over = streams[-1] not in selector.get_map()
+            ready = selector.select(0 if is_over else 0.05)
+            if is_over and not ready:
+                return [heard[stream].decode(errors="replace") for stream in streams]
+            for key, _ in ready:
+                if data := os.read(key.fd, 1 << 16):
+                    heard[key.fd] = (heard[key.fd] + data)[-_OUTPUT_KEPT:]
+                else:
+                    selector.unregister(key.fd)
+            if cancel.is_set():
+                raise Cancelled
+            if time.monotonic() > deadline:
+                raise TookTooLong(f"installing took over {BUILD_TIMEOUT} s")
+
+
 def run_installer(
     command: Sequence[str | Path], cwd: Path, variables: Mapping[str, str], cancel: threading.Event
 ) -> str:
-    """Returns standard output. A failure is a BuildError, unless the network or the disk caused it."""
+    """Returns standard output. A failure is a BuildError, unless the network or the machine caused it."""
     inherited = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
-    deadline = time.monotonic() + BUILD_TIMEOUT
-    with subprocess.Popen(
-        command,
-        cwd=cwd,
-        env={**inherited, **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as process:
-        try:
-            while True:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    printed, complaints = process.communicate(timeout=0.05)
-                    break
-                if cancel.is_set():
-                    raise Cancelled
-                if time.monotonic() > deadline:
-                    raise TookTooLong(f"installing took over {BUILD_TIMEOUT} s")
-        except BaseException:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            raise
-    if process.returncode == 0:
+    lifeline, theirs = socket.socketpair()
+    with theirs:
+        guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", _GUARD, *command],
+            cwd=cwd,
+            env={**inherited, **variables},
+            stdin=theirs,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    with guard, lifeline:
+        assert guard.stdout and guard.stderr
+        printed, complaints, status = _listen([s.fileno() for s in (guard.stdout, guard.stderr, lifeline)], cancel)
+    if status == "0":
         return printed
     output = scrub((printed[-2000:] + complaints)[-8000:])
     if _FULL_DISK.search(output):
         raise OutsideError("the disk is full. Free some space (`leakbisect cache prune`), then run the command again.")
+    if not status.isdigit():
+        raise OutsideError(
+            f"the installer was killed by a signal, perhaps for lack of memory. {_summary(output)}\nRun the "
+            "command again, with fewer --jobs; finished probes are kept."
+        )
     # What a build script printed is about the release, even when it tried to download something.
-    if process.returncode < 0 or _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
+    if _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
         raise OutsideError(
             f"a download failed: {_summary(output)}\nCheck the network and your index settings, then run the "
             "command again; finished probes are kept."

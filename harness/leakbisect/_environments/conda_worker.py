@@ -4,19 +4,31 @@
 """
 
 import asyncio
+import contextlib
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import rattler
+import yaml
 from rattler.exceptions import InvalidMatchSpecError, SolverError
 
 _CHANNEL = "conda-forge"
 
 
+def _channel() -> rattler.Channel:
+    """conda-forge, at the mirror that conda's `channel_alias` setting names, if any."""
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
+    for path in (os.environ.get("CONDARC"), "~/.condarc", "~/.conda/.condarc", "~/.config/conda/.condarc"):
+        with contextlib.suppress(OSError, ValueError, AttributeError, yaml.YAMLError):
+            alias = alias or yaml.safe_load(Path(path or "").expanduser().read_bytes()).get("channel_alias")
+    return rattler.Channel(f"{alias.rstrip('/')}/{_CHANNEL}" if alias else _CHANNEL)
+
+
 async def _create(cache: Path, prefix: str, specs: list[str]) -> None:
     records = await rattler.solve(
-        [_CHANNEL],
+        [_channel()],
         specs,
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
@@ -26,7 +38,7 @@ async def _create(cache: Path, prefix: str, specs: list[str]) -> None:
 
 async def _versions(cache: Path, name: str) -> None:
     gateway = rattler.Gateway(cache_dir=cache / "repodata")
-    for records in await gateway.query([_CHANNEL], [rattler.Platform.current()], [name], recursive=False):
+    for records in await gateway.query([_channel()], [rattler.Platform.current()], [name], recursive=False):
         print(*{str(record.version) for record in records}, sep="\n")
 
 
@@ -39,7 +51,9 @@ def _main(action: str, cache: str, subject: str, *specs: str) -> int:
         print(f"No solution found on {_CHANNEL}: {error}", file=sys.stderr)
         return 1
     except Exception as error:
-        print(f"error sending request to {_CHANNEL}: {error}", file=sys.stderr)
+        # rattler's messages leave their cause out, and the harness must tell a full disk from the network.
+        full = " (No space left on device)" * (shutil.disk_usage(cache).free < 1 << 20)
+        print(f"error sending request to {_CHANNEL}: {error}{full}", file=sys.stderr)
         return 1
     return 0
 

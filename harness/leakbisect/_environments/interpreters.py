@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import BinaryIO
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from .. import _cache
+from .. import _cache, _records
 from .._errors import BuildError, InputError, OutsideError
 from .._releases.release import Minor, allows
-from . import folders
+from . import folders, upkeep
 from .commands import run_installer
 
 OLDEST: Minor = (3, 6)
@@ -29,6 +30,8 @@ _QUESTION = (
     "import sys; print(ascii([sys.implementation.name, list(sys.version_info[:3]), sys.version,"
     " sys.executable, sys.prefix, sys.path[1:]]))"
 )
+_in_use: dict[Path, BinaryIO] = {}
+"""Prefixes that this run has checked. They are few, so it holds them until it ends."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def inspect(executable: Path) -> Interpreter | None:
             check=True,
             timeout=30,
             env=variables,
+            stdin=subprocess.DEVNULL,
+            cwd="/",
         )
         name, version, build, real, prefix, path = ast.literal_eval(answer.stdout.splitlines()[-1])
         if name == "cpython" and tuple(version) >= OLDEST:
@@ -125,11 +130,16 @@ def _conda(action: str, *words: str, cancel: threading.Event) -> str:
     with _cache.writing_to(cache):
         cache.mkdir(parents=True, exist_ok=True)
     variables = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    return run_installer([sys.executable, "-P", worker, action, cache, *words], cache, variables, cancel)
+    variables |= {name: os.environ[name] for name in ("CONDA_CHANNEL_ALIAS", "CONDARC") if name in os.environ}
+    with _cache.hold(upkeep.DOWNLOADS):
+        return run_installer([sys.executable, "-P", worker, action, cache, *words], cache, variables, cancel)
 
 
-def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event) -> Interpreter:
-    """With conda packages, the interpreter is that of a prefix which holds them."""
+def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event, to_run: bool = True) -> Interpreter:
+    """With conda packages, the interpreter is that of a prefix which holds them.
+
+    Unless it is `to_run`, the description of one that was pruned will do, and nothing is fetched.
+    """
     if request and is_path(request) and not conda:
         return _at_path(request)
     minor = min(minors_for(request), key=lambda minor: (abs(minor[1] - RUNNING[1]), minor))
@@ -143,13 +153,22 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event) -
     # From 3.13 on conda-forge also has free-threaded builds, which take other wheels.
     specs = [f"python {wanted}" + (f" *_cp3{minor[1]}" if minor >= (3, 13) else ""), *sorted(conda)]
 
-    def create(prefix: Path) -> None:
-        _conda("create", str(prefix), *specs, cancel=cancel)
-
-    prefix = folders.provide("prefixes", _cache.digest(specs), create, cancel)
+    prefix = _cache.root() / "prefixes" / _cache.digest(specs)
+    description = _cache.root() / "recipes" / f"python-{prefix.name}.json"
+    described = _records.read(description, Interpreter)
+    if described and not to_run:
+        return described
+    if prefix not in _in_use:
+        with contextlib.ExitStack() as unless_kept:
+            held = unless_kept.enter_context(folders.hold(prefix))
+            folders.provide(prefix, lambda folder: _conda("create", str(folder), *specs, cancel=cancel), cancel)
+            if _in_use.setdefault(prefix, held) is held:
+                unless_kept.pop_all()
     found = inspect(prefix / "bin/python")
     if found is None:
         raise BuildError(f"conda-forge's Python {wanted} does not start on this machine")
+    if found != described:
+        _records.write(description, found)
     return found
 
 

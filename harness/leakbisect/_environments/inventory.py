@@ -17,7 +17,10 @@ def site_folders(prefix: Path) -> list[str]:
 
 
 def _source(distribution: metadata.Distribution) -> str:
-    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    try:
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    except ValueError:
+        return "local"  # of unknown origin, so its evidence is not reused
     if (distribution.read_text("INSTALLER") or "").strip() == "conda":
         return "conda"
     if origin:

@@ -5,51 +5,28 @@ import ctypes.util
 import math
 import os
 import shutil
-from collections.abc import Iterator
-from pathlib import Path
-
-import psutil
 
 from .._corpus.schema import Case
 from .._errors import InputError
+from .._probe import headroom
 from .._probe.limits import DEFAULT_MAX_MEMORY
-
-_CGROUPS = Path("/sys/fs/cgroup")
-_MEMORY_FILES = (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss"))
-
-
-def _own_cgroups() -> Iterator[Path]:
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            _, controller, path = line.split(":", 2)
-            own = _CGROUPS / controller / path.lstrip("/")
-            yield from (folder for folder in (own, *own.parents) if folder.is_relative_to(_CGROUPS))
-
-
-def _container_memory() -> Iterator[tuple[int, int]]:
-    """Each limit that applies to us, with the part of it that is in use and cannot be reclaimed."""
-    for folder in _own_cgroups():
-        for limit, used in _MEMORY_FILES:
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                statistics = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
-                yield int((folder / limit).read_text()), int(statistics[used])
 
 
 def default_max_memory() -> int:
-    total = min([psutil.virtual_memory().total, *(limit for limit, _ in _container_memory())])
-    return min(DEFAULT_MAX_MEMORY, total // 2)
+    return min(DEFAULT_MAX_MEMORY, headroom.memory()[0] // 2)
 
 
 def available_memory() -> int:
-    return min([psutil.virtual_memory().available, *(limit - used for limit, used in _container_memory())])
+    return headroom.memory()[1]
 
 
 def cores() -> int:
     counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    for folder in _own_cgroups():
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = (folder / "cpu.max").read_text().split()
-            counts.append(math.ceil(int(quota) / int(period)))
+    for folder in headroom.own_cgroups():
+        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = (int(word) for name in files for word in (folder / name).read_text().split())
+                counts += [math.ceil(quota / period)] if quota > 0 else []
     return min(counts)
 
 

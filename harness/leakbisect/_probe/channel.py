@@ -25,6 +25,7 @@ class _Peer:
 class Channel:
     def __init__(self, sandbox: Sandbox) -> None:
         assert sandbox.warden.stdout and sandbox.warden.stderr
+        self.scratch = sandbox.scratch
         self._listener = sandbox.listener
         self._output_fd = sandbox.warden.stderr.fileno()
         self._selector = selectors.DefaultSelector()

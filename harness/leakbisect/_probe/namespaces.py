@@ -9,6 +9,7 @@ _NEW_MOUNTS, _NEW_USER, _NEW_PIDS, _NEW_NETWORK, _NEW_IPC = 0x20000, 1 << 28, 1 
 _NO_SUID_DEV_EXEC, _BIND, _RECURSIVE, _PRIVATE = 0xE, 0x1000, 0x4000, 0x40000
 _SET_INTERFACE_FLAGS, _UP_LOOPBACK_RUNNING = 0x8914, 0x49
 _SET_CHILD_SUBREAPER = 36
+_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -56,24 +57,32 @@ def has_mounts_below(folder: str) -> bool:
         return any(line.split()[4].startswith(prefix) for line in mounts)
 
 
-def overlay(folder: str, store: str) -> None:
-    """Keep `folder` readable in place while its writes go to the empty folder `store`."""
+def overlay(lower: int, folder: str, store: str) -> None:
+    """Show the open folder `lower` at `folder`, while its writes go to the empty folder `store`."""
     for name in ("upper", "work"):
         os.mkdir(f"{store}/{name}")
-    os.chmod(f"{store}/upper", os.stat(folder).st_mode | 0o700)
-    # Descriptors spare us escaping the commas and colons of a path.
-    lower = os.open(folder, os.O_PATH)
+    os.chmod(f"{store}/upper", os.stat(lower).st_mode | 0o700)
+    # A descriptor spares us escaping the commas and colons of a path.
     options = f"lowerdir=/proc/self/fd/{lower},upperdir={store}/upper,workdir={store}/work"
-    try:
-        _mount("overlay", folder, "overlay", 0, options + ",userxattr")
-    finally:
-        os.close(lower)
+    _mount("overlay", folder, "overlay", 0, options + ",userxattr")
 
 
-def bind(descriptor: int, target: str) -> None:
-    _mount(f"/proc/self/fd/{descriptor}", target, "", _BIND)
+def bind(descriptor: int, target: str, recursive: bool = False) -> None:
+    _mount(f"/proc/self/fd/{descriptor}", target, "", _BIND | (_RECURSIVE if recursive else 0))
 
 
-def adopt_orphans() -> None:
-    if hasattr(_libc, "prctl"):
-        _libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def read_only_except(mount_points: list[str]) -> None:
+    """Does nothing before Linux 5.12, which brought mount_setattr."""
+
+    def change(path: str, flags: int, to_set: int, to_clear: int) -> None:
+        attributes = struct.pack("4Q", to_set, to_clear, 0, 0)
+        number, folder, flags_, size = map(ctypes.c_long, (_MOUNT_SETATTR, _AT_CWD, flags, len(attributes)))
+        _libc.syscall(number, folder, os.fsencode(path), flags_, attributes, size)
+
+    change("/", _AT_RECURSIVE, _READ_ONLY, 0)
+    for path in mount_points:
+        change(path, 0, 0, _READ_ONLY)
+
+
+def adopt_orphans() -> bool:
+    return hasattr(_libc, "prctl") and bool(_libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import signal
 import threading
 import time
 from collections.abc import Callable
@@ -13,13 +14,17 @@ from .._verdict.series import Ending, Series
 from .._workload import Workload
 from . import pace, sandbox, shield
 from .channel import Channel, Message
+from .headroom import Guard
 from .limits import Limits
+from .stillness import Stillness
 from .tree import Tree, describe_exit
 
 _WATCH_INTERVAL = 0.025
 _REFRESH_INTERVAL = 0.2
 _AGENT_PATIENCE = 2.0
 _DEAD_CHILD_GRACE = 0.25
+# A script that has not run for this share of its time may be hung, and its flat memory proves nothing.
+_MOSTLY = 0.8
 _RAN_OUT = ("Too many open files", "can't start new thread", "filedescriptor out of range")
 
 
@@ -55,12 +60,14 @@ class _Probe:
         self, workload: Workload, limits: Limits, channel: Channel, tree: Tree, cancel: threading.Event
     ) -> None:
         self.limits, self.channel, self.tree, self.cancel = limits, channel, tree, cancel
+        self.guard, self.stillness = Guard(channel.scratch), Stillness()
         self.series = Series(unit=workload.unit)
         self.inbox: list[Message] = []
         self.isolated = False
         self.main_pid = 0
         self.watched = self.refreshed = 0.0
         self.dead_since: dict[int, float] = {}
+        self.causes: dict[int, str] = {}
 
     def run(self, is_settled: Callable[[Series], bool]) -> Recording:
         try:
@@ -68,6 +75,9 @@ class _Probe:
             (self.follow_steps if self.series.unit == "step" else self.follow_clock)(is_settled)
         except _Stop as stop:
             ending, error = stop.ending, stop.error
+        self.guard.blame_disk(error or "")
+        if error and "Read-only file system" in error and self.isolated and not self.limits.in_place:
+            error += "; a workload can write only below its own folder and /tmp, unless you pass --in-place"
         if self.series.unit == "second" and ending == "finished":
             self.series.drop_last()  # it may have caught the script letting go of everything
         self.channel.receive(0)
@@ -99,6 +109,8 @@ class _Probe:
         while True:
             now = time.monotonic()
             self.sample(0, now - started, None)
+            if self.tree.sees_anonymous_memory:
+                self.stillness.observe(self.tree.pids, self.channel.agent_pids, now - started)
             self.stop_if_done(is_settled)
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if self.series.set_up_seconds() > self.limits.timeout:
@@ -110,10 +122,18 @@ class _Probe:
                 self.wait(deadline)
 
     def stop_if_done(self, is_settled: Callable[[Series], bool]) -> None:
-        if not self.dead_since and is_settled(self.series):
+        still, measured = self.stillness.seconds, self.series.measured_seconds()
+        may_hang, is_over = still > _MOSTLY * measured, measured >= self.limits.longest
+        if still > self.limits.timeout or (may_hang and is_over):
+            flag = "--timeout" if still > self.limits.timeout else "--budget"
+            raise _Stop("failed", f"it hangs: nothing ran for {still:.0f} s; if that is normal, raise {flag}")
+        if not self.dead_since and not may_hang and is_settled(self.series):
             raise _Stop("settled")
-        if self.series.measured_seconds() >= self.limits.longest:
-            raise _Stop("budget")
+        if is_over:
+            dead = [
+                self.causes[p] for p, since in self.dead_since.items() if self.refreshed - since > _DEAD_CHILD_GRACE
+            ]
+            raise _Stop("failed", dead[0]) if dead else _Stop("budget")
 
     def sample(self, step: int, seconds: float, main: Message | None) -> None:
         serial = len(self.series.steps)
@@ -161,14 +181,17 @@ class _Probe:
             self.refresh()
         if now - self.watched >= _WATCH_INTERVAL:
             self.watched = now
-            if self.tree.exceeds(self.limits.max_memory):
+            if self.tree.may_have_grown():
+                self.refresh()
+            if (in_use := self.tree.memory(self.limits.max_memory)) > self.limits.max_memory:
                 cap = format_bytes(self.limits.max_memory)
                 raise _Stop("exhausted", f"it reached the memory cap of {cap}; raise --max-memory")
+            self.guard.check(in_use)
 
     def refresh(self) -> None:
         self.refreshed = now = time.monotonic()
-        self.tree.refresh()
-        dead = self.tree.dead_children()
+        self.tree.refresh(self.channel.agent_pids)
+        dead = self.causes = self.tree.dead_children()
         self.dead_since = {pid: self.dead_since.get(pid, now) for pid in dead}
         for pid, since in self.dead_since.items():
             # A parent that is busy with a long step may still come to wait for its child.
@@ -199,9 +222,11 @@ class _Probe:
                 ran_out = any(sign in message["error"] for sign in _RAN_OUT)
                 raise _Stop("exhausted" if ran_out else "failed", message["error"])
             case "exit":
-                raise _Stop("failed", f"the main process {describe_exit(message['status'])}")
+                by_kernel = ", perhaps for lack of memory" if message["status"] == -signal.SIGKILL else ""
+                raise _Stop("failed", f"the main process {describe_exit(message['status'])}{by_kernel}")
             case "warden gone":
                 self.channel.receive(0)
+                self.guard.blame_disk(self.channel.output)
                 raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
             case "sample" | "reading":
                 self.inbox.append(message)

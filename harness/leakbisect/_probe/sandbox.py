@@ -1,18 +1,24 @@
 """Starts the warden for one probe, with an allow-listed environment and a scratch folder."""
 
+import base64
 import contextlib
+import errno
 import marshal
 import os
+import secrets
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from .. import _cache
 from .._workload import Workload
+from .headroom import full_disk
 from .limits import Limits
 
 INSIDE = Path(__file__).with_name("inside")
@@ -25,6 +31,8 @@ _ALLOWED = (
 _WARDEN = "import sys; sys.path.append(sys.argv[1]); from leakbisect._probe import warden; warden.main(sys.argv[2])"
 # Socket paths end at about 100 bytes, and workloads make their own below TMPDIR.
 _LONGEST_TEMPORARY_PATH = 24
+_PROJECT_SIGNS = (".git", "pyproject.toml", "setup.py")
+_MOST_LINKS = 32
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,7 @@ class Launch:
 class Sandbox:
     warden: subprocess.Popen[bytes]
     listener: socket.socket
+    scratch: Path
 
 
 def switched_off(feature: str) -> bool:
@@ -74,11 +83,49 @@ def _variables(launch: Launch, scratch: Path) -> Mapping[str, str]:
     return variables
 
 
+def _written_to(workload: Workload) -> list[str]:
+    """Folders beyond its own that a workload is likely to write to: its project, links, and its arguments."""
+    own = {workload.cwd, workload.script.parent}
+    found = {
+        next((above for above in folder.parents if any(os.path.exists(above / n) for n in _PROJECT_SIGNS)), folder)
+        for folder in own
+    }
+    for folder in own:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            links = (entry.path for entry in entries if entry.is_symlink() and entry.is_dir())
+            found |= {Path(os.path.realpath(link)) for link in islice(links, _MOST_LINKS)}
+    for word in (word.rpartition("=")[2] for word in workload.arguments if os.sep in word):
+        path = Path(os.path.realpath(workload.cwd / word))
+        found.add(next(folder for folder in (path, *path.parents) if os.path.isdir(folder)))
+    return [str(folder) for folder in found - own if not str(folder).startswith(("/dev", "/proc", "/sys"))]
+
+
+def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -> dict[str, object]:
+    ours = [launch.own_folder, _cache.root() / "prefixes"] if launch.own_folder else []
+    return {
+        "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
+        "arguments": [str(workload.script), *workload.arguments],
+        "cwd": str(workload.cwd),
+        "variables": _variables(launch, scratch),
+        "scratch": str(scratch),
+        "shielded": [] if limits.in_place else [str(workload.cwd), str(workload.script.parent)],
+        "likely": _written_to(workload),
+        "writable": [str(folder) for folder in ours if folder.exists()],
+        "leave_out": [str(_cache.root())],
+        "network": limits.network,
+        "must_isolate": limits.needs_isolation and not limits.network,
+        "namespaces": not switched_off("namespaces"),
+        "adopt": not switched_off("proc"),
+        "import_path": sys.path,
+    }
+
+
 @contextlib.contextmanager
 def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sandbox]:
     """On leaving, every process of the workload has ended and the scratch folder is gone."""
-    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMPORARY_PATH else "/tmp"
-    scratch = Path(tempfile.mkdtemp(prefix="leakbisect-", dir=parent)).resolve()
+    temporary = os.path.realpath(tempfile.gettempdir())
+    parent = temporary if len(os.fsencode(temporary)) <= _LONGEST_TEMPORARY_PATH else os.path.realpath("/tmp")
+    scratch = Path(parent, f"leakbisect-{base64.b32encode(secrets.token_bytes(5)).decode().lower()}")
     command = [sys.executable, "-I", "-S", "-c", _WARDEN, str(_SOURCE_ROOT), str(scratch)]
     pipe = subprocess.PIPE
     with (
@@ -87,27 +134,19 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
     ):
         assert warden.stdin
         try:
-            (scratch / "home").mkdir()
-            (scratch / "t").mkdir()
-            listener.bind(str(scratch / "socket"))
+            try:
+                # Only now, so that there is no moment when the folder has nobody to remove it.
+                for folder in (scratch, scratch / "home", scratch / "t"):
+                    folder.mkdir(0o700)
+                listener.bind(str(scratch / "socket"))
+            except OSError as error:
+                raise full_disk(scratch) if error.errno in (errno.ENOSPC, errno.EDQUOT) else error from None
             listener.listen(128)
-            orders = {
-                "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
-                "arguments": [str(workload.script), *workload.arguments],
-                "cwd": str(workload.cwd),
-                "variables": _variables(launch, scratch),
-                "scratch": str(scratch),
-                "shielded": [] if limits.in_place else [str(workload.cwd), str(workload.script.parent)],
-                "writable": [str(launch.own_folder)] if launch.own_folder else [],
-                "leave_out": [str(_cache.root())],
-                "network": limits.network,
-                "must_isolate": limits.needs_isolation and not limits.network,
-                "namespaces": not switched_off("namespaces"),
-                "import_path": sys.path,
-            }
-            warden.stdin.write(marshal.dumps(orders))
+            warden.stdin.write(marshal.dumps(_orders(workload, launch, limits, scratch)))
             warden.stdin.flush()
-            yield Sandbox(warden, listener)
+            yield Sandbox(warden, listener, scratch)
         finally:
-            warden.stdin.close()
-            warden.wait()
+            with contextlib.suppress(BrokenPipeError):
+                warden.stdin.close()
+            if warden.wait():
+                shutil.rmtree(scratch, ignore_errors=True)

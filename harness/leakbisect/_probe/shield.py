@@ -16,22 +16,34 @@ def _is_below(path: str, folders: list[str]) -> bool:
     return any(os.path.commonpath([path, folder]) == folder for folder in folders)
 
 
-def overlay(folders: list[str], writable: list[str], scratch: str) -> list[str]:
-    """Cover `folders` and /tmp with throw-away layers. Returns the folders that could not be covered."""
-    handles = {path: os.open(path, os.O_PATH) for path in [scratch, *writable]}
+def overlay(folders: list[str], likely: list[str] | None, writable: list[str], scratch: str) -> list[str]:
+    """Cover `folders`, `likely` and /tmp with throw-away layers, and make all else read-only.
+
+    Returns those of `folders` that could not be covered.
+    """
+    temporary = os.path.realpath("/tmp")
+    wanted = sorted({*folders, *(likely or ()), temporary})
+    # Opened first, since each layer hides what is below it.
+    handles = {path: os.open(path, os.O_PATH) for path in [*wanted, scratch, *writable]}
     covered: list[str] = []
-    for number, folder in enumerate(sorted({*folders, os.path.realpath("/tmp")})):
-        if _is_below(folder, covered) or namespaces.has_mounts_below(folder):
+    for number, folder in enumerate([folder for folder in wanted if not namespaces.has_mounts_below(folder)]):
+        # An ordinary user cannot write through a layer below another user's folder, so /tmp's serves no others.
+        if _is_below(folder, [above for above in covered if above != temporary]):
             continue
         os.mkdir(store := f"{scratch}/layer{number}")
         try:
-            namespaces.overlay(folder, store)
+            namespaces.overlay(handles[folder], folder, store)
         except OSError:
             continue
         covered.append(folder)
-        for path, handle in handles.items():
-            if _is_below(path, [folder]):
-                namespaces.bind(handle, path)
+        if _is_below(scratch, [folder]):
+            namespaces.bind(handles[scratch], scratch)
+    for path in [scratch, *writable]:
+        namespaces.bind(handles[path], path)
+    if likely is not None:
+        if temporary not in covered:
+            namespaces.bind(handles[temporary], temporary, recursive=True)
+        namespaces.read_only_except([temporary, *covered, scratch, *writable, "/dev/shm", "/proc"])
     return [folder for folder in folders if not _is_below(folder, covered)]
 
 
@@ -68,10 +80,25 @@ def copy(folders: list[str], leave_out: list[str], scratch: str) -> dict[str, st
             target = f"{scratch}/copy{folder}"
             shutil.copytree(folder, target, symlinks=True, ignore=ignored, copy_function=copy_file)
             done.append(folder)
-    return {folder: f"{scratch}/copy{folder}" for folder in done}
+    copies = {folder: f"{scratch}/copy{folder}" for folder in done}
+    _redirect_links(copies)
+    return copies
+
+
+def _redirect_links(copies: dict[str, str]) -> None:
+    """A link such as `latest` must lead to the copy, and one that leads outside must still get there."""
+    for folder, target in copies.items():
+        for parent, folders, files in os.walk(target):
+            for link in filter(os.path.islink, (os.path.join(parent, name) for name in folders + files)):
+                original = os.path.realpath(os.path.join(folder, os.path.relpath(link, target)))
+                os.unlink(link)
+                os.symlink(relocate(original, copies), link)
 
 
 def relocate(path: str, copies: dict[str, str]) -> str:
+    if path.startswith("-") and "=" in path:
+        option, _, value = path.partition("=")
+        return f"{option}={relocate(value, copies)}"
     for folder, target in copies.items():
         if os.path.isabs(path) and _is_below(path, [folder]):
             return os.path.normpath(os.path.join(target, os.path.relpath(path, folder)))

@@ -3,21 +3,19 @@
 import contextlib
 import os
 import signal
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from .._verdict.series import Reading
+from . import footprint
 from .sandbox import switched_off
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
-_STATUS_FIELDS = {b"RssAnon", b"RssShmem", b"VmSwap", b"VmData", b"VmSize", b"Threads"}
-
-
-def _status(pid: int) -> dict[bytes, int]:
-    lines = (line.partition(b":") for line in Path(f"/proc/{pid}/status").read_bytes().splitlines())
-    return {name: int(value.split()[0]) for name, _, value in lines if name in _STATUS_FIELDS}
+_SHARED_FILES, _MEMORY_FILES = -1, -2
 
 
 def describe_exit(status: int) -> str:
@@ -33,6 +31,11 @@ class _Member:
     name: str = ""
 
 
+def _affordable_after(started: float) -> float:
+    """When to repeat a search so that it takes a fiftieth of a core."""
+    return time.monotonic() + 50 * (time.thread_time() - started)
+
+
 class Tree:
     def __init__(self, warden_pid: int) -> None:
         self._warden = psutil.Process(warden_pid)
@@ -42,7 +45,16 @@ class Tree:
         self._members: dict[int, _Member] = {}
         self._next_number = 1
         self._shared_memory: Path | None = None
+        self._footprint = footprint.Footprint(self._has_proc)
+        self._all_pids: list[int] = []
+        self._memory_files: list[str] = []
+        self._had_memory_files = False
+        self._next_search = self._next_file_search = 0.0
         self.sees_anonymous_memory = self._has_proc
+
+    @property
+    def pids(self) -> list[int]:
+        return list(self._members)
 
     def adopt_main(self, pid: int, isolated: bool) -> None:
         self._main_pid = pid
@@ -51,11 +63,20 @@ class Tree:
         if isolated and self._has_proc:
             self._shared_memory = Path(f"/proc/{pid}/root/dev/shm")
 
-    def refresh(self) -> None:
-        """The warden adopts orphans, so its descendants are the whole workload."""
+    def may_have_grown(self) -> bool:
+        """Whether a refresh would be both worthwhile and affordable."""
+        return time.monotonic() >= self._next_search and psutil.pids() != self._all_pids
+
+    def refresh(self, agents: set[int]) -> None:
+        """On Linux the warden adopts orphans. Elsewhere we know only those that have reported as `agents`."""
         if not self._main_pid:
             return
+        started, self._all_pids = time.thread_time(), psutil.pids()
         found = {p.pid: p for p in self._warden.children(recursive=True) if p.pid not in self._wardens}
+        for pid in agents - found.keys():
+            with contextlib.suppress(psutil.Error):
+                found[pid] = psutil.Process(pid)
+        self._next_search = _affordable_after(started)
         self._members = {pid: m for pid, m in self._members.items() if found.get(pid) == m.process}
         for pid in sorted(found.keys() - self._members.keys()):
             is_main = pid == self._main_pid
@@ -63,7 +84,7 @@ class Tree:
             self._next_number += not is_main
 
     def read(self, counters: dict[int, dict[str, object]]) -> dict[int, tuple[str, Reading]]:
-        """Each process's label and reading, by its number. -1 stands for the files in /dev/shm."""
+        """Each process's label and reading, by its number. Negative numbers stand for files in memory."""
         readings = {}
         for pid, member in self._members.items():
             reported = counters.get(pid, {})
@@ -74,23 +95,22 @@ class Tree:
                     member.name = str(reported.get("name") or self._program(member))
                 readings[member.number] = (self._label(member), reading)
         if self._shared_memory:
-            with contextlib.suppress(OSError):
-                readings[-1] = ("files in /dev/shm", self._read_shared_files(self._shared_memory))
+            paths = (os.path.join(parent, name) for parent, _, names in os.walk(self._shared_memory) for name in names)
+            readings[_SHARED_FILES] = ("files in /dev/shm", footprint.read_files(paths, follow_links=False))
+        memory_files = self._read_memory_files()
+        self._had_memory_files |= memory_files.shared > 0
+        if self._had_memory_files:
+            readings[_MEMORY_FILES] = ("memfd files", memory_files)
         return readings
 
-    def exceeds(self, cap: int) -> bool:
-        files = private = mapped = 0
-        for member in self._members.values():
-            with contextlib.suppress(psutil.Error, OSError):
-                anon, shared = self._resident(member.process)
-                private, mapped = private + anon, max(mapped, shared)
+    def memory(self, cap: int) -> int:
+        """Bytes that the whole tree holds."""
+        in_files = self._read_memory_files().shared
         if self._shared_memory:
             with contextlib.suppress(OSError):
                 usage = os.statvfs(self._shared_memory)
-                files = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
-        shared = max(files, mapped)
-        # Forked children each count the pages they share, so the costly exact sum has the last word.
-        return private + shared > cap and (len(self._members) == 1 or self._proportional(private) + shared > cap)
+                in_files += (usage.f_blocks - usage.f_bfree) * usage.f_frsize
+        return self._footprint.measure([member.process for member in self._members.values()], in_files, cap)
 
     def dead_children(self) -> dict[int, str]:
         """Children that failed and that no parent has waited for, so the workload does not know."""
@@ -104,50 +124,35 @@ class Tree:
         return dead
 
     def uses_gpu(self) -> bool:
-        for pid in self._members:
-            with contextlib.suppress(OSError):
-                if any(os.readlink(fd).startswith(_GPU_DEVICES) for fd in Path(f"/proc/{pid}/fd").iterdir()):
-                    return True
-        return False
+        return any(target.startswith(_GPU_DEVICES) for _, target in self._descriptors())
 
-    def _resident(self, process: psutil.Process) -> tuple[int, int]:
-        if not self._has_proc:
-            memory = process.memory_info()
-            return memory.rss - getattr(memory, "shared", 0), 0
-        status = _status(process.pid)
-        return (status.get(b"RssAnon", 0) + status.get(b"VmSwap", 0)) << 10, status.get(b"RssShmem", 0) << 10
-
-    def _proportional(self, otherwise: int) -> int:
-        total = 0
-        for pid in self._members:
+    def _descriptors(self) -> Iterator[tuple[str, str]]:
+        for pid in self._members if self._has_proc else ():
             with contextlib.suppress(OSError):
-                for line in Path(f"/proc/{pid}/smaps_rollup").read_bytes().splitlines():
-                    if line.startswith((b"Pss_Anon:", b"SwapPss:")):
-                        total += int(line.split()[1]) << 10
-        return total or otherwise
+                for number in os.listdir(f"/proc/{pid}/fd"):
+                    with contextlib.suppress(FileNotFoundError):
+                        yield (link := f"/proc/{pid}/fd/{number}"), os.readlink(link)
+
+    def _read_memory_files(self) -> Reading:
+        """What is written to a memfd, and not mapped, shows in no process's size."""
+        if time.monotonic() >= self._next_file_search:
+            started = time.thread_time()
+            self._memory_files = [link for link, target in self._descriptors() if target.startswith("/memfd:")]
+            self._next_file_search = _affordable_after(started)
+        return footprint.read_files(self._memory_files, follow_links=True)
 
     def _read_process(self, process: psutil.Process, live: int | None) -> Reading:
         if not self._has_proc:
             size = process.memory_info().vms
-            return Reading(self._resident(process)[0], live, size, 0, size, process.num_fds(), process.num_threads())
-        status = _status(process.pid)
+            resident = footprint.resident_without_proc(process)
+            return Reading(resident, live, size, 0, size, process.num_fds(), process.num_threads())
+        status = footprint.status(process.pid)
         anon, swapped, data, shared, size = (
             status.get(name, 0) << 10 for name in (b"RssAnon", b"VmSwap", b"VmData", b"RssShmem", b"VmSize")
         )
         if not size:  # a zombie holds a process slot and nothing else
             return Reading(0, 0, 0, 0, 0, 0, 1)
         return Reading(anon + swapped, live, data, shared, size, process.num_fds(), status[b"Threads"])
-
-    @staticmethod
-    def _read_shared_files(folder: Path) -> Reading:
-        used = size = 0
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                with contextlib.suppress(OSError):
-                    facts = os.lstat(os.path.join(parent, name))
-                    used += facts.st_blocks * 512
-                    size += max(facts.st_size, facts.st_blocks * 512)
-        return Reading(0, 0, 0, used, size, 0, 0)
 
     def _program(self, member: _Member) -> str:
         name = "" if member.number == 0 else member.process.name()

@@ -19,12 +19,23 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NO_NAMESPACES = 97
+# Whoever ends every process at once, such as a service manager, must leave us to clean up.
+_IGNORED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def _report(**message: object) -> None:
     try:
         os.write(1, ascii(message).encode() + b"\n")
     except BrokenPipeError:
+        return
+
+
+def _volunteer_for_oom() -> None:
+    """Should memory run out after all, the kernel ends the workload and not the user's other programs."""
+    try:
+        with open("/proc/self/oom_score_adj", "wb") as score:
+            score.write(b"1000")
+    except OSError:
         return
 
 
@@ -38,7 +49,9 @@ def _start(orders: "dict[str, Any]", unshielded: list[str]) -> int:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(2, 1)
             os.setpgid(0, 0)
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ, *_IGNORED):
+                signal.signal(number, signal.SIG_DFL)
+            _volunteer_for_oom()
             os.execve(command[0], command, orders["variables"])
         except OSError as error:
             os.write(2, f"cannot start {command[0]}: {error}\n".encode())
@@ -89,7 +102,8 @@ def _run_isolated(orders: "dict[str, Any]") -> int:
         except OSError:
             return _NO_NAMESPACES
         folders = orders["shielded"]
-        unshielded = shield.overlay(folders, orders["writable"], orders["scratch"]) if folders else []
+        layers = (folders, orders.get("likely"), orders["writable"], orders["scratch"])
+        unshielded = shield.overlay(*layers) if folders else []
         _report(event="isolation", namespaces=True)
         _supervise(orders, unshielded)
         return 0  # the kernel ends every process of a namespace with its PID 1
@@ -106,34 +120,48 @@ def _run_plain(orders: "dict[str, Any]") -> None:
 
     import psutil
 
+    def strays() -> list[psutil.Process]:
+        """Daemons that nobody adopted. The address of this probe's socket, which they inherit, marks them."""
+        mark, since, found = orders["variables"]["_LEAKBISECT_SOCKET"], psutil.Process().create_time() - 1, []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if process.create_time() >= since and process.environ().get("_LEAKBISECT_SOCKET") == mark:
+                    found.append(process)
+        return found
+
     _report(event="isolation", namespaces=False)
     if orders["must_isolate"]:
         return
-    namespaces.adopt_orphans()
+    adopts = orders.get("adopt", True) and namespaces.adopt_orphans()
     group = _supervise(orders, orders["shielded"])
     if group is not None:
         with contextlib.suppress(OSError):
             os.killpg(group, signal.SIGKILL)
-    while descendants := psutil.Process().children(recursive=True):
-        for process in descendants:
+    while left := psutil.Process().children(recursive=True) + ([] if adopts else strays()):
+        for process in left:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         with contextlib.suppress(ChildProcessError):
             os.waitpid(-1, 0)
 
 
-def _remove(folder: str) -> None:
-    # The workload, and the kernel's overlay code, leave folders that their owner may not list.
-    os.chmod(folder, 0o700)
-    for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False):
-            _remove(entry.path)
-        else:
-            os.unlink(entry.path)
-    os.rmdir(folder)
+def _remove(scratch: str) -> None:
+    folders = [scratch] if os.path.isdir(scratch) else []
+    for folder in folders:
+        # The workload, and the kernel's overlay code, leave folders that their owner may not list.
+        os.chmod(folder, 0o700)
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
+            else:
+                os.unlink(entry.path)
+    for folder in reversed(folders):
+        os.rmdir(folder)
 
 
 def main(scratch: str) -> None:
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_IGN)
     try:
         orders = marshal.load(sys.stdin.buffer)
         # The attempt is made in a child, because a namespace that half works cannot be left again.

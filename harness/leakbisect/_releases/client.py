@@ -1,14 +1,16 @@
 """Talks to simple indexes (PEP 503, 592, 691, 700) and find-links locations."""
 
+import contextlib
 import os
-import ssl
-from datetime import UTC
+import time
+import warnings
+from datetime import UTC, datetime
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pypi_simple
 import requests
 from packaging.utils import canonicalize_name
-from requests.adapters import HTTPAdapter, Retry
 
 from .._errors import OutsideError
 from .release import File
@@ -16,6 +18,34 @@ from .settings import IndexSettings, local_path
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2", ".tgz")
 _TIMEOUT = 30
+_RETRIES = 4
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
+_NEXT_STEP = "Check the network and your pip or uv index settings, then run the command again."
+
+# PEP 629 asks for a warning on a newer minor version of the API, but users can do nothing about it.
+warnings.filterwarnings("ignore", category=pypi_simple.UnexpectedRepoVersionWarning)
+
+
+class _Forbidden(OutsideError):
+    pass
+
+
+def _day(moment: datetime | None) -> str | None:
+    return (moment.astimezone(UTC) if moment.tzinfo else moment).date().isoformat() if moment else None
+
+
+def _tidied(page: Any) -> Any:
+    """A JSON page without the optional fields that we do not read, or that one careless upload can spoil."""
+    files = []
+    for file in page["files"]:
+        kept = {"filename": file["filename"], "url": file["url"], "hashes": file.get("hashes") or {}}
+        kept["yanked"] = bool(file.get("yanked"))
+        if isinstance(file.get("requires-python"), str):
+            kept["requires-python"] = file["requires-python"]
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            kept["upload-time"] = datetime.fromisoformat(file["upload-time"]).isoformat()
+        files.append(kept)
+    return {"meta": {"api-version": page["meta"]["api-version"]}, "name": page["name"], "files": files}
 
 
 def _without_credentials(url: str) -> str:
@@ -33,23 +63,24 @@ class Client:
             for parts in map(urlsplit, [*self._indexes, *settings.find_links])
             if "@" in parts.netloc
         }
-        self._timeout = float(os.environ.get("UV_HTTP_TIMEOUT") or (_TIMEOUT if patient else 5))
-        retry = Retry(
-            total=4 if patient else 0,
-            backoff_factor=0.25,
-            status_forcelist=(429, *range(500, 600)),
-            raise_on_status=False,
-        )
+        timeout = os.environ.get("UV_HTTP_TIMEOUT", "")
+        self._timeout = int(timeout) if timeout.isdecimal() and int(timeout) else _TIMEOUT if patient else 5
+        self._retries = _RETRIES if patient else 1
         self._session = requests.Session()
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(max_retries=retry))
 
     def files(self, project: str) -> list[File]:
         packages: list[pypi_simple.DistributionPackage] = []
+        refusal = None
         for index in self._indexes:
-            packages += self._page(f"{index.rstrip('/')}/{project}/", project)
-            if packages and self._settings.first_index_only:
+            try:
+                packages += self._page(f"{index.rstrip('/')}/{project}/", project)
+            except _Forbidden as error:
+                # Indexes on object stores, PyTorch's among them, answer 403 for what they do not have.
+                refusal = error
+            if (packages or refusal) and self._settings.first_index_only:
                 break
+        if refusal and not packages:
+            raise refusal
         for location in self._settings.find_links:
             packages += self._page(location, project)
         files = {
@@ -58,7 +89,7 @@ class Client:
                 package.version,
                 _without_credentials(package.url),
                 package.digests.get("sha256"),
-                package.upload_time.astimezone(UTC).date().isoformat() if package.upload_time else None,
+                _day(package.upload_time),
                 package.is_yanked,
                 package.requires_python,
             )
@@ -84,41 +115,48 @@ class Client:
             return [pypi_simple.DistributionPackage.from_link(link, project) for link in links]
         response = self._get(url, pypi_simple.ACCEPT_JSON_PREFERRED)
         try:
+            if response and "json" in response.headers.get("Content-Type", ""):
+                return pypi_simple.ProjectPage.from_json_data(_tidied(response.json()), response.url).packages
             return pypi_simple.ProjectPage.from_response(response, project).packages if response else []
-        except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        except (ValueError, LookupError, TypeError, pypi_simple.UnsupportedRepoVersionError) as error:
             raise OutsideError(
                 f"{_without_credentials(url)} did not answer with a package list. Check the index address "
                 "in your pip or uv settings; it usually ends in /simple."
             ) from error
 
     def _get(self, url: str, accept: str) -> requests.Response | None:
+        """None for what is not there. Passing faults are retried, each time after twice the pause."""
         url = _without_credentials(url)
+        place = f"the package index at {urlsplit(url).netloc}"
+        for attempt in range(self._retries + 1):
+            pause = _FIRST_PAUSE * 2**attempt
+            try:
+                response = self._request(url, accept)
+            except requests.exceptions.SSLError as error:
+                raise OutsideError(f"{place} has a certificate that is not trusted. Set SSL_CERT_FILE.") from error
+            except ValueError as error:
+                raise OutsideError(f"{url} is not an index's address. {_NEXT_STEP}") from error
+            except OSError as error:
+                fault = "timed out" if "timed out" in str(error) else "cannot be reached"
+            else:
+                if response.ok or response.status_code in (404, 410):
+                    return response if response.ok else None
+                fault = f"answered HTTP {response.status_code}"
+                if response.status_code in (401, 403):
+                    kind = _Forbidden if response.status_code == 403 else OutsideError
+                    raise kind(f"{place} {fault}. Check the credentials in your pip or uv settings.")
+                if response.status_code < 500 and response.status_code not in (408, 429):
+                    raise OutsideError(f"{place} {fault}. {_NEXT_STEP}")
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = min(max(pause, int(asked)), _LONGEST_PAUSE)
+            if attempt < self._retries:
+                time.sleep(pause)
+        raise OutsideError(f"{place} {fault}, {self._retries + 1} times in a row. {_NEXT_STEP}")
+
+    def _request(self, url: str, accept: str) -> requests.Response:
         host = urlsplit(url)
         verify: bool | str = self._settings.certificate or os.environ.get("SSL_CERT_FILE") or True
         if {host.netloc, host.hostname} & set(self._settings.trusted_hosts):
             verify = False
-        try:
-            response = self._session.get(
-                url,
-                headers={"Accept": accept},
-                auth=self._credentials.get(host.netloc),
-                timeout=self._timeout,
-                verify=verify,
-            )
-        except OSError as error:
-            cause = "cannot be reached"
-            if isinstance(error, requests.exceptions.SSLError | ssl.SSLError):
-                cause = "has a certificate that is not trusted (set SSL_CERT_FILE)"
-            elif "timed out" in str(error):
-                cause = "timed out"
-            raise OutsideError(
-                f"the package index at {host.netloc} {cause}. Check the network and your pip or uv index "
-                "settings, then run the command again."
-            ) from error
-        if response.status_code == 404:
-            return None
-        if not response.ok:
-            refused = response.status_code in (401, 403)
-            remedy = "Check the credentials in your pip or uv settings." if refused else "Try again later."
-            raise OutsideError(f"the package index at {host.netloc} answered HTTP {response.status_code}. {remedy}")
-        return response
+        auth = self._credentials.get(host.netloc)
+        return self._session.get(url, headers={"Accept": accept}, auth=auth, timeout=self._timeout, verify=verify)

@@ -5,6 +5,7 @@ import json
 import os
 import threading
 import time
+from datetime import date
 from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
@@ -12,7 +13,7 @@ from packaging.utils import canonicalize_name
 from .. import _cache
 from .._errors import OutsideError
 from .release import File, Release, group_releases
-from .settings import IndexSettings
+from .settings import IndexSettings, is_true
 
 if TYPE_CHECKING:
     from .client import Client
@@ -23,6 +24,8 @@ _FRESH_SECONDS = 600
 class Index:
     def __init__(self, settings: IndexSettings, fresh: bool = False) -> None:
         self.settings = settings
+        self.is_offline = False
+        """Whether the index has failed during this run, so that remembered answers stand in."""
         self._fresh = fresh
         self._known: dict[str, list[Release]] = {}
         self._locks: dict[str, threading.Lock] = {}
@@ -46,17 +49,22 @@ class Index:
         with contextlib.suppress(OSError, ValueError, TypeError):
             remembered = [File(*fields) for fields in json.loads(path.read_bytes())]
             # A local index costs nothing to ask again, and is the kind that changes from run to run.
-            is_remote = not self.settings.no_index and (self.settings.default or "https:").startswith("https:")
+            places = (self.settings.default or "https:", *self.settings.extra)
+            is_remote = not self.settings.no_index and all(place.startswith("https:") for place in places)
             if is_remote and not self._fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
                 return remembered
-        if remembered and os.environ.get("UV_OFFLINE", "0").lower() in ("1", "true"):
+        if remembered and (self.is_offline or is_true(os.environ.get("UV_OFFLINE", ""))):
+            self.is_offline = True
             return remembered
         try:
             files = self.client(patient=not remembered).files(project)
-        except OutsideError:
-            if remembered:
-                return remembered
-            raise
+        except OutsideError as error:
+            if not remembered:
+                raise
+            self.is_offline = True
+            cause, day = str(error).partition(". ")[0], date.fromtimestamp(path.stat().st_mtime)
+            _cache.log.warning(f"Going by the releases of {project} as listed on {day}: {cause}.")
+            return remembered
         if files:
             _cache.write_atomically(path, json.dumps(files).encode())
         return files

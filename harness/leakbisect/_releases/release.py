@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -66,8 +67,9 @@ def _platforms() -> frozenset[str]:
 @functools.cache
 def allows(requires_python: str | None, minor: Minor) -> bool:
     with contextlib.suppress(InvalidSpecifier):
-        specifier = SpecifierSet(requires_python or "")
-        return any(specifier.contains(f"{minor[0]}.{minor[1]}.{patch}") for patch in (0, 99))
+        # `>=3.6.*` is not valid PEP 440, but old releases say it, and uv reads it as `>=3.6`.
+        specifier = SpecifierSet(re.sub(r"([<>]=?\s*[\d.]+)\.\*", r"\1", requires_python or ""))
+        return any(specifier.contains(f"{minor[0]}.{minor[1]}.{patch}") for patch in (0, 99, *range(1, 30)))
     return True
 
 

@@ -6,13 +6,16 @@ import sys
 import tomllib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from .._errors import InputError
 
-_TRUE = ("1", "true", "yes", "on")
+
+def is_true(text: str) -> bool:
+    return text.lower() in ("1", "true", "t", "yes", "y", "on")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class IndexSettings:
                 links = dict.fromkeys([*settings.find_links, _address(value)])
                 settings = replace(settings, find_links=tuple(links))
             elif name == "no-index":
-                settings = replace(settings, no_index=value.lower() in ("", *_TRUE))
+                settings = replace(settings, no_index=not value or is_true(value))
             elif name == "cert":
                 settings = replace(settings, certificate=value)
             elif name == "trusted-host":
@@ -48,7 +51,9 @@ class IndexSettings:
 
 
 def _address(value: str, base: Path = Path()) -> str:
-    return value if "://" in value else (base / Path(value).expanduser()).resolve().as_uri()
+    return (
+        value if "://" in value or value.startswith("file:") else (base / Path(value).expanduser()).resolve().as_uri()
+    )
 
 
 def _config_folders() -> list[Path]:
@@ -97,55 +102,78 @@ def _with_credentials(url: str, index_name: str) -> str:
     return parts._replace(netloc=f"{quote(user, safe='')}:{quote(password, safe='')}@{parts.netloc}").geturl()
 
 
-def _uv_tables() -> Iterator[tuple[Path, dict[str, Any]]]:
-    if os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE:
-        return
+def _uv_table(path: Path) -> dict[str, Any] | None:
+    """None where the file is missing or says nothing to uv."""
+    if not os.path.isfile(path):
+        return None
+    is_project = path.name == "pyproject.toml"
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = table.get("tool", {}).get("uv") if is_project else table
+        return None if table is None else {**table, **table.get("pip", {})}
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        if is_project:
+            return None  # as uv does: a project that is being edited must not stop other work
+        raise InputError(f"cannot read uv's settings in {path}: {error}. Mend that file.") from error
+
+
+def _uv_files() -> list[Path]:
+    """From the most to the least specific."""
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        return [Path(chosen)]
+    if is_true(os.environ.get("UV_NO_CONFIG", "")):
+        return []
     nearby = (folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in ("uv.toml", "pyproject.toml"))
-    project = [path for path in nearby if path.is_file()][:1]
-    files = [Path("/etc/uv/uv.toml"), *(folder / "uv/uv.toml" for folder in _config_folders()), *project]
-    chosen = os.environ.get("UV_CONFIG_FILE")
-    for path in filter(Path.is_file, [Path(chosen)] if chosen else files):
-        try:
-            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read uv's settings in {path}: {error}. Mend that file.") from error
-        table = table.get("tool", {}).get("uv", {}) if path.name == "pyproject.toml" else table
-        yield path.parent, {**table, **table.get("pip", {})}
+    *shared, own = (folder / "uv/uv.toml" for folder in _config_folders())
+    system = [*reversed(shared), Path("/etc/uv/uv.toml")]
+    project = (path for path in nearby if _uv_table(path) is not None)
+    return [*islice(project, 1), own, *islice(filter(os.path.isfile, system), 1)]
+
+
+def _uv_file_options(folder: Path, table: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for index in table.get("index", ()):
+        if not index.get("explicit") and "url" in index:
+            kind = "index-url" if index.get("default") else "extra-index-url"
+            url = _with_credentials(_address(index["url"], folder), index.get("name", ""))
+            yield "find-links" if index.get("format") == "flat" else kind, url
+    if "index-url" in table:
+        yield "index-url", _address(table["index-url"], folder)
+    if table.get("no-index"):
+        yield "no-index", ""
+    if "index-strategy" in table:
+        yield "index-strategy", table["index-strategy"]
+    for name in ("extra-index-url", "find-links"):
+        yield from ((name, _address(value, folder)) for value in table.get(name, ()))
+    yield from (("trusted-host", host) for host in table.get("allow-insecure-host", ()))
 
 
 def _uv_options() -> Iterator[tuple[str, str]]:
-    for folder, table in _uv_tables():
-        if "index-url" in table:
-            yield "index-url", _address(table["index-url"], folder)
-        if table.get("no-index"):
-            yield "no-index", ""
-        if "index-strategy" in table:
-            yield "index-strategy", table["index-strategy"]
-        for name in ("extra-index-url", "find-links"):
-            yield from ((name, _address(value, folder)) for value in table.get(name, ()))
-        for index in table.get("index", ()):
-            if not index.get("explicit") and "url" in index:
-                kind = "index-url" if index.get("default") else "extra-index-url"
-                url = _with_credentials(_address(index["url"], folder), index.get("name", ""))
-                yield "find-links" if index.get("format") == "flat" else kind, url
+    """In uv's order: the first index is asked first, and the first value of a setting holds."""
     for variable, name, separator in (
-        ("UV_INDEX_URL", "index-url", None),
         ("UV_DEFAULT_INDEX", "index-url", None),
+        ("UV_INDEX_URL", "index-url", None),
         ("UV_INDEX", "extra-index-url", None),
         ("UV_EXTRA_INDEX_URL", "extra-index-url", None),
         ("UV_FIND_LINKS", "find-links", ","),
         ("UV_INDEX_STRATEGY", "index-strategy", None),
+        ("UV_INSECURE_HOST", "trusted-host", None),
     ):
         for word in filter(None, os.environ.get(variable, "").split(separator)):
             label, named, url = word.partition("=")
             yield name, _with_credentials(url, label) if named and "/" not in label else word
+    for path in _uv_files():
+        try:
+            yield from _uv_file_options(path.parent, _uv_table(path) or {})
+        except (TypeError, AttributeError) as error:
+            raise InputError(f"an index setting of uv's in {path} has the wrong type. Mend that file.") from error
 
 
 def user_settings() -> IndexSettings:
     from_uv = list(_uv_options())
-    settings = IndexSettings().with_options([*_pip_options(), *from_uv])
-    named = dict(from_uv)
-    if "extra-index-url" in named and named.get("index-strategy", "first-index") == "first-index":
+    first = dict(reversed(from_uv))
+    winners = [(name, first[name]) for name in ("index-url", "no-index") if name in first]
+    settings = IndexSettings().with_options([*from_uv, *_pip_options(), *winners])
+    if "extra-index-url" in first and first.get("index-strategy", "first-index") == "first-index":
         settings = replace(settings, first_index_only=True)
     # pip passes over a folder that is not there; uv would stop at it.
     return replace(settings, find_links=tuple(filter(_is_there, settings.find_links)))

@@ -1,0 +1,192 @@
+"""Keeps the cache within its limit. Only what can be built or fetched again is ever removed."""
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from .. import _cache
+from .._errors import InputError, OutsideError
+from .._units import parse_size
+
+DEFAULT_LIMIT = 20 << 30
+READY = ".leakbisect-ready"
+DOWNLOADS = "downloads"
+"""The lock that every build holds, since installers read the download caches and write to `building`."""
+HISTORY = "history"
+"""The lock that a search through commits holds, on its clones and the wheels built from them."""
+BLOCK = 4096
+# Room for the next builds, so that the cache is not walked after each one.
+_SHARE_KEPT = 0.8
+_KEY = re.compile(r"([0-9a-f]{40,64}-)?[0-9a-f]{24}")
+_RECORDS = ("evidence", "recipes", "indexes")
+_ABANDONED_AFTER = 3600
+
+Files = dict[int, int]
+"""Bytes on disk by inode. Installers link files, so one inode may be in many folders."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Bytes on disk. A file that is linked into several parts counts for the first."""
+
+    evidence: int
+    interpreters: int
+    environments: int
+    downloads: int
+
+    @property
+    def total(self) -> int:
+        return self.evidence + self.interpreters + self.environments + self.downloads
+
+
+def limit() -> int:
+    try:
+        return parse_size(os.environ.get("LEAKBISECT_CACHE_LIMIT") or str(DEFAULT_LIMIT))
+    except ValueError as error:
+        raise InputError(f"LEAKBISECT_CACHE_LIMIT: {error}.") from None
+
+
+def lock_name(folder: Path) -> str:
+    return f"{folder.parent.name}-{folder.name}"
+
+
+def walk(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
+    """Every file and link below a folder that may be changing meanwhile."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                yield from walk(entry.path)
+            else:
+                with contextlib.suppress(OSError):
+                    yield entry.path, entry.stat(follow_symlinks=False)
+
+
+def _files(*folders: Path) -> Files:
+    return {facts.st_ino: facts.st_blocks * 512 for folder in folders for _, facts in walk(folder)}
+
+
+def built(kind: str) -> list[Path]:
+    """What we made in one of the cache's folders. The user may have chosen a folder with other things in it."""
+    return [folder for folder in (_cache.root() / kind).glob("*") if _KEY.fullmatch(folder.name)]
+
+
+def _records() -> list[Path]:
+    return [_cache.root() / name for name in _RECORDS]
+
+
+def _downloads() -> list[Path]:
+    root, users = _cache.root(), os.environ.get("UV_CACHE_DIR")
+    is_the_users = users and Path(users).resolve() == root / "uv"
+    return [root / "conda/packages", root / "conda/repodata", *built("building"), *[root / "uv"] * (not is_the_users)]
+
+
+def _history() -> list[Path]:
+    return [*built("repositories"), *built("wheels"), *_cache.root().glob("building/tmp????????")]
+
+
+def usage() -> Usage:
+    seen: Files = {}
+    totals = [0]
+    for folders in (_records(), built("prefixes"), built("environments"), _downloads() + _history()):
+        seen |= _files(*folders)
+        totals.append(sum(seen.values()))
+    return Usage(*(after - before for before, after in pairwise(totals)))
+
+
+def _last_used(folder: Path) -> float:
+    try:
+        return (folder / READY).stat().st_mtime
+    except OSError:
+        return 0
+
+
+def _stands_on(environment: Path) -> Path:
+    """The prefix of its interpreter."""
+    return Path(os.path.realpath(environment / "bin/python")).parents[1]
+
+
+def _remove(folder: Path) -> bool:
+    with _cache.unless_held(lock_name(folder)) as is_free:
+        # Whoever builds on a prefix holds it, so no environment can join these meanwhile.
+        if not is_free or (folder.parent.name == "prefixes" and folder in map(_stands_on, built("environments"))):
+            return False
+        (folder / READY).unlink(missing_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        return True
+
+
+def _remove_together(lock: str, folders: Callable[[], list[Path]]) -> None:
+    with _cache.unless_held(lock) as is_free:
+        for folder in filter(Path.is_dir, folders() if is_free else ()):
+            # Moved aside first, since an installer would trust what a killed removal left.
+            doomed = _cache.root() / "building" / _cache.digest([folder, time.time()])
+            with contextlib.suppress(OSError):
+                doomed.parent.mkdir(exist_ok=True)
+                folder = folder.rename(doomed)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _remove_drafts() -> None:
+    for draft in (draft for folder in _records() for draft in folder.glob(".draft-*")):
+        with contextlib.suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_AFTER:
+                draft.unlink()
+
+
+def shrink(target: int) -> Usage:
+    """Remove what is not in use until `target` bytes are left: the least recently used first, downloads last."""
+    folders = sorted([*built("environments"), *built("prefixes")], key=_last_used)
+    files = {folder: _files(folder) for folder in (*folders, *_records())}
+    links = Counter(inode for own in files.values() for inode in own)
+    size = sum({inode: size for own in files.values() for inode, size in own.items()}.values())
+    # A prefix comes free only once the environments on it have gone, hence the second round.
+    for folder in [*folders, *(folder for folder in folders if folder.parent.name == "prefixes")]:
+        if folder in files and (size > target or not _last_used(folder)) and _remove(folder):
+            links.subtract(own := list(files[folder]))
+            size -= sum(files[folder][inode] for inode in own if not links[inode])
+            del files[folder]
+    # An environment's files are links into the download caches, and their space is free only when both go.
+    size += sum(own for inode, own in _files(*_downloads(), *_history()).items() if not links[inode])
+    if size > target or not target:
+        _remove_together(DOWNLOADS, _downloads)
+        _remove_together(HISTORY, _history)
+    _remove_drafts()
+    left = usage()
+    with contextlib.suppress(OutsideError):
+        _write_tally(left.total)
+    return left
+
+
+def _tally() -> int | None:
+    """The size at the last walk, plus what was built since."""
+    try:
+        return int((_cache.root() / "size").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def _write_tally(size: int) -> None:
+    _cache.write_atomically(_cache.root() / "size", b"%d" % size)
+
+
+def count_in(size: int) -> None:
+    with _cache.locked("size"):
+        tally = _tally()
+        _write_tally(usage().total if tally is None else tally + size)
+
+
+def keep_within_limit() -> None:
+    if (_tally() or 0) > limit():
+        with _cache.locked("size"):
+            size = usage().total
+            if size > limit():
+                shrink(int(_SHARE_KEPT * limit()))
+            else:
+                _write_tally(size)

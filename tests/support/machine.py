@@ -1,0 +1,49 @@
+"""Looks at the machine from outside the harness, and gives it small disks and limits."""
+
+import contextlib
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+_UNSHARE = ["unshare", "--map-root-user", "--mount"]
+
+
+def _has_namespaces():
+    try:
+        command = [*_UNSHARE, "--net", "--pid", "--fork", "--mount-proc", "true"]
+        return subprocess.run(command, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+needs_namespaces = pytest.mark.skipif(not _has_namespaces(), reason="this machine has no user namespaces")
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def processes_marked(mark):
+    """The command lines that hold `mark`."""
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
+    return [words for words in commands if any(mark in word for word in words)]
+
+
+@contextlib.contextmanager
+def scratch_folder(parent="/tmp"):
+    """Its path is short, unlike pytest's, so the harness accepts it as TMPDIR."""
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
+
+
+def in_private_mounts(user, script, *arguments):
+    """Runs a shell script whose mounts nobody else sees."""
+    command = [*_UNSHARE, "sh", "-ec", script, "sh", *map(str, arguments)]
+    return subprocess.run(command, cwd=user.folder, env=user.environ, capture_output=True, text=True, timeout=600)

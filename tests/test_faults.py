@@ -1,0 +1,219 @@
+"""Workloads that misbehave end in bounded time and memory, with the right verdict and the cause."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.machine import in_private_mounts, needs_namespaces, scratch_folder
+from support.user import COMMAND
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="most causes are read from /proc")
+MIB = 1 << 20
+CAP = 400 * MIB
+# Each gives `grow()`, which takes 4 MiB more.
+HOARDERS = {
+    "main": "kept = []\ndef grow(): kept.append(b'x' * size)",
+    "child": """
+(asked, ask), (answered, answer), kept = os.pipe(), os.pipe(), []
+if os.fork() == 0:
+    while os.read(asked, 1):
+        kept.append(b'x' * size)
+        os.write(answer, b'.')
+def grow(): os.write(ask, b'.'), os.read(answered, 1)""",
+    "mapping": "kept = []\ndef grow(): kept.append(mmap.mmap(-1, size)), kept[-1].write(b'x' * size)",
+    "/dev/shm": "file = open('/dev/shm/hoard', 'wb')\ndef grow(): file.write(b'x' * size)",
+    "memfd": "file = os.memfd_create('hoard')\ndef grow(): os.write(file, b'x' * size)",
+}
+STEPS = "def step():\n    grow()\n    report()\n"
+LOOP = "while True:\n    grow()\n    report()\n"
+# A gigabyte a second. It ends by itself if the cap should fail.
+REPORT = """
+taken = 0
+def report():
+    global taken
+    taken += 4
+    assert taken < 900
+    os.write(1, b'%d\\n' % taken)
+    time.sleep(0.004)
+"""
+
+
+def stored_probe(user):
+    [path] = user.results.glob("evidence/*/runs.json")
+    return json.loads(path.read_text())["runs"][0]["probe"]
+
+
+def cause(user, script, *words):
+    user.write("faulty.py", script)
+    assert user.measure("faulty.py", *words, status=125)["verdict"] == "untestable"
+    return stored_probe(user)["verdict"]["reason"]
+
+
+def write_hoarder(user, place, form=STEPS):
+    user.write("hoard.py", f"import mmap, os, time\nsize = 4 << 20\n{HOARDERS[place]}\n{REPORT}\n{form}")
+
+
+@pytest.mark.parametrize(
+    ("place", "form"),
+    [
+        *(pytest.param(place, STEPS, id=place) for place in ("main", "child", "mapping", "memfd")),
+        pytest.param("/dev/shm", STEPS, id="shm", marks=needs_namespaces),
+        pytest.param("main", LOOP, id="script"),
+    ],
+)
+def test_a_gigabyte_a_second_is_stopped_near_the_cap_and_is_a_leak(user, place, form):
+    write_hoarder(user, place, form)
+    assert user.measure("hoard.py", "--max-memory", "400M", status=1)["resource"] == "memory"
+    probe = stored_probe(user)
+    assert probe["ending"] == "exhausted"
+    assert 0.8 * CAP < int(probe["output"].split()[-1]) * MIB < 1.5 * CAP
+
+
+def test_the_cap_adds_up_the_shared_mappings_of_different_children(user):
+    script = """
+        import mmap, os, time
+        for _ in range(4):
+            if os.fork() == 0:
+                own = mmap.mmap(-1, 80 << 20)
+                own[::4096] = b"x" * (20 << 10)
+                break
+        time.sleep(300)
+        def step(): pass
+    """
+    assert "memory cap of 200 MiB" in cause(user, script, "--max-memory", "200M")
+
+
+def test_pages_that_forked_children_share_count_once(user):
+    script = """
+        import os, time
+        model = b"x" * (100 << 20)
+        for _ in range(4):
+            if os.fork() == 0:
+                time.sleep(300)
+        def step(): pass
+    """
+    user.write("forks.py", script)
+    assert user.measure("forks.py", "--max-memory", "250M", "--budget", "1")["verdict"] == "flat"
+
+
+@pytest.mark.parametrize("when", ["model = load()\ndef step(): pass", "def step():\n    if next(count) == 500: load()"])
+def test_one_allocation_over_the_cap_is_untestable_and_names_the_flag(user, when):
+    load = "def load():\n    model = b'x' * (300 << 20)\n    time.sleep(300)"
+    script = f"import itertools, time\ncount = itertools.count()\n{load}\n{when}"
+    assert "raise --max-memory" in cause(user, script, "--max-memory", "100M")
+
+
+MIDWAY = (
+    "import ctypes, itertools, os, signal, time\ncount = itertools.count()\ndef step():\n    if next(count) == 300: {}"
+)
+DEAD_CHILD = """
+    import multiprocessing, os, signal
+    ours, theirs = multiprocessing.Pipe()
+    if os.fork() == 0:
+        os.kill(os.getpid(), signal.SIGSEGV)
+    def step(): {}
+"""
+FAULTS = {
+    "segfault": (MIDWAY.format("ctypes.string_at(0)"), "signal 11"),
+    "exit": (MIDWAY.format("os._exit(0)"), "exited with status 0"),
+    "exit of a script": ("import os\nos._exit(3)", "exited with status 3"),
+    "standard input": (MIDWAY.format("input()"), "EOFError"),
+    "exception": (MIDWAY.format("raise KeyError('midway')"), "KeyError: 'midway'"),
+    "dead child, awaited": (DEAD_CHILD.format("ours.recv()"), "child 1 was killed by signal 11"),
+    "dead child, unnoticed": (DEAD_CHILD.format("pass"), "child 1 was killed by signal 11"),
+}
+HANGS = {
+    "set-up": ("import time\ntime.sleep(300)\ndef step(): pass", "set-up or the first step took over 2 s"),
+    "step, deaf to signals": (
+        MIDWAY.format("signal.signal(signal.SIGTERM, signal.SIG_IGN), ctypes.PyDLL(None).sleep(300)"),
+        "a step took over 2 s",
+    ),
+    "script": ("import threading\nthreading.Event().wait()", "it hangs"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_crash_is_never_clean_and_its_cause_is_named(user, fault):
+    script, expected = FAULTS[fault]
+    assert expected in cause(user, script)
+
+
+@pytest.mark.parametrize("hang", HANGS)
+def test_a_hang_ends_at_the_timeout(user, hang):
+    script, expected = HANGS[hang]
+    reason = cause(user, script, "--timeout", "2")
+    assert expected in reason
+    assert "--timeout" in reason
+
+
+def test_a_script_that_works_only_in_a_thread_does_not_hang(user):
+    script = """
+        import threading, time
+        def work():
+            while True:
+                time.sleep(0.01)
+        threading.Thread(target=work).start()
+    """
+    user.write("threaded.py", script)
+    assert user.measure("threaded.py", "--budget", "2")["verdict"] == "flat"
+
+
+def test_gigabytes_of_output_cost_the_harness_no_memory(user):
+    script = """
+        import os
+        for _ in range(2048):
+            os.write(1, b"\\xff" * (1 << 20))
+        raise ValueError("the last words")
+        def step(): pass
+    """
+    user.write("loud.py", script)
+    # A parent of its own, since a child's peak size starts at that of the process that forked it.
+    peak = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
+    command = [sys.executable, "-c", peak, *COMMAND, "run", "loud.py"]
+    printed = subprocess.check_output(command, cwd=user.folder, env=user.environ, text=True)
+    assert int(printed.split()[-1]) << 10 < 300 * MIB
+    probe = stored_probe(user)
+    assert probe["verdict"]["reason"] == "ValueError: the last words"
+    assert len(probe["output"]) < 10_000
+
+
+def in_container(user, limit, used, *words):
+    """With the files that cgroups version 2 shows to a container."""
+    script = """
+        mount -t tmpfs none /sys/fs/cgroup
+        echo "$1" > /sys/fs/cgroup/memory.max
+        printf 'anon %s\\nfile 999999999999\\nshmem 0\\n' "$2" > /sys/fs/cgroup/memory.stat
+        shift 2
+        exec "$@"
+    """
+    return in_private_mounts(user, script, limit, used, *COMMAND, *words)
+
+
+@needs_namespaces
+def test_jobs_and_the_default_cap_fit_a_container(user):
+    user.write("calm.py", "def step(): pass")
+    done = in_container(user, 1024 * MIB, 200 * MIB, "run", "calm.py", "--jobs", "8", "--budget", "0.5")
+    assert done.returncode == 0, done.stderr
+    assert "Running 1 at a time, not 8: each may use 512 MiB, and 824 MiB is free" in " ".join(done.stderr.split())
+
+
+@needs_namespaces
+def test_a_machine_short_of_memory_stops_the_probe_and_blames_nobody(user):
+    write_hoarder(user, "main")
+    done = in_container(user, 2048 * MIB, 1900 * MIB, "run", "hoard.py")
+    assert done.returncode == 125
+    assert "down to 148 MiB of free memory" in done.stderr
+    assert not list(user.cache.glob("evidence/*"))
+
+
+@needs_namespaces
+def test_a_workload_that_fills_the_disk_is_stopped_and_its_files_go(user):
+    user.write("saves.py", "file = open('checkpoints', 'wb')\ndef step(): file.write(b'x' * 100_000)")
+    with scratch_folder() as disk:
+        script = 'mount -t tmpfs -o size=32m none "$1"; export TMPDIR="$1"; shift; "$@" || echo $?; ls -A "$TMPDIR"'
+        done = in_private_mounts(user, script, disk, *COMMAND, "run", "saves.py")
+    assert done.stdout.split() == ["125"]
+    assert "is full" in done.stderr
+    assert not list(user.cache.glob("evidence/*"))

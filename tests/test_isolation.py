@@ -1,0 +1,273 @@
+"""A workload cannot hurt the machine, the user's files or their secrets, and leaves nothing behind."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.machine import needs_namespaces, processes_marked, scratch_folder, wait_until
+from support.user import COMMAND, ROOT
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests look at /proc")
+WAYS = [
+    pytest.param("", id="namespaces", marks=needs_namespaces),
+    pytest.param("namespaces", id="no-namespaces"),
+    pytest.param("namespaces,proc", id="psutil-alone"),
+]
+DAEMONS = """
+    import os, signal, subprocess, sys, tempfile, time
+
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    tempfile.mkdtemp()
+    if os.getppid() == 1:  # it has a /dev/shm of its own
+        open("/dev/shm/" + sys.argv[1], "w").close()
+    if os.fork() == 0:
+        os.setsid()
+        if os.fork() == 0:
+            os.execv(sys.executable, [sys.executable, "-c", "import time; time.sleep(300)", sys.argv[1], "daemon"])
+        os._exit(0)
+    os.wait()
+
+    def step():
+        time.sleep(float(sys.argv[2]))
+"""
+TRAINING = """
+    import os, pathlib, shutil, sys
+    import helper
+
+    here = pathlib.Path(__file__).parent
+    assert open("data/input.txt").read() == helper.EXPECTED
+    shutil.rmtree("old runs")
+    os.rename("data/input.txt", "data/used.txt")
+    os.makedirs("logs/today")
+
+    def step():
+        (here / "model.ckpt").write_text("overwritten")
+        pathlib.Path("latest").write_text("overwritten through a link")
+        pathlib.Path(sys.argv[1].partition("=")[2]).write_text("overwritten by name")
+        with open("logs/today/log.txt", "w") as log:
+            log.write("step")
+"""
+
+
+@pytest.fixture
+def temporary(user):
+    with scratch_folder() as folder:
+        user.environ["TMPDIR"] = str(folder)
+        yield folder
+
+
+def contents(folder):
+    paths = (path for path in folder.rglob("*") if "leakbisect-results" not in path.parts)
+    return {path: path.is_file() and path.read_bytes() for path in paths}
+
+
+def write_training(user):
+    user.write("train.py", TRAINING)
+    user.write("helper.py", "EXPECTED = 'the input'")
+    for name, text in {"data/input.txt": "the input", "model.ckpt": "weeks of work", "old runs/1": "kept"}.items():
+        user.write(name, text)
+    (user.folder / "latest").symlink_to(user.folder / "model.ckpt")
+    return ["train.py", "--budget", "0.5", "--", f"--out={user.folder}/model.ckpt"]
+
+
+def assert_nothing_is_left(temporary):
+    wait_until(lambda: not processes_marked(temporary.name) and not list(temporary.iterdir()))
+    assert not Path("/dev/shm", temporary.name).exists()
+
+
+def start_daemons(user, temporary, command):
+    user.write("daemons.py", DAEMONS)
+    harness = subprocess.Popen(
+        [*command, "run", "daemons.py", "--", temporary.name, "300"],
+        cwd=user.folder,
+        env=user.environ,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: any(words[-1] == "daemon" for words in processes_marked(temporary.name)))
+    assert list(temporary.glob("leakbisect-*/t/tmp*"))
+    return harness
+
+
+@pytest.mark.parametrize("without", WAYS)
+def test_nothing_outlives_a_probe_and_bystanders_are_spared(user, temporary, without):
+    user.environ["_LEAKBISECT_WITHOUT"] = without
+    user.write("daemons.py", DAEMONS)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
+        assert user.measure("daemons.py", "--budget", "1", "--", temporary.name, "0")["verdict"] == "flat"
+        assert not processes_marked(temporary.name)
+        assert_nothing_is_left(temporary)
+        bystander.communicate(b"\n")
+    assert bystander.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("without", "number", "status"),
+    [
+        ("", signal.SIGINT, 130),
+        ("", signal.SIGTERM, 130),
+        ("", signal.SIGHUP, 130),
+        ("", signal.SIGKILL, -9),
+        ("namespaces", signal.SIGKILL, -9),
+        ("namespaces,proc", signal.SIGKILL, -9),
+    ],
+)
+def test_nothing_outlives_a_signal_to_the_harness(user, temporary, without, number, status):
+    user.environ["_LEAKBISECT_WITHOUT"] = without
+    harness = start_daemons(user, temporary, COMMAND)
+    os.killpg(harness.pid, number)
+    assert "Traceback" not in harness.communicate()[1]
+    assert harness.returncode == status
+    assert_nothing_is_left(temporary)
+
+
+def test_nothing_outlives_sigterm_to_all_our_processes_at_once(user, temporary):
+    harness = start_daemons(user, temporary, COMMAND)
+    for process in [*psutil.Process(harness.pid).children(), harness]:
+        process.terminate()
+    harness.communicate()
+    assert harness.returncode == 130
+    assert_nothing_is_left(temporary)
+
+
+def test_nothing_outlives_ctrl_c_through_nox(user, temporary):
+    user.write(
+        "noxfile.py",
+        f"""
+        import nox
+
+        @nox.session(python=False)
+        def probe(session):
+            session.run(*{COMMAND!r}, *session.posargs)
+        """,
+    )
+    nox = start_daemons(user, temporary, [sys.executable, "-m", "nox", "--"])
+    os.killpg(nox.pid, signal.SIGINT)
+    assert "interrupted" in nox.communicate()[1].lower()
+    assert_nothing_is_left(temporary)
+
+
+@pytest.mark.parametrize("without", WAYS[:2])
+def test_a_training_script_leaves_the_users_files_alone(user, without):
+    user.environ["_LEAKBISECT_WITHOUT"] = without
+    words = write_training(user)
+    before = contents(user.folder)
+    assert user.measure(*words)["verdict"] == "flat"
+    assert contents(user.folder) == before
+
+
+def test_in_place_lets_it_write(user):
+    user.measure("--in-place", *write_training(user))
+    assert (user.folder / "model.ckpt").read_text().startswith("overwritten")
+
+
+@needs_namespaces
+def test_writes_outside_its_folder_are_thrown_away_or_refused(user):
+    with scratch_folder("/var/tmp") as linked, scratch_folder("/var/tmp") as named, scratch_folder("/var/tmp") as other:
+        (user.folder / "checkpoints").symlink_to(linked)
+        user.write(
+            "train.py",
+            f"""
+            import sys
+            for folder in ("checkpoints", sys.argv[1], {str(other)!r}):
+                open(folder + "/model.ckpt", "w").close()
+            """,
+        )
+        said = " ".join(user.run("run", "train.py", "--", str(named), status=125).stdout.split())
+        assert f"Read-only file system: '{other}/model.ckpt'" in said
+        assert "--in-place" in said
+        assert [list(folder.iterdir()) for folder in (linked, named, other)] == [[], [], []]
+
+
+@needs_namespaces
+def test_a_workload_has_no_network_unless_asked(user):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        user.write("online.py", f"import socket\nsocket.create_connection({server.getsockname()})\ndef step(): pass")
+        assert "--network" in user.run("run", "online.py", status=125).stdout
+        assert user.measure("online.py", "--network", "--budget", "0.5")["verdict"] == "flat"
+
+
+def test_psutil_alone_finds_a_leak_in_a_daemon_and_says_what_it_cannot_see(user):
+    user.environ["_LEAKBISECT_WITHOUT"] = "namespaces,proc"
+    user.write(
+        "daemon.py",
+        """
+        import os
+
+        (asked, ask), (answered, answer), kept = os.pipe(), os.pipe(), []
+        if os.fork() == 0:
+            os.setsid()
+            if os.fork():
+                os._exit(0)
+            while os.read(asked, 1):
+                kept.append(b"x" * 20_000)
+                os.write(answer, b".")
+        os.wait()
+
+        def step():
+            os.write(ask, b".")
+            os.read(answered, 1)
+        """,
+    )
+    done = user.run("run", "daemon.py", "--max-memory", "600M", "--budget", "2", status=1)
+    assert "child" in done.stdout
+    assert "No Linux namespaces" in done.stderr
+    assert "No /proc" in done.stderr
+
+
+@pytest.mark.parametrize("without", WAYS[:2])
+def test_secrets_reach_neither_workloads_nor_evidence(user, without):
+    secrets = {"CLOUD_TOKEN": "never-passed-4711", "PASSED": "passed-on-0815", "API_KEY": "an-argument-1234"}
+    user.environ |= {**secrets, "_LEAKBISECT_WITHOUT": without}
+    user.write(
+        "talks.py",
+        """
+        import os, sys
+
+        assert "CLOUD_TOKEN" not in os.environ and len(os.environ["PASSED"]) == 14
+        print(os.environ, sys.argv, "bearer_" + os.environ["PASSED"] + "x")
+        raise ValueError("refused " + os.environ["PASSED"])
+        """,
+    )
+    done = user.run("run", "talks.py", "--setenv", "PASSED", "--", f"--key={secrets['API_KEY']}", status=125)
+    assert "refused <PASSED>" in " ".join(done.stdout.split())
+    stored = b"".join(filter(None, [*contents(user.cache).values()]))
+    stored += b"".join(path.read_bytes() for path in user.results.rglob("*") if path.is_file())
+    assert b"bearer_" in stored
+    assert [secret for secret in [*secrets.values(), str(user.folder)] if secret.encode() in stored] == []
+
+
+@needs_namespaces
+@pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
+def test_isolation_works_for_an_ordinary_user(user):
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    name = f"python3.{sys.version_info.minor}"
+    python = shutil.which(name, path=os.defpath)
+    user.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "harness"), str(Path(psutil.__file__).parents[1])])
+    check = [*nobody, "unshare", "--user", python or name, "-c", "import leakbisect, psutil"]
+    if not shutil.which("setpriv") or subprocess.run(check, env=user.environ, cwd="/").returncode:
+        pytest.skip("there is no Python here that another user can run this checkout with")
+    with scratch_folder() as home:
+        home.chmod(0o755)
+        user.folder = home / "work"
+        words = write_training(user)
+        checks = "\nassert (os.getuid(), os.getppid()) == (65534, 1)\n"
+        user.write("train.py", (user.folder / "train.py").read_text() + checks)
+        (home / "cache").mkdir()
+        subprocess.run(["chown", "-hR", "65534:65534", user.folder, home / "cache"], check=True)
+        before = contents(user.folder)
+        variables = {**user.environ, "HOME": str(home), "LEAKBISECT_CACHE_DIR": str(home / "cache")}
+        command = [*nobody, python, "-m", "leakbisect", "run", *words]
+        done = subprocess.run(command, cwd=user.folder, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "No Linux namespaces" not in done.stderr
+        assert contents(user.folder) == before
