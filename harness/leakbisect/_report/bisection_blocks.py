@@ -42,6 +42,10 @@ def edge_probes(bisection: Bisection) -> dict[str, Probe]:
     return {f"{bisection.package} {version}": probes[version] for version in chosen}
 
 
+def edge_figure(bisection: Bisection) -> Iterator[Figure]:
+    return exhibits.growth_figure(paths.plot(bisection.about, bisection.package, "edges"), edge_probes(bisection))
+
+
 def _rate_figures(bisection: Bisection) -> Iterator[Figure]:
     resources: list[Resource] = [window.resource for window in bisection.windows] or ["memory"]
     for resource in dict.fromkeys(resources) if len(bisection.releases) > 1 else ():
@@ -72,7 +76,7 @@ def bisection_blocks(bisection: Bisection) -> Iterator[Block]:
     edges, avoidance = edge_probes(bisection), phrases.avoidance(bisection)
     yield Heading(3, f"Bisection of {bisection.package}{bisection.range}")
     yield line(Span(phrases.sentence(bisection), "strong"), avoidance and f"Avoid it with: {avoidance}")
-    yield from exhibits.growth_figure(paths.plot(bisection.about, bisection.package, "edges"), edges)
+    yield from edge_figure(bisection)
     yield from _rate_figures(bisection)
     yield release_table(bisection, telling_rows(bisection))
     surprise = [f"Not as expected: envs.yaml says {bisection.expected}."] * (bisection.as_expected is False)

@@ -58,12 +58,13 @@ def _whole_tree(series: Series, meter: str) -> Curve:
     return Curve("all processes", series.positions, totals)
 
 
-def curves(probe: Probe, meter: str) -> list[Curve]:
-    """One per process: the one that the verdict names, then those that grew most."""
+def curves(probe: Probe, meter: str, suspect: str | None = None) -> list[Curve]:
+    """One per process: the one that the verdict names, or else `suspect`, then those that grew most."""
     if not probe.series:
         return []
-    series, blamed = probe.series.after_set_up(), probe.verdict.process
+    series, blamed = probe.series.after_set_up(), probe.verdict.process or suspect
     found = [curve for track in series.processes if len((curve := _curve(series, track, meter)).xs) > 1]
+    found = [curve for curve in found if any(curve.ys)]
     found.sort(key=lambda curve: (curve.process != blamed, -curve.gain))
     return [_whole_tree(series, meter), *found] if found and blamed == NEW_CHILDREN else found
 

@@ -6,18 +6,24 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from .._evidence.findings import Change, Check
 from .._evidence.probe import Probe
+from .._verdict.verdict import Verdict
 from . import curves, phrases
-from .blocks import Block, Bullets, Code, Details, Figure, Span, line, table
+from .blocks import Block, Bullets, Cell, Code, Details, Figure, Line, Span, line, table
 from .charts import growth
 
 PROBE_HEADINGS = ("verdict", "growth", "curve", "process", "horizon")
 
 
-def probe_cells(probe: Probe) -> list[str | Span]:
+def growth_cell(verdict: Verdict) -> Line:
+    text = phrases.growth(verdict)
+    return line(Span(text, "word" if verdict.ceiling is None else "plain"), order=verdict.rate)
+
+
+def probe_cells(probe: Probe) -> list[Cell]:
     verdict = probe.verdict
     return [
         Span(verdict.kind, "verdict"),
-        phrases.growth(verdict),
+        growth_cell(verdict),
         Span(curves.spark(probe), "curve"),
         phrases.where(verdict),
         Span(phrases.horizon(verdict) if verdict.horizon else "", "word"),
@@ -87,9 +93,13 @@ def packages(probes: Mapping[str, Probe]) -> Iterator[Details]:
         yield Details("Exact packages", blocks)
 
 
-def provenance(command: Sequence[str], probes: Iterable[Probe]) -> Iterator[Block]:
+def when_and_where(probes: Iterable[Probe]) -> str:
     probes = list(probes)
     days = sorted(probe.measured.date().isoformat() for probe in probes)
     when = f"on {days[0]}" if days[0] == days[-1] else f"from {days[0]} to {days[-1]}"
-    yield line(f"Measured {when} ({'; '.join(sorted({probe.machine for probe in probes}))}). To run it again:")
+    return f"Measured {when} ({'; '.join(sorted({probe.machine for probe in probes}))})."
+
+
+def provenance(command: Sequence[str], probes: Iterable[Probe]) -> Iterator[Block]:
+    yield line(when_and_where(probes), "To run it again:")
     yield Code(shlex.join(command), "sh")

@@ -38,7 +38,7 @@ def explanation_blocks(found: Explanation) -> Iterator[Block]:
         "Verdict without tracing:",
         Span(verdict.kind, "verdict"),
         f"({phrases.growth(verdict) or verdict.reason}).",
-        traced and traced + (f" of {found.process}." if found.process else "."),
+        traced and traced + (f" of {phrases.process(found.process)}." if found.process else "."),
     )
     shares = {words: rate for name, words in _SHARES.items() if (rate := getattr(found.shares, name, None))}
     if shares:

@@ -8,7 +8,8 @@ import pandas as pd
 from .._evidence.findings import About
 from . import escape, paths, phrases
 from .blocks import Block, Bullets, Cell, Details, Heading, Span, line, table
-from .summary import CONFIRMED, Row
+from .exhibits import growth_cell
+from .summary import CONFIRMED, ONE_ENVIRONMENT, Row
 
 _TEXT_COLUMNS = [
     *("case", "report", "package", "last_clean", "first_bad", "fixed_in", "verdict"),
@@ -34,18 +35,21 @@ def _cells(row: Row, leads: bool) -> list[Cell]:
     """`leads` is for the first row of a workload, which describes it."""
     about, verdict = row.about, row.verdict
     name = Span(about.name, "word", f"#{paths.anchor(about)}")
-    title = Span(about.title * leads, "aside")
-    is_evident = row.basis == CONFIRMED or bool(row.environments)
-    qualifiers = [row.basis] * (not is_evident) + ["not as expected"] * row.is_surprise
+    title = Span(((row.environments and about.finding) or about.title) if leads else "", "aside")
+    is_alone = row.basis == ONE_ENVIRONMENT
+    qualifiers = [f"in {', '.join(row.environments)}"] * bool(row.environments and not is_alone)
+    qualifiers += [row.basis] * (row.basis != CONFIRMED and not row.environments) + [
+        "not as expected"
+    ] * row.is_surprise
     return [
         line(name, Span("(stand-in)", "word") if about.stand_in else None, title),
         report_link(about),
-        line(Span(row.package, "word"), Span(", ".join(row.environments), "aside" if row.package else "plain")),
+        row.package,
         row.last_clean,
         Span(row.first_bad, "strong"),
         row.fixed_in,
         line(Span(verdict.kind, "verdict"), Span(", ".join(qualifiers), "aside")),
-        line(phrases.growth(verdict), order=verdict.rate),
+        growth_cell(verdict),
         phrases.where(verdict),
         Span(row.verified, "word"),
     ]
@@ -55,8 +59,7 @@ def overview(rows: Sequence[Row]) -> Iterator[Block]:
     if not rows:
         yield line("There is no readable evidence in this folder.")
         return
-    subject = "package or environment" if any(row.environments for row in rows) else "package"
-    headings = ["case", "report", subject, "last clean", "first bad", "fixed in", "verdict", "rate", "process"]
+    headings = ["case", "report", "package", "last clean", "first bad", "fixed in", "verdict", "rate", "process"]
     leads = [index == 0 or rows[index - 1].about.name != row.about.name for index, row in enumerate(rows)]
     yield table([*headings, "verified"], map(_cells, rows, leads))
     incidents = " The documented incidents come first." * any(row.about.incident for row in rows)
@@ -81,7 +84,8 @@ def csv(rows: Sequence[Row]) -> str:
             "stand_in": row.about.stand_in,
             "environments": " ".join(row.environments),
             "verdict": row.verdict.kind,
-            **{name: getattr(row.verdict, name) for name in ("resource", "unit", "process")},
+            **{name: getattr(row.verdict, name) for name in ("resource", "unit")},
+            "process": phrases.process(row.verdict.process or ""),
             **{name: getattr(row.verdict, name) for name in ("rate", "ceiling", "horizon", "detection_limit")},
         }
         for row in rows
@@ -89,4 +93,4 @@ def csv(rows: Sequence[Row]) -> str:
     columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
     frame = pd.DataFrame(records, columns=columns)
     frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
-    return frame.to_csv(index=False, lineterminator="\n", float_format=lambda number: f"{round(number, 4):.12g}")
+    return frame.to_csv(index=False, lineterminator="\n", float_format="%.10g")

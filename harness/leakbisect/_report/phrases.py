@@ -1,5 +1,6 @@
 """The words for verdicts and bisections, shared by the terminal and the pages. All plain text."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from .._evidence.findings import Bisection, Change, Edge, Runs, Window
@@ -26,9 +27,14 @@ def growth(verdict: Verdict) -> str:
     return f"{rate}, projects to {ceiling}"
 
 
+def process(label: str) -> str:
+    """A process may name itself after its path, cut too short for anything to recognise a home folder in it."""
+    return re.sub(r" \((?:/|[A-Za-z]:\\).*\)$", "", label)
+
+
 def where(verdict: Verdict) -> str:
     others = len(verdict.growing) - 1
-    return (verdict.process or "") + (f" and {others} more" if others > 0 else "")
+    return process(verdict.process or "") + (f" and {others} more" if others > 0 else "")
 
 
 def horizon(verdict: Verdict) -> str:

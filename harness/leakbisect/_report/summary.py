@@ -13,6 +13,7 @@ from .._verdict.verdict import Verdict
 Record = TypeVar("Record", bound=Finding | Explanation)
 
 CONFIRMED, UNCONFIRMED, NOT_BISECTED = "bisected, confirmed", "bisected, not confirmed", "not bisected"
+ONE_ENVIRONMENT = "one environment"
 _ORDER = ("bisection", "diff", "runs", "explanation")
 
 
@@ -102,7 +103,7 @@ def _from_runs(runs: Runs) -> list[Row]:
             runs.about,
             runs.verified.date().isoformat(),
             group[0].probe.verdict,
-            "named environments" if runs.about.is_case else "one environment",
+            "named environments" if runs.about.is_case else ONE_ENVIRONMENT,
             runs.about.package or "",
             environments=tuple(run.env for run in group),
             is_surprise=any(run.as_expected is False for run in group),

@@ -1,15 +1,16 @@
-"""A bisection as a bug report that stands on its own when it is pasted into a tracker."""
+"""A bisection as a bug report, to be pasted into a tracker."""
 
 import json
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .._environments.recipe import Contents
 from .._evidence.findings import Bisection
 from .._evidence.probe import Probe
 from . import exhibits, phrases
-from .bisection_blocks import commits, edge_details, edge_probes, release_table, telling_rows
+from .bisection_blocks import commits, edge_details, edge_figure, edge_probes, release_table, telling_rows
 from .blocks import Block, Bullets, Code, Heading, Span, line
 
 # PEP 723's own pattern, for the one type of block.
@@ -95,6 +96,7 @@ def upstream_report(bisection: Bisection) -> Iterator[Block]:
         )
     if about.stand_in:
         yield line(Span("A stand-in, not an exact reproduction:", "strong"), about.stand_in)
+    yield from (replace(figure, path=f"../../{figure.path}") for figure in edge_figure(bisection))
     yield release_table(bisection, telling_rows(bisection))
     if avoidance := phrases.avoidance(bisection):
         yield line(f"Workaround: require {avoidance}")
@@ -104,4 +106,7 @@ def upstream_report(bisection: Bisection) -> Iterator[Block]:
     yield Bullets(list(map(line, [method, *commits(bisection), *phrases.explanations(bisection)])))
     yield from edge_details(bisection)
     yield from exhibits.packages(edge_probes(bisection))
-    yield from exhibits.provenance(bisection.command, bisection.probes.values())
+    if about.is_case:
+        yield line(exhibits.when_and_where(bisection.probes.values()))
+    else:
+        yield from exhibits.provenance(bisection.command, bisection.probes.values())

@@ -43,13 +43,14 @@ class _Panel:
 
 
 def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
-    """Flat probes are shown on the meter of the one that they are a control for."""
+    """Flat probes show the meter and lead with the process of the one that they are a control for."""
     growing = sorted((p for p in probes.values() if p.verdict.grown), key=lambda p: p.verdict.kind != "leak")
     shared = telling_meter(growing[0]) if growing else "anon"
+    suspect = growing[0].verdict.process if growing else None
     panels = []
     for label, probe in probes.items():
         for meter in (telling_meter(probe) if probe.verdict.grown else shared, "anon"):
-            if found := curves(probe, meter)[:_MOST_LINES]:
+            if found := curves(probe, meter, suspect)[:_MOST_LINES]:
                 panels.append(_Panel(label, probe, meter, [curve.since(0) for curve in found]))
                 break
     return panels
@@ -58,8 +59,9 @@ def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
 def _scaled(panels: list[_Panel]) -> list[_Panel]:
     """One scale for all, so that heights compare, unless it would hide a plateau or a smaller leak."""
     leaks = [panel for panel in panels if panel.probe.verdict.kind == "leak"]
-    if leaks and all(panel.after_warm_up().peak < max(p.peak for p in panels) / 3 for panel in leaks):
-        panels = [panel.after_warm_up() for panel in panels]
+    # A small leak would vanish above a large warm-up. A plateau is often reached during warm-up, so it stays whole.
+    if leaks and all(panel.after_warm_up().peak < panel.peak / 3 for panel in leaks):
+        panels = [panel if panel.probe.verdict.kind == "bounded" else panel.after_warm_up() for panel in panels]
     scaled = []
     for panel in panels:
         alike = [other for other in panels if (other.is_memory and panel.is_memory) or other.meter == panel.meter]
@@ -80,7 +82,7 @@ def _compact(number: float) -> str:
 def _axes(canvas: Canvas, panel: _Panel, x: Scale, y: Scale) -> None:
     canvas.box((x(0), x(panel.end * WARM_UP)), (y.start, y.end), "band")
     canvas.text(x.start + 12, y.end + 4, "warm-up", "faint", "end", turn=-90)
-    unit, size = next((pair for pair in _BYTES.items() if y.high >= 2 * pair[1]), ("B", 1))
+    unit, size = next((pair for pair in _BYTES.items() if y.high >= 0.9 * pair[1]), ("B", 1))
     unit, size = (f"{unit} of ", size) if panel.is_memory else ("", 1)
     canvas.text(x.start - 30, y.end - 7, f"+ {unit}{METERS[panel.meter]}{panel.remark}", "faint")
     for tick in ticks(y.high / size, 4):
@@ -109,7 +111,7 @@ def _draw_panel(canvas: Canvas, panel: _Panel, left: float, top: float, width: f
     styles = ["line0 rising" if verdict.kind == "leak" else "line0", "line1", "line2", *["rest"] * _MOST_LINES]
     for curve, style in reversed(list(zip(panel.curves, styles, strict=False))):
         canvas.line(zip(map(x, curve.xs), map(y, curve.ys), strict=True), style)
-    names = [curve.process for curve in panel.curves[:_NAMED_LINES]]
+    names = [phrases.process(curve.process) for curve in panel.curves[:_NAMED_LINES]]
     names += ["other processes"] * (len(panel.curves) > _NAMED_LINES)
     for row, (name, style) in enumerate(zip(names, styles, strict=False)):
         level = y.start + 29 + 14 * row

@@ -1,0 +1,106 @@
+"""How long results take to render, and how large they are.
+
+The evidence is synthetic, since measuring a thousand probes would take hours: drawn series of the length
+and width of real ones, judged by the real rule. The tests of the reports use the same builders.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from leakbisect._environments.recipe import Contents, Package
+from leakbisect._evidence.findings import About, Bisection, Change, Edge, ReleaseRow, Window
+from leakbisect._evidence.probe import Probe, machine
+from leakbisect._evidence.results import Results
+from leakbisect._probe.limits import Limits
+from leakbisect._verdict.rule import Demands, judge
+from leakbisect._verdict.series import Reading, Series
+
+LIMIT_SECONDS = 20
+SOURCE = "import tiny\n\n\ndef step():\n    tiny.work()\n"
+_RELEASES, _SAMPLES, _STEPS = 20, 48, 20_000
+
+
+def drawn_probe(growth: Callable[[int], int], version: str = "1.0", horizon: int = 0, packages: int = 0) -> Probe:
+    """Three processes, of which the last grows by `growth(step)` bytes."""
+    series, noise = Series("step"), random.Random(version)
+    for step in [0, *(round(_STEPS * 0.88**back) for back in reversed(range(_SAMPLES)))]:
+        readings = {}
+        for number, label in enumerate(["main", "child 1 (helper)", "child 2 (worker)"]):
+            live = (20 << 20) + noise.randrange(500) + (growth(step) if number == 2 else 0)
+            readings[number] = (label, Reading(live + (8 << 20), live, live + (64 << 20), 0, live + (1 << 30), 7, 1))
+        series.add(step, step / 2000, readings)
+    installed = (
+        Package("tiny", version),
+        *(Package(f"other-{n}", "1.0", "sha256:" + "0" * 64) for n in range(packages)),
+    )
+    return Probe(
+        key=version,
+        verdict=judge(series, Demands("full", 5, horizon), "settled"),
+        contents=Contents("3.11.9", "3.11.9", installed, "uv"),
+        series=series,
+        ending="settled",
+        output="",
+        depth="full",
+        limits=Limits(horizon=horizon),
+        arguments=(),
+        variables=(),
+        isolated=True,
+        machine=machine(),
+        measured=datetime(2026, 1, 2, tzinfo=UTC),
+        seconds=10,
+    )
+
+
+def drawn_bisection(name: str, releases: int = _RELEASES, packages: int = 0) -> Bisection:
+    """Of the releases 1.0, 1.1 and so on, 1.2 to 1.4 leak."""
+    rows = tuple(
+        ReleaseRow(
+            f"1.{minor}",
+            "measured",
+            date(2024, 1, 1) + timedelta(30 * minor),
+            probe=drawn_probe((2048 if 2 <= minor <= 4 else 0).__mul__, f"1.{minor}", packages=packages),
+        )
+        for minor in range(releases)
+    )
+
+    def edge(clean: str, bad: str) -> Edge:
+        change = (Change("tiny", clean, bad),)
+        return Edge(clean, bad, True, 3, 3, "3.11.9", change, change, ())
+
+    window = Window("memory", "1.1", "1.2", "1.4", "1.5", edges=(edge("1.1", "1.2"), edge("1.5", "1.4")))
+    about, command = About(name, False, name, SOURCE), ("leakbisect", "bisect", "tiny", name)
+    return Bisection(about, command, "tiny", "", "windows", rows, (window,), (), True, "!=1.2,!=1.3,!=1.4")
+
+
+def _time(*words: str) -> tuple[float, float]:
+    """Wall and processor seconds of a fresh interpreter, imports included."""
+    started, before = time.perf_counter(), os.times()
+    subprocess.run([sys.executable, *words], check=True, stdout=subprocess.DEVNULL)
+    after = os.times()
+    return time.perf_counter() - started, sum(after[2:4]) - sum(before[2:4])
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="bench report", description=__doc__)
+    parser.add_argument("--probes", type=int, default=1000, help=f"in bisections of {_RELEASES} (default: %(default)s)")
+    count = max(parser.parse_args(argv).probes // _RELEASES, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        results = Results(Path(scratch))
+        for number in range(count):
+            results.save(drawn_bisection(f"job{number}.py", packages=30))
+        wall, processor = _time("-m", "leakbisect", "report", "--results", scratch)
+        sizes = {path: path.stat().st_size / 1e6 for path in results.folder.rglob("*") if path.is_file()}
+        evidence = sum(sizes[path] for path in results.files())
+        page = sizes[results.folder / "index.html"]
+    print(f"{count * _RELEASES:,} probes in {count} bisections, on {machine()}")
+    print(f"leakbisect report: {wall:.1f} s, of which {processor:.1f} s on a processor (limit: {LIMIT_SECONDS} s)")
+    print(f"evidence {evidence:.1f} MB; generated {sum(sizes.values()) - evidence:.1f} MB, index.html {page:.1f} MB")
+    return int(wall > LIMIT_SECONDS)

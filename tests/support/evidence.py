@@ -1,0 +1,103 @@
+"""Stored findings of every kind, for the tests of what is rendered from them."""
+
+from dataclasses import replace
+from datetime import date
+
+from benchmarks.report import SOURCE, drawn_bisection, drawn_probe
+
+from leakbisect._evidence.explanation import Explanation, Holder, Pile, Shares, Site, save_explanation
+from leakbisect._evidence.findings import About, Change, Commit, CommitSearch, Diff, ReleaseRow, Run, Runs
+from leakbisect._evidence.results import Results
+from leakbisect._verdict.verdict import Verdict
+
+HOSTILE = '=1+1 <img src=x onerror="document.title=1"></pre></svg> [a](b) | **b** ``` \x1b[31m\x1b]0;t\x07\n# h [red]'
+
+FLAT = drawn_probe(lambda step: 0)
+LEAK = drawn_probe(lambda step: 900 * step, "1.2")
+BOUNDED = drawn_probe(lambda step: 5000 * min(step, 4000))
+STILL_FILLING = drawn_probe(lambda step: 5000 * step, horizon=1_000_000)
+
+
+def failed(output, reason="it raised"):
+    return replace(FLAT, verdict=Verdict("untestable", "step", reason=reason), series=None, output=output)
+
+
+def case(name, **details):
+    return About(name, True, f"{name}.py", SOURCE, **{"report": "https://github.com/o/tiny/issues/7", **details})
+
+
+def runs(about, **probes):
+    return Runs(about, ("leakbisect", "run", about.name), tuple(Run(*pair) for pair in probes.items()))
+
+
+def explanation(about, text="cache"):
+    piles = (Pile(f"{text} type", 400, 360_000),)
+    return Explanation(
+        about,
+        ("leakbisect", "explain", about.name),
+        "active",
+        "3.11.9",
+        LEAK.verdict,
+        LEAK.measured,
+        summary=f"{text} keeps one object per step.",
+        traced=400,
+        shares=Shares(900, None, 0),
+        types=piles,
+        sites=(Site((f"{text}.py:4",), 400, 360_000, text),),
+        holders=(Holder(f"{text}.kept", True, 360_000, piles),),
+    )
+
+
+def patchy_bisection():
+    """With a release of every status, and a commit."""
+    whole = drawn_bisection("patchy", releases=12)
+    rows = list(whole.releases)
+    rows[0], rows[3] = ReleaseRow("1.0", "not installable"), ReleaseRow("1.3", "inferred leak")
+    rows[7], rows[8] = ReleaseRow("1.7", "not measured"), replace(rows[8], probe=failed("ImportError: no frobnicator"))
+    search = CommitSearch(
+        "introduced", "1.1", "1.2", Commit("abcdef0123" * 4, "Keep a cache", date(2024, 2, 9)), count=9
+    )
+    about = case("patchy", title="Work is kept", incident=1, package="tiny", stand_in="A toy replaces the engine.")
+    windows = (replace(whole.windows[0], commits=(search,)),)
+    return replace(whole, about=about, releases=tuple(rows), windows=windows, complete=False)
+
+
+def fill(folder):
+    results, patchy = Results(folder), patchy_bisection()
+    buffer = case("buffer", title="A buffer fills", incident=2, finding="Not a leak: the buffer is filling.")
+    changes = (Change("other", "1", "2"), Change("tiny", "1.0", "1.2"))
+    compared = About("compared.py", False, "compared.py", SOURCE)
+    for finding in (
+        patchy,
+        runs(buffer, small=BOUNDED, default=STILL_FILLING, control=FLAT),
+        runs(
+            case("also-leaks", package="tiny"),
+            before=FLAT,
+            leaking=LEAK,
+            switched_off=replace(LEAK, verdict=FLAT.verdict),
+        ),
+        Diff(compared, ("leakbisect", "diff"), Run("old", FLAT), Run("new", LEAK), "culprits", changes, changes[1:]),
+    ):
+        results.save(finding)
+    save_explanation(results, explanation(patchy.about))
+    return results
+
+
+def fill_with_hostile_text(folder):
+    """The same text in every place that a user, a package or a workload can write to."""
+    results, text = Results(folder), HOSTILE
+    about = About(text, True, text, text, text, f"javascript:{text}", stand_in=text, finding=text)
+    tracks = [replace(track, label=text) for track in LEAK.series.processes]
+    leak = replace(
+        LEAK,
+        verdict=replace(LEAK.verdict, process=text, reason=text),
+        series=replace(LEAK.series, processes=tracks, gauges={text: [1.0]}),
+        arguments=(text,),
+        notes=(text,),
+    )
+    whole = drawn_bisection("x", releases=7)
+    rows = tuple(replace(row, probe=leak) if row.version == "1.2" else row for row in whole.releases)
+    results.save(replace(whole, about=about, command=("leakbisect", text), releases=rows, notes=(text,)))
+    results.save(Runs(about, (text,), (Run(text, leak, text, False, text), Run("broken", failed(text, text)))))
+    save_explanation(results, explanation(about, text))
+    return results
