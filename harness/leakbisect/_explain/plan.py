@@ -36,13 +36,14 @@ def _resident(track: Track, index: int) -> int:
     return track.anon[index] + track.shared[index]
 
 
-def growing_track(series: Series, label: str | None) -> Track | None:
+def growing_track(series: Series, label: str) -> Track | None:
     """The process of that label; children that come and go can shift its number from run to run."""
     running = [track for track in series.processes if track.end == len(series.steps)]
-    name = (label or "").partition(" (")[2]
-    matches = [track for track in running if track.label == label] or [
-        track for track in running if label != "main" and track.number > 0 and track.label.partition(" (")[2] == name
-    ]
+    place, _, name = label.partition(" (")
+    named = [track for track in running if track.number > 0 and track.label.partition(" (")[2] == name]
+    # A process may rename itself, as Ray's workers do for each task.
+    placed = [track for track in running if track.label.partition(" (")[0] == place]
+    matches = [track for track in placed if track in named or place == "main"] or named or placed
     return max(matches, key=lambda track: _resident(track, -1) - _resident(track, 0), default=None)
 
 

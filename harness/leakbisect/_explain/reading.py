@@ -9,7 +9,7 @@ from .._units import format_bytes
 from .plan import Course
 
 _MOST_ROWS = 6
-_SMALLEST_SHARE = 0.02
+_SMALLEST_SHARE, _SMALLEST_HOLDER = 0.02, 0.08
 NOTABLE_SHARE = 0.2
 # Any Python process, with our thread in it, moves by about this much between two censuses.
 _NOISE_BYTES, _NOISE_COUNT = 4096, 4
@@ -78,49 +78,57 @@ def _holder(row: dict[str, Any], collects: bool) -> Holder:
 
 def _unseen(answer: dict[str, Any], python: float, scale: float) -> Iterator[Holder]:
     """Python memory that no object in the census accounts for: leaves that only native code refers to."""
-    seen = sum(size for _, _, size in answer["types"])
-    if python > _NOISE_BYTES and seen < _LEAST_SEEN * python:
-        size = round(python - max(seen, 0))
+    seen = max(sum(max(size, 0) for _, _, size in answer["types"]), sum(row["size"] for row in answer["holders"]))
+    if seen < _LEAST_SEEN * python:
+        size = round(python - seen)
         count, data = (round(figure * scale) for figure in answer["arrays"])
         holds = (Pile("numpy.ndarray", count, min(data, size)),) if data > size / 2 else ()
         yield Holder("memory that the collector cannot see", False, size, holds)
 
 
-def read(explanation: Explanation, answer: dict[str, Any], steps: Sequence[int], course: Course | None) -> Explanation:
-    first, second = (
-        answer["seconds"] if explanation.verdict.unit == "second" else (steps[1] - steps[0], steps[2] - steps[1])
-    )
+def _python_growth(answer: dict[str, Any], scale: float) -> float:
+    # A table grows in leaps, which the stretch that lines are counted over can miss.
+    python: float = max(answer["python"] * scale, sum(size for _, _, size in answer["types"]), 0)
+    # Objects that replace untraced ones look like growth, but cannot outgrow the heap.
+    return python if answer["live"] is None else min(python, max(answer["live"], 0))
+
+
+def _python_part(python: float, live: int | None, course: Course | None, steps: int) -> float | None:
+    if course is None or course.live is None or live is None:
+        return None
+    if live <= _NOISE_BYTES:
+        return 0 if course.live < NOTABLE_SHARE * course.resident else None
+    # Native code may set something up, once, in a short trace. Steps can be compared with the untraced run's.
+    usual = course.live * steps
+    return min(python / (min(live, usual) if usual > 0 else live), 1)
+
+
+def _with_objects(found: Explanation, answer: dict[str, Any], python: float, scale: float) -> Explanation:
+    holders = [*(_holder(row, answer["collects"]) for row in answer["holders"]), *_unseen(answer, python, scale)]
+    floor = max(_SMALLEST_HOLDER * python, _NOISE_BYTES / 2)
+    holders = sorted((holder for holder in holders if holder.size >= floor), key=lambda holder: -holder.size)
+    types = [pile for pile in _piles(answer["types"], _MOST_ROWS) if pile.count > _NOISE_COUNT or pile.size > floor]
+    if parts(found.shares).get("python", 1) < _SMALLEST_SHARE:
+        # Small Python objects that something keeps may own the native memory. Strays are a distraction.
+        holders = [holder for holder in holders if holder.reachable]
+        types = types if holders else []
+    lines = sites(answer["sites"], min(scale, python / max(answer["python"], 1)))
+    return replace(found, types=tuple(types), sites=lines, holders=tuple(holders))
+
+
+def read(found: Explanation, answer: dict[str, Any], steps: Sequence[int], course: Course | None) -> Explanation:
+    """`steps` are those at which tracing began, was marked and ended. Lines are counted from the mark."""
+    first, second = answer["seconds"] if found.verdict.unit == "second" else (steps[1] - steps[0], steps[2] - steps[1])
     scale = (first + second) / second
-    live = answer["live"]
-    # Lines are counted over the second stretch only, and cannot have kept more than the heap grew by.
-    python = max(answer["python"] * scale, 0)
-    python = python if live is None else min(python, max(live, 0))
-    seen = max(sum(size for _, _, size in answer["types"]), 0)
-    # An object from before tracing that grows is traced whole once it moves, and a table grows in leaps.
-    python = max(python, min(seen, live or 0))
-    is_memory = explanation.verdict.resource in (None, "memory")
-    heap_grew = live is not None and live > _NOISE_BYTES
-    found = shares(course, python / live if heap_grew else None) if is_memory else None
-    if found and found.mappings and not heap_grew and course and (course.live or 0) < NOTABLE_SHARE * found.mappings:
-        found = Shares(0, 0, found.mappings)
-    explanation = replace(explanation, traced=first + second, shares=found)
-    if not is_memory:
-        handles = tuple(Pile(kind, count) for kind, count in answer[str(explanation.verdict.resource)])
-        explanation = replace(explanation, handles=handles)
-    if python > _NOISE_BYTES:
-        holders = [*(_holder(row, answer["collects"]) for row in answer["holders"]), *_unseen(answer, python, scale)]
-        floor = max(_SMALLEST_SHARE * python, _NOISE_BYTES / 2)
-        types = (pile for pile in _piles(answer["types"], _MOST_ROWS) if pile.count > _NOISE_COUNT or pile.size > floor)
-        explanation = replace(
-            explanation,
-            types=tuple(types),
-            sites=sites(answer["sites"], scale * min(python / max(answer["python"] * scale, 1), 1)),
-            holders=tuple(sorted((h for h in holders if h.size >= floor), key=lambda h: -h.size)),
-        )
-    if parts(found).get("python", 1) < _SMALLEST_SHARE:
-        # The lines may still show who calls the native code. The objects are a distraction.
-        explanation = replace(explanation, types=(), holders=())
-    return replace(explanation, notes=(*explanation.notes, *_reserved(answer, course)))
+    python = _python_growth(answer, scale)
+    found = replace(
+        found,
+        traced=first + second,
+        shares=shares(course, _python_part(python, answer["live"], course, steps[2] - steps[0])),
+        handles=tuple(Pile(kind, count) for kind, count in answer.get(str(found.verdict.resource), ())),
+        notes=(*found.notes, *_reserved(answer, course)),
+    )
+    return _with_objects(found, answer, python, scale) if python > _NOISE_BYTES else found
 
 
 def fills_reserved_memory(course: Course | None) -> bool:

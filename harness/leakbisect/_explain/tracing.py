@@ -19,7 +19,7 @@ from .inspectors import Inspectors, NoAnswer
 from .plan import Plan, growing_track
 
 _ENOUGH_GROWTH = 24 << 20
-_FEWEST_STEPS = 8
+_FEWEST_STEPS, _FEWEST_SAMPLES = 8, 4
 _SLOWDOWN = 4
 _INSPECTOR_PATIENCE = 3.0
 
@@ -40,7 +40,7 @@ class _Conductor:
     def __init__(self, plan: Plan, orders: Sequence[Order], job: Job, tree: Tree, inspectors: Inspectors) -> None:
         self.plan, self.orders, self.limits, self.tree, self.inspectors = plan, orders, job.limits, tree, inspectors
         self.trace = Trace()
-        self.pid = self.number = 0
+        self.pid = self.number = self.samples = 0
         self.ready_at: float | None = None
         self.paused = 0.0
         self.stage_start = (0.0, 0.0)
@@ -103,6 +103,7 @@ class _Conductor:
         self.baseline = used if self.baseline is None else self.baseline
         if gone <= 0:
             return False
+        self.samples += 1
         if self.plan.end is not None:
             stages_left = len(self.orders) - len(self.trace.steps)
             # The next sample may be a quarter further on, so this stops short.
@@ -110,15 +111,18 @@ class _Conductor:
                 return True
         if used - self.baseline > self.limits.max_memory / 16 or spent >= self.limits.longest:
             return True
-        has_steps = series.unit == "second" or gone >= _FEWEST_STEPS
-        return has_steps and (spent >= self.plan.seconds / stages or used - self.baseline >= _ENOUGH_GROWTH)
+        if series.unit == "step" and gone < _FEWEST_STEPS:
+            return False
+        # One tick can stand for many steps, and may hold work that is done only once.
+        has_lasted = spent >= self.plan.seconds / stages and self.samples >= _FEWEST_SAMPLES
+        return has_lasted or used - self.baseline >= _ENOUGH_GROWTH
 
     def _give_next(self, series: Series) -> None:
         asked = time.monotonic()
         self.trace.answer = self.inspectors.ask(self.pid, *self.orders[len(self.trace.steps)])
         self.trace.steps.append(series.steps[-1])
         self.paused += time.monotonic() - asked
-        self.stage_start, self.baseline = (self._position(series), self._seconds()), None
+        self.stage_start, self.baseline, self.samples = (self._position(series), self._seconds()), None, 0
 
 
 def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order], cancel: threading.Event) -> Trace:

@@ -11,6 +11,7 @@ from . import phrases
 from .documents import SCHEMA, Document
 from .terminal import say
 
+_NEARLY_ALL = 0.95
 _PLACES = {"python": "Python heap", "native": "native heap", "mappings": "mappings"}
 
 
@@ -21,7 +22,7 @@ def _rates(shares: Shares | None) -> dict[str, float]:
 def _contents(piles: Sequence[Pile]) -> str:
     """The heaviest type, and the heaviest that is no built-in, since that tells whose objects these are."""
     kinds = [pile.kind for pile in piles]
-    named = dict.fromkeys([*kinds[:1], *[kind for kind in kinds if "." in kind][:2]])
+    named = dict.fromkeys([*kinds[:1], *[kind for kind in kinds if "." in kind][:1]])
     return " and ".join(named) + " objects" if named else "memory"
 
 
@@ -33,25 +34,32 @@ def _keeping(holder: Holder) -> str:
     return f"{_contents(holder.holds)} held with no Python referrer, by native code or a reference never released"
 
 
+def _python_cause(found: Explanation) -> str | None:
+    if not (found.holders or found.sites or found.types):
+        return None
+    what = _keeping(found.holders[0]) if found.holders else _contents(found.types)
+    return f"What accumulates: {what}." + (f" The heaviest line is {found.sites[0].stack[0]}." if found.sites else "")
+
+
 def _cause(found: Explanation) -> str | None:
     if found.verdict.resource in ("fds", "threads"):
         verb = "open on" if found.verdict.resource == "fds" else "running"
         return f"They are {verb} {found.handles[0].kind}." if found.handles else None
     rates = _rates(found.shares)
     place = max(rates, key=rates.__getitem__) if any(rates.values()) else None
-    if place in ("native", "mappings") and "python" in rates:
-        kind = (
-            "native memory, which no Python object accounts for" if place == "native" else "mappings, outside any heap"
-        )
-        if not found.native_sites:
-            return f"Most of it is {kind}."
+    if place not in ("native", "mappings") or "python" not in rates:
+        return _python_cause(found)
+    part = rates[place] / sum(rates.values())
+    share = "Nearly all of it is " if part > _NEARLY_ALL else f"About {part:.0%} of it is "
+    share += "native memory" if place == "native" else "in mappings, outside any heap"
+    if found.native_sites:
         stack = found.native_sites[0].stack
-        callers = [frame for frame in stack if ".py:" in frame]
-        return f"Most of it is {kind}, allocated {f'under {callers[-1]}' if callers else f'by {stack[0]}'}."
-    where = f" The heaviest line is {found.sites[0].stack[0]}." if found.sites else ""
-    if found.holders:
-        return f"What accumulates: {_keeping(found.holders[0])}.{where}"
-    return f"What accumulates: {_contents(found.types)}.{where}" if found.sites or found.types else None
+        caller = next((frame for frame in stack if ".py:" in frame), None)
+        share += f", allocated under {caller}" if caller else f", allocated by {stack[0]}"
+    # Python objects that pile up beside native memory are usually what owns it.
+    if found.holders and found.holders[0].reachable:
+        return f"{_python_cause(found)} {share}, which those objects may own."
+    return f"{share}."
 
 
 def summarise(found: Explanation) -> Explanation:

@@ -2,6 +2,7 @@
 
 import _tracemalloc
 import os
+import re
 import sys
 from collections import Counter
 
@@ -18,6 +19,8 @@ OWN_FOLDER = os.path.dirname(__file__)
 _OWN_THREADS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_agent.py", "leakbisect_inspector.py")}
 # numpy reports the data of its arrays to tracemalloc under this number (NPY_TRACE_DOMAIN).
 _NUMPY_DOMAIN = 389047
+_PYTHONS_ALLOCATOR = re.compile(r"_?Py(Object|Mem)_(Raw|Arena|GC_)?(Malloc|Calloc|Realloc|Alloc|Mmap|New)")
+_PYTHONS_CALL = re.compile(r"_?PyEval_|_?PyObject_(Call|Vectorcall|MakeTpCall)|cfunction_|method_vectorcall")
 _MOST_SITES = 12
 _MOST_FRAMES = 6
 _LARGEST_SMALL_OBJECT = 512
@@ -97,18 +100,19 @@ def add_source(sites: "list[dict[str, Any]]") -> None:
         site["source"] = linecache.getline(*site.pop("place")).strip()[:160]
 
 
-def _native_frames(record: "Any") -> "list[tuple[str, str]]":
-    """Up to where the interpreter called out."""
-    frames = []
+def _native_frames(record: "Any") -> "list[str] | None":
+    """Up to where the interpreter called out. None for Python's own memory, which tracemalloc accounts for."""
+    frames: "list[str]" = []
     for function, path, line in record.native_stack_trace():
-        if function.startswith(("_PyEval_", "PyEval_", "cfunction_", "_PyObject_MakeTpCall", "method_vectorcall")):
+        if _PYTHONS_ALLOCATOR.match(function):
+            return None
+        if _PYTHONS_CALL.match(function):
             break
-        if "memray" not in path and "memray::" not in function:
-            place = os.path.basename(path) + (":{}".format(line) if line > 0 else "")
-            name = "" if function in ("", "<unknown>") else function.partition("(")[0][:80]
-            where = "" if path in ("", "<unknown>") else place
-            if name or where:
-                frames.append((function + path, "{} ({})".format(name, where) if name and where else name or where))
+        name = function.replace("(anonymous namespace)::", "").partition("(")[0][:80]
+        place = os.path.basename(path) + (":{}".format(line) if line > 0 else "")
+        known = [text for text in (name, place) if text and not text.startswith("<unknown")]
+        if known and "memray" not in path + function:
+            frames.append("{} ({})".format(*known) if len(known) == 2 else known[0])
     return frames
 
 
@@ -119,9 +123,8 @@ def native(records: "Iterable[Any]") -> "list[dict[str, Any]]":
         calls = record.stack_trace()
         if calls and is_ours(calls[0][1]):
             continue
-        inner = [text for _, text in _native_frames(record)]
-        # The interpreter's own arenas hold Python objects, which tracemalloc has accounted for.
-        if any("Arena" in text and "_Py" in text for text in inner[:2]):
+        inner = _native_frames(record)
+        if inner is None:
             continue
         outer = _condensed(_python_frame(path, line) for _, path, line in calls if not is_ours(path))
         stack = tuple((inner if len(inner) <= 4 else inner[:2] + inner[-2:]) + outer) or ("unnamed native code",)

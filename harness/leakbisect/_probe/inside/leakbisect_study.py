@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections import Counter
+from contextlib import contextmanager
 from time import monotonic
 
 import leakbisect_holders
@@ -15,6 +16,7 @@ from leakbisect_census import Census
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
 # Deep enough to get from inside a framework out to its caller.
@@ -51,6 +53,16 @@ def _threads() -> "Counter[str]":
 def _collect() -> None:
     if gc.isenabled():
         gc.collect()
+
+
+@contextmanager
+def _importing_from(folders: "list[str]") -> "Iterator[None]":
+    # Last on the path and only for a moment, so that the workload's own packages stay what they are.
+    sys.path.extend(folders)
+    try:
+        yield
+    finally:
+        del sys.path[-len(folders) :]
 
 
 class Study:
@@ -98,22 +110,20 @@ class Study:
         return answer
 
     def begin_native(self, folders: "list[str]") -> None:
-        # Last on the path and only for a moment, so that the workload's own packages stay what they are.
-        sys.path.extend(folders)
-        try:
-            self.memray: Any = __import__("memray")
-        finally:
-            del sys.path[-len(folders) :]
+        self.folders = folders
         self.capture = os.path.join(os.path.dirname(os.environ["_LEAKBISECT_SOCKET"]), "capture")
-        formats = getattr(self.memray, "FileFormat", None)
-        compact = {"file_format": formats.AGGREGATED_ALLOCATIONS} if formats else {}
-        self.tracker = self.memray.Tracker(self.capture, native_traces=True, **compact)
-        self.tracker.__enter__()
+        with _importing_from(folders):
+            self.memray: Any = __import__("memray")
+            formats = getattr(self.memray, "FileFormat", None)
+            compact = {"file_format": formats.AGGREGATED_ALLOCATIONS} if formats else {}
+            self.tracker = self.memray.Tracker(self.capture, native_traces=True, **compact)
+            self.tracker.__enter__()
         self.began = monotonic()
 
     def end_native(self) -> "dict[str, Any]":
         seconds = monotonic() - self.began
         _collect()
-        self.tracker.__exit__(None, None, None)
-        records = self.memray.FileReader(self.capture).get_leaked_allocation_records(merge_threads=True)
-        return {"sites": leakbisect_sites.native(records), "seconds": seconds}
+        with _importing_from(self.folders):
+            self.tracker.__exit__(None, None, None)
+            records = self.memray.FileReader(self.capture).get_leaked_allocation_records(merge_threads=True)
+            return {"sites": leakbisect_sites.native(records), "seconds": seconds}

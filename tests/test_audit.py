@@ -1,0 +1,159 @@
+"""`audit` against a real bisection of a tiny package, through the command line."""
+
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from uv import find_uv_bin
+
+from leakbisect._audit import known
+from leakbisect._corpus.load import corpus_path
+from leakbisect._evidence.probe import FORMAT
+from support.index import LocalIndex
+from support.user import ROOT, User
+
+EVIDENCE = "evidence/job.py/bisect-tiny.json"
+
+
+@pytest.fixture(scope="module")
+def bisected(tmp_path_factory):
+    """The results of a bisection in which 1.1 to 1.3 leak."""
+    index = LocalIndex()
+    index.publish_history("tiny", "1.0 1.1 1.2 1.3 1.4", leaks=["1.1", "1.2", "1.3"])
+    user = User(tmp_path_factory.mktemp("bisected"), index.url)
+    user.write("job.py", "import tiny\n\ndef step():\n    tiny.work()\n")
+    try:
+        user.bisect("tiny", "job.py", "--budget", "0.7")
+    finally:
+        index.stop()
+    return user.results
+
+
+@pytest.fixture
+def corpus(user, bisected):
+    """The results of the corpus that the user has; its envs.yaml is not even there."""
+    folder = shutil.copytree(bisected, user.folder / "corpus/results")
+    user.environ["LEAKBISECT_CORPUS"] = str(folder.parent)
+    return folder
+
+
+def rewrite(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def audit(user, text, status, name="requirements.txt"):
+    user.write(name, text)
+    return user.json("audit", name, status=status)
+
+
+def test_a_pinned_release_in_a_window_is_found_without_the_network(user, index, corpus):
+    [finding] = audit(user, "# frozen\nother==2\nTiny[extra]==1.1.0\n", status=1)["findings"]
+    facts = [finding[name] for name in ("package", "version", "case", "first_fixed", "measured")]
+    assert facts == ["tiny", "1.1.0", "job.py", "1.4", True]
+    assert finding["rate"] == pytest.approx(2050, rel=0.1)
+    assert "Fixed in:  1.4" in user.run("audit", "requirements.txt", status=1).stdout
+    assert not index.requests
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "expected"),
+    [
+        ("tiny==1.2.5+local", 1, "Inferred:  this release was not measured"),
+        ("tiny==1.0\nunknown==1.1", 0, "Bisections cover 1 of the 2 packages listed"),
+        ("tiny>=1.4", 0, "no known leak"),
+        ("tiny==1.1; sys_platform == 'nowhere'", 0, "no known leak"),
+        ("tiny==1.1; python_version < '3.9'", 1, 'where python_version < "3.9"'),
+        ("tiny>=1.0", 125, "tiny>=1.0 is not pinned, and allows a release that leaks (1.1 to 1.3)"),
+        ("tiny==1.3.1", 125, "lies between 1.4 (clean) and 1.3 (leaks)"),
+        ("tiny\n-c constraints.txt", 1, "tiny 1.3: job.py"),
+    ],
+)
+def test_each_kind_of_line_gets_an_honest_answer(user, corpus, line, status, expected):
+    user.write("constraints.txt", "tiny==1.3")
+    user.write("requirements.txt", line)
+    assert expected in user.run("audit", "requirements.txt", status=status).stdout
+
+
+def test_the_active_environment_and_a_conda_file_are_read(user, corpus):
+    user.write(".venv/pyvenv.cfg", "version = 3.11.2")
+    user.write(".venv/lib/python3.11/site-packages/tiny-1.3.dist-info/METADATA", "Name: tiny\nVersion: 1.3\n")
+    user.environ["VIRTUAL_ENV"] = str(user.folder / ".venv")
+    assert [finding["version"] for finding in user.json("audit", status=1)["findings"]] == ["1.3"]
+    document = audit(user, "dependencies:\n  - tiny=1.1.0\n", 1, "environment.yml")
+    assert "conda's may differ" in document["notes"][0]
+
+
+def test_a_window_that_was_blamed_on_another_package_is_no_finding(user, corpus):
+    rewrite(corpus / EVIDENCE, lambda d: d["windows"][0]["edges"][0]["culprits"][0].update(package="core"))
+    document = audit(user, "tiny==1.1", status=125)
+    assert not document["findings"]
+    assert "blamed core" in document["undecided"][0]["reason"]
+
+
+def test_an_interpreters_window_counts_where_its_packages_are_present(user, corpus):
+    def as_python(document):
+        document["package"] = "python"
+        for row in document["releases"]:
+            row["version"] = row["version"].replace("1.", "3.1")
+        document["windows"][0].update(last_clean="3.10", first_bad="3.11", last_bad="3.13", first_fixed="3.14")
+        for edge in document["windows"][0]["edges"]:
+            edge["culprits"][0]["package"] = "python"
+
+    rewrite(corpus / EVIDENCE, as_python)
+    [finding] = audit(user, "dependencies: [python=3.13.2, tiny]", 1, "environment.yml")["findings"]
+    assert (finding["package"], finding["version"], finding["first_fixed"]) == ("python", "3.13.2", "3.14")
+    assert "with tiny, which is not listed" in audit(user, "dependencies: [python=3.13]", 0, "other.yml")["notes"][0]
+
+
+def test_the_users_results_count_once_and_damage_is_said(user, corpus):
+    shutil.copytree(corpus, user.results)
+    assert len(audit(user, "tiny==1.1", status=1)["findings"]) == 1
+    (corpus / EVIDENCE).write_text("{")
+    assert "is damaged" in user.run("audit", "requirements.txt", status=1).stderr
+    shutil.rmtree(user.results)
+    assert "no stored bisections" in user.run("audit", "requirements.txt", status=125).stderr
+
+
+def test_bad_input_is_refused(user, corpus):
+    user.write("requirements.txt", "tiny==1.1")
+    assert "there is no missing.txt" in user.refusal("audit", "missing.txt")
+    assert "there is no folder" in user.refusal("audit", "requirements.txt", "--results", "missing")
+    rewrite(corpus / EVIDENCE, lambda document: document.update(format=FORMAT + 1))
+    assert "Upgrade leakbisect" in user.refusal("audit", "requirements.txt")
+
+
+def test_audit_imports_nothing_slow(user, corpus):
+    user.write("requirements.txt", "tiny==1.1")
+    user.environ["PYTHONPROFILEIMPORTTIME"] = "1"
+    lines = user.run("audit", "requirements.txt", status=1).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "click" in imported
+    assert not imported & {"pandas", "pydantic", "rattler", "requests", "rich"}
+
+
+def test_the_quick_reader_agrees_with_the_validating_ones():
+    assert known.NEWEST_FORMAT == FORMAT
+    assert known.corpus_results() == corpus_path().parent / "results"
+
+
+def test_the_wheel_carries_the_corpus_bisections(online_user, bisected):
+    source = online_user.folder / "source"
+    for name in ("harness", "cases"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "envs.yaml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    shutil.copytree(bisected, source / "results")
+    # uv builds the wheel from the source archive, so this checks both.
+    subprocess.run([find_uv_bin(), "build", "--quiet", "--python", sys.executable], cwd=source, check=True)
+    [wheel] = source.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        bundled = [name for name in archive.namelist() if "/results/" in name]
+        archive.extractall(online_user.folder / "site")
+    assert bundled == [f"leakbisect/_bundled/results/{EVIDENCE}"]
+    online_user.environ["PYTHONPATH"] = str(online_user.folder / "site")
+    assert audit(online_user, "tiny==1.1", status=1)["findings"][0]["first_fixed"] == "1.4"

@@ -1,0 +1,209 @@
+"""`explain` on scripts and tiny packages with known causes, through the command line."""
+
+import json
+import sys
+
+import pytest
+
+from leakbisect._evidence.explanation import load_explanations
+from leakbisect._evidence.results import Results
+from support import packages
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc's counters")
+
+
+def explain(user, script, *words, status=0):
+    user.write("job.py", script)
+    [found] = user.json("explain", "job.py", "--budget", "1", *words, status=status)["explanations"]
+    return found
+
+
+def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, index):
+    index.publish("tiny", "1.0", packages.leaking())
+    user.write(
+        "job.py",
+        """
+        import collections, time, tiny
+
+        # Full from the start, and ten times busier than the leak: replacing is not accumulating.
+        recent = collections.deque((bytearray(20000) for _ in range(50)), 50)
+
+        def step():
+            tiny.work()
+            recent.append(bytearray(20000))
+            time.sleep(0.0002)
+        """,
+    )
+    printed = user.run("explain", "job.py", "--with", "tiny", "--budget", "1").stdout
+    assert "bytes objects, kept by tiny.kept" in printed
+    assert "tiny.py:4   kept.append(b'x' * size)" in printed
+    assert "recent" not in printed
+
+    [found], problems = load_explanations(Results(user.results))
+    assert not problems
+    assert (found.types[0].kind, found.types[0].count) == ("bytes", pytest.approx(found.traced, abs=5))
+    assert found.sites[0].stack == ("tiny.py:4", "job.py:7")
+    assert found.shares.python == pytest.approx(2050, rel=0.1)
+    [stored] = user.results.glob("evidence/job.py/explain/*.json")
+    assert str(user.folder.parent) not in stored.read_text()
+
+    stored.write_text(stored.read_text()[:100])
+    explanations, [problem] = load_explanations(Results(user.results))
+    assert not explanations
+    assert "damaged" in problem
+
+
+def test_a_spawned_child_is_traced_and_a_local_variable_is_a_holder(user):
+    found = explain(
+        user,
+        """
+        import multiprocessing
+
+        class Episode:
+            def __init__(self):
+                self.frames = bytearray(3000)
+
+        class Memory:
+            def __init__(self):
+                self.by_kind = {"won": []}
+
+        def serve(pipe):
+            memory = Memory()
+            while pipe.recv():
+                memory.by_kind["won"].append(Episode())
+                pipe.send(None)
+
+        def run(tick):
+            ours, theirs = multiprocessing.Pipe()
+            multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), name="worker").start()
+            while True:
+                ours.send(True)
+                ours.recv()
+                tick()
+        """,
+    )
+    assert "(worker)" in found["process"]
+    assert found["holders"][0]["path"] == "memory.by_kind['won'] (from a local variable of serve() in job.py)"
+    assert {"bytearray", "job.Episode"} <= {pile["kind"] for pile in found["types"]}
+
+
+def test_an_endless_script_with_a_string_that_grows(user):
+    found = explain(
+        user,
+        """
+        import time
+
+        class Log:
+            text = bytearray()
+
+        while True:
+            Log.text += b"x" * 2000
+            tuple(number for number in range(200))
+            time.sleep(0.0005)
+        """,
+    )
+    assert (found["unit"], found["holders"][0]["path"]) == ("second", "__main__.Log.text")
+    assert found["sites"][0]["stack"] == ["job.py:7"]
+
+
+@pytest.mark.parametrize(
+    ("leaked", "holder"),
+    [("bytes(3000)", "memory that the collector cannot see"), ("[bytes(3000)]", "list objects")],
+)
+def test_a_reference_that_is_never_released_has_no_referrer(user, leaked, holder):
+    found = explain(
+        user,
+        f"""
+        import ctypes, time
+
+        def step():
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object({leaked}))
+            time.sleep(0.0002)
+        """,
+    )
+    assert [(entry["path"], entry["reachable"]) for entry in found["holders"]] == [(holder, False)]
+    assert "no Python referrer" in found["summary"]
+    assert found["sites"][0]["stack"] == ["job.py:4"]
+
+
+@on_linux
+def test_native_memory_is_told_from_pythons_and_a_missing_memray_is_only_said(user):
+    found = explain(
+        user,
+        """
+        import ctypes, time
+
+        libc = ctypes.CDLL(None)
+
+        def step():
+            libc.malloc(4000)
+            time.sleep(0.0002)
+        """,
+    )
+    assert found["shares"]["native"] == pytest.approx(4016, rel=0.1)
+    assert found["shares"]["python"] < 100
+    assert "native memory" in found["summary"]
+    assert not found["holders"]
+    assert [note for note in found["notes"] if "memray did not install" in note]
+
+
+@on_linux
+def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
+    found = explain(
+        online_user,
+        """
+        import importlib.util, mmap, time
+
+        kept = []
+
+        def step():
+            assert importlib.util.find_spec("memray") is None or "memray" in __import__("sys").modules
+            kept.append(mmap.mmap(-1, 65536, flags=mmap.MAP_PRIVATE))
+            kept[-1].write(b"x" * 65536)
+            time.sleep(0.001)
+        """,
+        "--python",
+        "{}.{}".format(*sys.version_info),
+    )
+    assert found["shares"]["mappings"] == pytest.approx(65536, rel=0.15)
+    assert found["native_sites"][0]["stack"][-1] == "job.py:7", found["notes"]
+
+
+@on_linux
+def test_descriptors_are_named_by_what_they_are_open_on(user):
+    found = explain(
+        user,
+        """
+        import os, time
+
+        def step():
+            os.open(os.devnull, os.O_RDONLY)
+            time.sleep(0.005)
+        """,
+    )
+    assert found["resource"] == "fds"
+    assert found["handles"][0] == {"kind": "/dev/null", "count": found["traced"], "size": 0}
+
+
+def test_a_case_is_explained_in_the_environment_that_is_meant_to_grow(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    user.write("corpus/cases/demo.py", "import time, tiny\n\ndef step():\n    tiny.work()\n    time.sleep(0.0002)\n")
+    environments = {
+        "before": {"requirements": "tiny==1.0", "expect": ["flat", "bounded"]},
+        "after": {"requirements": "tiny==1.1", "expect": "leak"},
+    }
+    corpus = {"format": 1, "cases": {"demo": {"budget": 1, "environments": environments}}}
+    user.environ["LEAKBISECT_CORPUS"] = str(user.write("corpus/envs.yaml", json.dumps(corpus)))
+    [found] = user.json("explain", "demo")["explanations"]
+    assert (found["env"], found["holders"][0]["path"]) == ("after", "tiny.kept")
+
+    [clean] = user.json("explain", "demo", "--env", "before")["explanations"]
+    assert (clean["verdict"], clean["traced"], clean["types"]) == ("flat", 0, [])
+    assert "before, after" in user.refusal("explain", "demo", "--env", "never")
+
+
+def test_a_workload_that_raises_cannot_be_explained(user):
+    found = explain(user, "def step():\n    raise KeyError('no such thing')\n", status=125)
+    assert found["verdict"] == "untestable"
+    assert "no such thing" in found["summary"]
+    assert not user.results.exists()
