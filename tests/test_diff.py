@@ -8,9 +8,18 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
+from leakbisect._cli.progress import ConsoleProgress
+from leakbisect._corpus.schema import Case
+from leakbisect._environments import interpreters
+from leakbisect._jobs.diff import diff_target
+from leakbisect._jobs.lab import Lab
+from leakbisect._jobs.options import Options
+from leakbisect._jobs.targets import Target
+from leakbisect._jobs.workbench import Workbench
+from leakbisect._report.documents import diff_document
 from support.packages import CLEAN, leaking, wheel
 
-QUICK = ("--budget", "1")
+QUICK = ("--budget", "0.5")
 
 
 def script_using(user, *modules):
@@ -65,6 +74,7 @@ def test_dates_lead_to_the_culprit_and_on_to_its_releases(user, index):
     printed = user.run("diff", "job.py", *words, *QUICK).stdout
     assert "job.py: the leak comes with alpha 1.0 to 1.2." in printed
     assert "alpha 1.1 introduced a leak; 1.3 fixed it." in printed
+    assert (user.folder / printed.partition("Report: ")[2].split()[0]).is_file()
     assert {path.name for path in user.results.glob("evidence/*/*.json")} == {"diff.json", "bisect-alpha.json"}
 
 
@@ -137,6 +147,47 @@ def test_two_local_builds_of_one_version_are_told_apart(user):
     script_using(user, "mine")
     found = diff(user, f"./old/{file_name}", f"./new/{file_name}")
     assert culprits(found) == {"mine": (f"1.0 from ./old/{file_name}", f"1.0 from ./new/{file_name}")}
+
+
+def test_the_interpreter_is_a_difference(user, index):
+    minor = next((m for m in interpreters.known_minors() if m != interpreters.RUNNING and on_machine(m)), None)
+    if minor is None:
+        pytest.skip("needs a second Python")
+    index.publish("alpha", "1.0", f"import sys\nexec({leaking()!r} if sys.version_info[:2] == {minor} else {CLEAN!r})")
+    index.publish_history("beta", "1.0 2.0")
+    script_using(user, "alpha")
+    for name, python, beta in (("good", interpreters.RUNNING, "1.0"), ("bad", minor, "2.0")):
+        user.write(f"{name}.yml", f"dependencies:\n- python=3.{python[1]}\n- pip:\n  - alpha\n  - beta=={beta}\n")
+    found = user.json("diff", "job.py", "--good", "good.yml", "--bad", "bad.yml", "--no-bisect", *QUICK)
+    assert list(culprits(found)) == ["python"]
+    assert found["culprits"][0]["bad"].startswith(f"3.{minor[1]}.")
+
+
+def on_machine(minor):
+    return any(map(interpreters.inspect, interpreters._on_machine(minor)))
+
+
+def test_variables_and_arguments_of_a_cases_environments_are_differences(user, monkeypatch):
+    monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(user.cache))
+    script = user.write(
+        "job.py",
+        """
+        import os, sys
+        kept, keeps = [], os.environ.get("KEEP") and "--debug" in sys.argv
+        def step():
+            if keeps:
+                kept.append(bytearray(2000))
+        """,
+    )
+    environments = {
+        "plain": {"expect": "flat"},
+        "tuned": {"variables": {"KEEP": "1", "OTHER": "1"}, "args": ["--debug"], "expect": "leak"},
+    }
+    case = Case.model_validate({"title": "A case", "report": "https://example.invalid/1", "environments": environments})
+    bench = Workbench(Options(budget=0.5), Lab(ConsoleProgress(), fresh=False))
+    found, leads = diff_target(Target("job", script, case), ("plain", "tuned"), bench, ())
+    assert culprits(diff_document(found)) == {"$KEEP": (None, "1"), "--arguments": (None, "--debug")}
+    assert not leads
 
 
 def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):

@@ -123,6 +123,28 @@ def test_a_small_leak_is_not_hidden_by_a_large_warm_up(tmp_path):
     assert curves.spark(probe) == "▁▂▃▄▅▆▇█"
 
 
+def test_a_short_clean_run_is_drawn_on_a_scale_where_the_leak_would_show(tmp_path):
+    short = replace(evidence.FLAT, series=evidence.FLAT.series.between(0, 10))
+    results = Results(tmp_path)
+    results.save(evidence.runs(evidence.case("short"), clean=short, leaking=evidence.LEAK))
+    render(results)
+    labels = {"+ KiB of heap in use, own scale", "+ MiB of heap in use"}
+    assert labels <= set(words_of(tmp_path / "plots/short/runs.svg"))
+
+
+@pytest.mark.parametrize("samples", [0, 1, 2])
+def test_probes_that_ended_at_once_are_still_reported(tmp_path, samples):
+    probe = replace(evidence.failed("Killed"), series=evidence.LEAK.series.between(0, samples))
+    whole = benchmark.drawn_bisection("early.py", releases=2)
+    rows = tuple(replace(row, probe=probe) for row in whole.releases)
+    results = Results(tmp_path)
+    results.save(replace(whole, answer="could not tell", releases=rows, windows=(), specifier=""))
+    results.save(evidence.runs(whole.about, unbuilt=replace(probe, contents=None, series=None), early=probe))
+    assert render(results) == []
+    assert [(row["verdict"], row["rate"]) for row in csv_rows(tmp_path)] == [("untestable", "")]
+    assert "Killed" in (tmp_path / "index.html").read_text("utf-8")
+
+
 def test_the_same_evidence_gives_the_same_bytes_anywhere(folder, tmp_path):
     shutil.copytree(folder / "evidence", tmp_path / "evidence")
     shutil.copy(folder / ".leakbisect", tmp_path)

@@ -22,7 +22,7 @@ from .._jobs.run import run_target
 from .._jobs.targets import Target, case_target, find_target
 from .._jobs.workbench import Workbench
 from .._report import diff_terminal, documents, terminal
-from .._report.publish import publish
+from .._report.publish import publish, report_path
 from .invocation import Invocation
 from .progress import ConsoleProgress
 
@@ -55,6 +55,8 @@ class Session:
             terminal.print_bisection(self.console, finding)
             diff_terminal.print_commits(self.console, finding)
         self.results.save(finding, environments)
+        if isinstance(finding, Bisection):
+            terminal.say(self.console, f"Report: {report_path(self.results, finding)}")
         self.findings.append(finding)
 
     @contextlib.contextmanager

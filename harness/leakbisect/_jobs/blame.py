@@ -64,7 +64,7 @@ class Blame:
         if not rest:
             return flatten(alone)
         if alone:
-            self._measure([alone, rest], self.depth)
+            self._measure((alone, self.depth), (rest, self.depth))
             added, kept = self.leaks(alone), self.leaks(rest)
             if added or (added is None and kept is False and not self.brought_along(rest)):
                 return flatten(alone)
@@ -76,7 +76,11 @@ class Blame:
         for self.depth in depths:
             # A scan takes a long warm-up for a leak, and can miss one that starts late.
             found = self._narrow(list(among))
-            if found and self.leaks(frozenset(found), "full"):
+            if not found:
+                continue
+            # The rest, which shows whether undoing these mends the bad side, runs beside the long run.
+            self._measure((frozenset(found), "full"), (frozenset(among) - frozenset(found), self.depth))
+            if self.leaks(frozenset(found), "full"):
                 return found
         return []
 
@@ -88,7 +92,7 @@ class Blame:
         return leaks_like(probe.verdict, self.good.probe.verdict, self.bad.probe.verdict, self.resource)
 
     def probe(self, chosen: Mix, depth: Depth | None = None) -> Probe | None:
-        return self._measure([chosen], depth or self.depth).get(chosen)
+        return self._measure((chosen, depth or self.depth)).get(chosen)
 
     def brought_along(self, chosen: Mix) -> list[Change]:
         """What the installer changed beyond the mix, because its packages need it."""
@@ -102,7 +106,7 @@ class Blame:
     def _narrow(self, among: list[Move]) -> list[Move]:
         likely = asked_for(among, self.good, self.bad)
         tries = [likely, among] if 0 < 2 * len(likely) <= len(among) else [among]
-        self._measure([frozenset(), frozenset(tries[0])], self.depth)
+        self._measure((frozenset(), self.depth), (frozenset(tries[0]), self.depth))
         if self.leaks(frozenset()) is not False:
             return []
         for suspects in tries:
@@ -139,10 +143,10 @@ class Blame:
             words = [PYTHON, *lacking_wheels(self.good, self.bad, flatten(chosen), self.index)]
         return [move for move in self.moves if any(change.package in words for change in move)]
 
-    def _measure(self, mixes: Iterable[Mix], depth: Depth) -> dict[Mix, Probe]:
+    def _measure(self, *mixes: tuple[Mix, Depth]) -> dict[Mix, Probe]:
         jobs = {
             chosen: self._job(chosen, depth)
-            for chosen in mixes
+            for chosen, depth in mixes
             if not lacking_wheels(self.good, self.bad, flatten(chosen), self.index)
         }
         probes = dict(zip(jobs, self.pool.measure_all(list(jobs.values())), strict=True))

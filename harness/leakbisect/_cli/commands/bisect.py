@@ -3,11 +3,12 @@ from typing import Any
 import click
 
 from .. import flags
+from ..completion import complete_targets
 
 
 @click.command()
 @click.argument("spec")
-@click.argument("target", required=False)
+@click.argument("target", required=False, shell_complete=complete_targets)
 @click.option("--good", metavar="VERSION", help="A release that you believe is clean.")
 @click.option("--bad", metavar="VERSION", help="A release that you believe leaks.")
 @click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")

@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from .. import flags
+from ..completion import complete_cases
 
 
 @click.command()
-@click.argument("cases", nargs=-1)
+@click.argument("cases", nargs=-1, shell_complete=complete_cases)
 @click.option("--quick", is_flag=True, help="Leave out the slow cases.")
 @click.option("--bisect", "with_bisections", is_flag=True, help="Bisect each case as well.")
 @flags.measuring

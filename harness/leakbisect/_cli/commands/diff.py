@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from .. import flags
+from ..completion import complete_targets
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", shell_complete=complete_targets)
 @click.option("--good", metavar="ENV", required=True, help="The environment that is clean.")
 @click.option("--bad", metavar="ENV", required=True, help="The environment that leaks.")
 @click.option("--no-bisect", is_flag=True, help="Stop at the culprit, without bisecting its releases.")

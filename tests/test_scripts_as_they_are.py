@@ -1,0 +1,123 @@
+"""A script pasted from a bug report works unchanged."""
+
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from uv import find_uv_bin
+
+from leakbisect._workload import load_workload
+from support.packages import CLEAN
+
+PASTED = """
+    import argparse, multiprocessing, time
+    import settings
+
+    def worker(rounds):
+        import alpha
+        while True:
+            for _ in range(rounds):
+                alpha.work()
+            print("epoch done " * 2000)
+            time.sleep(0.005)
+
+    if __name__ == "__main__":
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--data", required=True)
+        rounds = int(open(parser.parse_args().data).read()) * settings.FACTOR
+        open("checkpoint.bin", "w").close()
+        multiprocessing.get_context("spawn").Process(target=worker, args=(rounds,)).start()
+        while True:
+            time.sleep(1)
+"""
+ARGUMENTS = ("--budget", "2", "--", "--data", "data/rounds.txt")
+
+
+@pytest.fixture
+def pasted(user, index):
+    index.publish_history("alpha", "1.0 1.1", leaks=["1.1"])
+    index.publish("private", "1.0", "FACTOR = 2\n")
+    user.write("train.py", PASTED)
+    user.write("settings.py", "from private import FACTOR\n")
+    user.write("data/rounds.txt", "5\n")
+
+
+def test_run_bisect_and_diff_with_the_environment_that_they_have(user, index, pasted):
+    venv = user.folder / ".venv"
+    for words in (
+        ["venv", "--python", sys.executable, venv],
+        ["pip", "install", "--python", venv, "--default-index", index.url, "alpha", "private"],
+    ):
+        subprocess.run([find_uv_bin(), *words, "--no-cache", "--quiet"], env=user.environ, check=True)
+    index.publish("private", "2.0", "raise ImportError('not the release that they have')\n" + CLEAN, day="2022-01-01")
+    files = set(venv.rglob("*"))
+
+    run = user.measure("train.py", "--env", ".venv", *ARGUMENTS, status=1)
+    assert (run["verdict"], run["unit"]) == ("leak", "second")
+    assert run["process"].startswith("child")
+
+    user.write("old.txt", "alpha==1.0\nprivate==1.0\n")
+    found = user.json("diff", "train.py", "--good", "old.txt", "--bad", ".venv", "--no-bisect", *ARGUMENTS)
+    assert found["culprits"] == [{"package": "alpha", "good": "1.0", "bad": "1.1"}]
+
+    [window] = user.bisect("alpha", "train.py", "--env", ".venv", *ARGUMENTS)["windows"]
+    assert (window["first_bad"], window["confirmed"]) == ("1.1", True)
+    assert not (user.folder / "checkpoint.bin").exists()
+    assert set(venv.rglob("*")) == files
+
+
+def test_a_missing_dependency_gets_advice(user, pasted):
+    printed = user.run("bisect", "alpha", "train.py", *ARGUMENTS, status=125).stdout
+    assert "No module named 'private'" in printed
+    assert "--with" in printed
+
+
+def test_the_advice_for_a_script_that_ends_too_soon_solves_it(user):
+    user.write("short.py", "kept = []\nkept.append(bytearray(2000))\n")
+    assert "def step():" in user.measure("short.py", status=125)["reason"]
+    user.write("short.py", "kept = []\ndef step():\n    kept.append(bytearray(2000))\n")
+    assert user.measure("short.py", "--budget", "1", status=1)["verdict"] == "leak"
+
+
+STEP = "def step():\n    model.train()\n"
+MAIN = "if __name__ == '__main__':\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "form"),
+    [
+        ("model = 1", "step"),
+        ("model = 1\nfor _ in range(100):\n    step()", "step"),
+        (f"model = 1\n{MAIN}    while True:\n        step()", "step"),
+        ("model = 1\ndef serve():\n    while True:\n        pass\nThread(target=serve).start()", "step"),
+        ("def batches():\n    while True:\n        yield 1\nmodel = batches()", "step"),
+        ("def wait():\n    while True:\n        return 1\nmodel = wait()", "step"),
+        ("model = 1\nwhile True:\n    step()", "script"),
+        ("model = 1\nwith session():\n    while 1:\n        step()", "script"),
+        ("model = 1\nfor _ in range(10**6):\n    step()", "script"),
+        ("model = 1\nfor _ in itertools.count():\n    step()", "script"),
+        ("model = 1\ndef main():\n    while True:\n        step()\nmain()", "script"),
+        (f"{MAIN}    model = 1\n    while True:\n        step()", "script"),
+        (f"def main():\n    global model\n    model = 1\n{MAIN}    main()", "script"),
+    ],
+)
+def test_a_function_called_step_is_only_driven_where_that_would_work(tmp_path, rest, form):
+    (tmp_path / "job.py").write_text(STEP + rest)
+    assert load_workload("job", tmp_path / "job.py", tmp_path, ()).form == form
+
+
+@pytest.mark.parametrize("name", ["helper.py", "data/a.bin", "given.txt", "b.csv"])
+def test_evidence_is_not_reused_once_an_input_changes(tmp_path, name):
+    script = """
+        import glob, os, helper
+        inputs = [os.path.join("data", "a.bin"), *glob.glob("*.csv")]
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(script))
+    (tmp_path / "data").mkdir()
+
+    def fingerprint(changed, text):
+        (tmp_path / changed).write_text(text)
+        return load_workload("job", tmp_path / "job.py", tmp_path, ("--input=given.txt",)).fingerprint
+
+    assert fingerprint(name, "1") == fingerprint("notes.md", "unrelated") != fingerprint(name, "2")
