@@ -235,6 +235,8 @@ cases:
         requirements: gym==0.18.3
         expect: {max_rate: 2000, reason: The fix leaves a remainder that is some hundreds of times smaller.}
 
+  # Public reports. Beside a clean control, their leaking environments need only a short budget.
+
   scipy-numpy-roots:
     title: scipy.signal.tf2zpk grows on numpy 2.4.0
     report: https://github.com/scipy/scipy/issues/24237
@@ -245,7 +247,7 @@ cases:
       range: ">=2.2.6,<=2.4.2"
       expect: {last_clean: 2.3.5, first_bad: 2.4.0, last_bad: 2.4.0, first_fixed: 2.4.1}
     environments:
-      leaking: {requirements: numpy==2.4.0, expect: leak}
+      leaking: {requirements: numpy==2.4.0, budget: 6, expect: leak}
       fixed: {requirements: numpy==2.4.1, expect: [flat, bounded]}
 
   aiohttp-multidict:
@@ -258,7 +260,7 @@ cases:
       range: ">=6.1.0,<=6.6.4"
       expect: {last_clean: 6.2.0, first_bad: 6.3.0, last_bad: 6.3.2, first_fixed: 6.4.0}
     environments:
-      leaking: {requirements: multidict==6.3.0, expect: leak}
+      leaking: {requirements: multidict==6.3.0, budget: 6, expect: leak}
       fixed: {requirements: multidict==6.4.0, expect: [flat, bounded]}
 
   pandas-read-csv:
@@ -271,7 +273,7 @@ cases:
       range: ">=2.0.3,<=2.2.3"
       expect: {last_clean: 2.1.4, first_bad: 2.2.0, last_bad: 2.2.0, first_fixed: 2.2.1}
     environments:
-      leaking: {requirements: pandas==2.2.0, expect: leak}
+      leaking: {requirements: pandas==2.2.0, budget: 6, expect: leak}
       fixed: {requirements: pandas==2.2.1, expect: [flat, bounded]}
 
   sklearn-linearsvr:
@@ -282,7 +284,7 @@ cases:
       range: ">=0.20.4,<=1.9.1"
       expect: {last_clean: 0.21.3, first_bad: 0.22, last_bad: 1.9.0, first_fixed: 1.9.1}
     environments:
-      leaking: {python: "3.7", requirements: scikit-learn==0.22, expect: leak}
+      leaking: {python: "3.7", requirements: scikit-learn==0.22, budget: 6, expect: leak}
       fixed: {python: "3.11", requirements: scikit-learn==1.9.1, expect: [flat, bounded]}
 
   mujoco-spec-delete:
@@ -295,7 +297,7 @@ cases:
       range: ">=3.3.2,<=4.2.0"
       expect: {last_clean: 3.3.3, first_bad: 3.3.4, last_bad: 3.13.0, first_fixed: 3.14.0}
     environments:
-      leaking: {requirements: mujoco==3.3.4, expect: leak}
+      leaking: {requirements: mujoco==3.3.4, budget: 6, expect: leak}
       fixed: {requirements: mujoco==3.14.0, expect: [flat, bounded]}
 
   h5py-attrs:
@@ -308,7 +310,7 @@ cases:
       range: ">=3.13.0,<=3.16.0"
       expect: {last_clean: 3.14.0, first_bad: 3.15.0, last_bad: 3.15.1, first_fixed: 3.16.0}
     environments:
-      leaking: {requirements: h5py==3.15.0, expect: leak}
+      leaking: {requirements: h5py==3.15.0, budget: 6, expect: leak}
       fixed: {requirements: h5py==3.16.0, expect: [flat, bounded]}
 
   numpy-recarray-twice:
@@ -323,7 +325,7 @@ cases:
         - {last_clean: 1.14.6, first_bad: 1.15.0, last_bad: 1.15.2, first_fixed: 1.15.3}
         - {last_clean: 1.16.2, first_bad: 1.16.3, last_bad: 1.16.4, first_fixed: 1.16.5}
     environments:
-      leaking: {requirements: numpy==1.15.0, expect: leak}
+      leaking: {requirements: numpy==1.15.0, budget: 6, expect: leak}
       fixed: {requirements: numpy==1.15.3, expect: [flat, bounded]}
 
   pydantic-adapter:
@@ -335,7 +337,7 @@ cases:
       range: ">=2.3.0,<=2.6.4"
       expect: {last_clean: 2.4.2, first_bad: 2.5.0, last_bad: 2.5.2, first_fixed: 2.5.3}
     environments:
-      leaking: {requirements: pydantic==2.5.0, expect: leak}
+      leaking: {requirements: pydantic==2.5.0, budget: 6, expect: leak}
       fixed: {requirements: pydantic==2.5.3, expect: [flat, bounded]}
 
   protobuf-bytesize:
@@ -347,19 +349,20 @@ cases:
       range: ">=3.20.3,<=5.29.1"
       expect: {last_clean: 3.20.3, first_bad: 4.21.0, last_bad: 4.24.2, first_fixed: 4.24.3}
     environments:
-      leaking: {requirements: protobuf==4.21.0, expect: leak}
+      leaking: {requirements: protobuf==4.21.0, budget: 6, expect: leak}
       fixed: {requirements: protobuf==4.24.3, expect: [flat, bounded]}
 
   sh-fd:
     title: Every command that sh runs leaves a descriptor open
     report: https://github.com/amoffat/sh/issues/336
+    slow: true
     python: "3.7"
     bisect:
       package: sh
       range: ">=1.11,<=1.12.14"
       expect: {last_clean: 1.11, first_bad: 1.12.0, last_bad: 1.12.2, first_fixed: 1.12.3, resource: fds}
     environments:
-      leaking: {requirements: sh==1.12.0, expect: leak}
+      leaking: {requirements: sh==1.12.0, budget: 6, expect: leak}
       fixed: {requirements: sh==1.12.3, expect: [flat, bounded]}
 
   msgpack-py312-keys:
@@ -371,12 +374,13 @@ cases:
       range: ">=3.11,<=3.13"
       expect: {last_clean: 3.11, first_bad: 3.12, last_bad: 3.12, first_fixed: 3.13}
     environments:
-      leaking: {python: "3.12", expect: leak}
+      leaking: {python: "3.12", budget: 6, expect: leak}
       fixed: {python: "3.13", expect: [flat, bounded]}
 
   not-jsonschema-cache:
     title: jsonschema.validate seems to leak, and is filling a cache
     report: https://github.com/python-jsonschema/jsonschema/issues/966
+    slow: true
     python: "3.10"
     bisect:
       package: jsonschema
@@ -388,6 +392,7 @@ cases:
   not-pandas-frames:
     title: Replacing DataFrames in a fixed list is no leak
     report: https://github.com/pandas-dev/pandas/issues/60897
+    slow: true
     python: "3.11"
     requirements: [numpy==1.26.4]
     bisect:
@@ -400,6 +405,7 @@ cases:
   not-sklearn-trees:
     title: Fitting ExtraTrees on threads is no leak
     report: https://github.com/scikit-learn/scikit-learn/issues/8623
+    slow: true
     python: "3.11"
     requirements: [numpy==1.26.4, scipy==1.13.1]
     bisect:
