@@ -1,6 +1,7 @@
 """A real package index on loopback, which can be made to misbehave."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import threading
@@ -20,6 +21,9 @@ class LocalIndex:
         self.credentials = None
         self.fault = lambda path: None
         """Returns the HTTP status to answer a path with, or None to serve it."""
+        self.retry_after = None
+        self.cut_short = lambda path: False
+        """Whether to drop the connection halfway through the answer."""
         self._day = date(2023, 1, 1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}/simple/"
@@ -83,9 +87,12 @@ class LocalIndex:
                 self.send_response(status)
                 self.send_header("Content-Type", kind)
                 self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                if self.command == "GET":
-                    self.wfile.write(body)
+                if index.retry_after and status == 429:
+                    self.send_header("Retry-After", str(index.retry_after))
+                with contextlib.suppress(ConnectionError):  # the client timed out, or was killed
+                    self.end_headers()
+                    if self.command == "GET":
+                        self.wfile.write(body[: len(body) // 2] if index.cut_short(self.path) else body)
 
             do_HEAD = do_GET
 

@@ -74,6 +74,8 @@ def _explain(path: Path, error: ValidationError, lines: dict[Place, int]) -> Inp
     if problem["type"] == "missing":
         return InputError(f"{where}: {name or 'the file'} lacks the key {place[-1]!r}. Add it.")
     message = problem["msg"].removeprefix("Value error, ").partition(" or instance of")[0]
+    if problem["type"].startswith("date"):
+        message = "not a date; write it like 2024-03-01"
     found = (
         f" (found {problem['input']!r})"
         if isinstance(problem["input"], str) and problem["type"] != "value_error"
@@ -88,7 +90,7 @@ def load_corpus(path: Path | None = None) -> Corpus:
     if not isinstance(document, dict):
         raise InputError(f"{path} is not a corpus: it must have `format: 1` and `cases:` at its top.")
     stated = document.get("format", "1")
-    if isinstance(stated, str) and stated.isdigit() and int(stated) > schema.FORMAT:
+    if isinstance(stated, str) and stated.isdecimal() and float(stated) > schema.FORMAT:
         raise InputError(
             f"{path} has format {stated}, and this leakbisect reads up to {schema.FORMAT}. Upgrade leakbisect."
         )

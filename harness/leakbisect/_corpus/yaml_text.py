@@ -73,9 +73,9 @@ def read_yaml(path: Path) -> tuple[Any, dict[Place, int]]:
         node = yaml.compose(text, _Loader)
     except yaml.MarkedYAMLError as error:
         advice = "Check the indentation (spaces, no tabs), and quote values that start with > or hold a colon."
-        raise reader.refuse(
-            error.problem_mark.line if error.problem_mark else 0, f"{error.problem}. {advice}"
-        ) from error
+        line = error.problem_mark.line if error.problem_mark else 0
+        shown = "".join(text.split("\n")[line : line + 1])[:40]
+        raise reader.refuse(line, f"{error.problem}, in {shown!r}. {advice}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path} holds a control character. Save it as plain UTF-8 text.") from error
     return (reader.convert(node, ()) if node else None), reader.lines

@@ -1,6 +1,7 @@
 """Builds environments once, and remembers what each recipe came to."""
 
 import contextlib
+import re
 import shutil
 import threading
 import time
@@ -22,6 +23,7 @@ from .uv import NoSolution, Uv
 
 CHEAP_TO_RETRY = 10.0
 """Seconds. A quicker failure is tried again, since the user may have mended its cause."""
+_NOT_FOUND = re.compile(r"([a-z0-9][a-z0-9-]*)(?:\[[^]]*\]|\{[^}]*\})? was not found in the package registry")
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,10 @@ class Builder:
         if not site.recipe.pip:
             try:
                 return self._with_uv(site)
-            except (NoSolution, TookTooLong):
+            except (NoSolution, TookTooLong) as error:
+                # uv takes a 401 or a 403 for "no such package". Our own client raises on them.
+                for name in _NOT_FOUND.findall(str(error)):
+                    self.index(site.recipe).client().files(name)
                 raise
             except BuildError as error:
                 refusal = error
