@@ -9,11 +9,9 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
 
 from leakbisect._environments.recipe import Contents, Package
 from leakbisect._evidence.findings import About, Bisection, Change, Edge, ReleaseRow, Window
@@ -22,6 +20,8 @@ from leakbisect._evidence.results import Results
 from leakbisect._probe.limits import Limits
 from leakbisect._verdict.rule import Demands, judge
 from leakbisect._verdict.series import Reading, Series
+
+from .common import scratch_folder
 
 LIMIT_SECONDS = 20
 SOURCE = "import tiny\n\n\ndef step():\n    tiny.work()\n"
@@ -92,11 +92,11 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="bench report", description=__doc__)
     parser.add_argument("--probes", type=int, default=1000, help=f"in bisections of {_RELEASES} (default: %(default)s)")
     count = max(parser.parse_args(argv).probes // _RELEASES, 1)
-    with tempfile.TemporaryDirectory() as scratch:
-        results = Results(Path(scratch))
+    with scratch_folder() as scratch:
+        results = Results(scratch / "results")
         for number in range(count):
             results.save(drawn_bisection(f"job{number}.py", packages=30))
-        wall, processor = _time("-m", "leakbisect", "report", "--results", scratch)
+        wall, processor = _time("-m", "leakbisect", "report", "--results", str(results.folder))
         sizes = {path: path.stat().st_size / 1e6 for path in results.folder.rglob("*") if path.is_file()}
         evidence = sum(sizes[path] for path in results.files())
         page = sizes[results.folder / "index.html"]

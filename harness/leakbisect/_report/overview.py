@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._evidence.findings import About
 from . import escape, paths, phrases
-from .blocks import Block, Bullets, Cell, Details, Heading, Span, line, table
+from .blocks import Block, Bullets, Cell, Details, Span, line, table
 from .exhibits import growth_cell
 from .summary import CONFIRMED, ONE_ENVIRONMENT, Row
 
@@ -68,9 +68,9 @@ def overview(rows: Sequence[Row]) -> Iterator[Block]:
         "where it compares environments, for each kind of verdict."
     )
     yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in _GLOSSARY.items()])])
-    concluded = [row.about for row, is_first in zip(rows, leads, strict=True) if is_first and row.about.finding]
+    # The conclusions that the table does not show already.
+    concluded = dict.fromkeys(row.about for row in rows if row.about.finding and not row.environments)
     if concluded:
-        yield Heading(2, "In short")
         yield Bullets([line(Span(f"{a.name}:", "strong", f"#{paths.anchor(a)}"), a.finding) for a in concluded])
 
 
