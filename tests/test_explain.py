@@ -87,7 +87,7 @@ def test_a_spawned_child_is_traced_and_a_local_variable_is_a_holder(user):
     assert {"bytearray", "job.Episode"} <= {pile["kind"] for pile in found["types"]}
 
 
-def test_an_endless_script_with_a_string_that_grows(user):
+def test_an_endless_script_with_one_object_that_grows(user):
     found = explain(
         user,
         """
@@ -126,6 +126,28 @@ def test_a_reference_that_is_never_released_has_no_referrer(user, leaked, holder
     assert found["sites"][0]["stack"] == ["job.py:4"]
 
 
+def test_cycles_pile_up_while_the_collector_is_off(user):
+    found = explain(
+        user,
+        """
+        import gc, time
+
+        gc.disable()
+
+        class Node:
+            pass
+
+        def step():
+            node = Node()
+            node.itself, node.load = node, bytes(3000)
+            time.sleep(0.0002)
+        """,
+    )
+    [holder] = found["holders"]
+    assert "the collector is off" in holder["path"]
+    assert [pile["kind"] for pile in holder["holds"]][:1] == ["bytes"]
+
+
 @on_linux
 def test_native_memory_is_told_from_pythons_and_a_missing_memray_is_only_said(user):
     found = explain(
@@ -154,10 +176,10 @@ def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
         """
         import importlib.util, mmap, time
 
+        assert importlib.util.find_spec("memray") is None
         kept = []
 
         def step():
-            assert importlib.util.find_spec("memray") is None or "memray" in __import__("sys").modules
             kept.append(mmap.mmap(-1, 65536, flags=mmap.MAP_PRIVATE))
             kept[-1].write(b"x" * 65536)
             time.sleep(0.001)
@@ -167,6 +189,26 @@ def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
     )
     assert found["shares"]["mappings"] == pytest.approx(65536, rel=0.15)
     assert found["native_sites"][0]["stack"][-1] == "job.py:7", found["notes"]
+
+
+def test_a_leak_that_tracing_does_not_meet_is_not_blamed_on_something_else(user):
+    found = explain(
+        user,
+        """
+        import _tracemalloc, time
+
+        kept, innocent = [], []
+
+        def step():
+            innocent.append(bytes(20))
+            if not _tracemalloc.is_tracing():
+                kept.append(bytes(5000))
+            time.sleep(0.0002)
+        """,
+        status=125,
+    )
+    assert (found["verdict"], found["holders"]) == ("leak", [])
+    assert "hardly grew" in found["notes"][0]
 
 
 @on_linux

@@ -17,11 +17,12 @@ from .._jobs.targets import Target, about, make_job
 from .._jobs.workbench import Workbench
 from .._report.explanation import summarise
 from . import reading
-from .plan import Course, Plan, course, plan
+from .plan import Course, Plan, course, later, plan
 from .tracing import trace
 
 TRACING_SECONDS = 6.0
 _OLDEST_FOR_MEMRAY = (3, 7)
+_FROM_THE_WORKLOAD = ("types", "sites", "holders", "native_sites", "handles", "notes")
 
 
 def _environment_name(target: Target, bench: Workbench) -> str | None:
@@ -60,9 +61,8 @@ def explain_target(target: Target, bench: Workbench, command: tuple[str, ...]) -
             found = _study(replace(blank, process=probe.verdict.process), job, probe, bench, cancel)
         finally:
             bench.lab.progress.doing(job, None)
-    # The script's source and the verdict were scrubbed where they were made.
-    found = _scrubbed(replace(found, about=None, verdict=None), lambda text: _scrub(job, text))  # type: ignore[arg-type]
-    return summarise(replace(found, about=blank.about, verdict=blank.verdict)), probe
+    traced = {name: _scrubbed(getattr(found, name), lambda text: _scrub(job, text)) for name in _FROM_THE_WORKLOAD}
+    return summarise(replace(found, **traced)), probe
 
 
 def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
@@ -89,8 +89,13 @@ def _study(found: Explanation, job: Job, probe: Probe, bench: Workbench, cancel:
     when = plan(probe.series, probe.verdict, probe.ending, min(TRACING_SECONDS, job.limits.longest))
     orders = [("begin",), ("mark",), ("end", reading.fills_reserved_memory(untraced))]
     traced = trace(job, environment, when, orders, cancel)
-    if traced.failure or traced.answer is None:
+    if not traced.failure and reading.missed_growth(traced.answer, traced.steps, untraced):
+        when = later(when, probe.verdict, job.limits.longest)
+        traced = trace(job, environment, when, orders, cancel)
+    if traced.failure:
         return _noting(found, f"Could not look inside {found.process}: {traced.failure}.")
+    if reading.missed_growth(traced.answer, traced.steps, untraced):
+        return _noting(found, "It hardly grew while it was traced. Make it grow sooner or faster, and try again.")
     found = reading.read(found, traced.answer, traced.steps, untraced)
     parts = reading.parts(found.shares)
     outside_python = parts.get("native", 0) + parts.get("mappings", 0)
@@ -116,7 +121,7 @@ def _with_native_sites(
     with folders.in_use(tools.folder):
         orders = [("begin_native", inventory.site_folders(tools.prefix)), ("end_native",)]
         traced = trace(job, environment, replace(when, seconds=when.seconds / 2), orders, cancel)
-    if traced.failure or traced.answer is None:
+    if traced.failure:
         return _noting(found, f"No native stacks: under memray, {traced.failure}.")
     length = traced.answer["seconds"] if found.verdict.unit == "second" else traced.steps[1] - traced.steps[0]
     sites = reading.sites(traced.answer["sites"], found.traced / length)

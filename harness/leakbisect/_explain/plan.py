@@ -1,11 +1,11 @@
 """Which process to trace and when, judged from an ordinary probe. Pure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._verdict.series import Ending, Series, Track
 from .._verdict.verdict import Verdict
 
-_WARM_UP_SHARE = 0.1
+_WARM_UP_SHARE, _LATE_SHARE = 0.1, 0.5
 # A workload that ends, or runs out of something, must be read well before it does.
 _SAFE_SHARE = 0.6
 
@@ -26,6 +26,8 @@ class Plan:
     """Steps, or seconds after set-up."""
     end: float | None
     """Where growth or the workload stops, if it does."""
+    warm_up: float
+    """The longest wait for `start`, in seconds."""
     seconds: float
     modules: int
     """How many modules a plain script has once it is set up."""
@@ -56,7 +58,8 @@ def course(series: Series, verdict: Verdict) -> Course | None:
     positions = series.positions[track.first : track.end]
     end = verdict.plateau_at or positions[-1]
     last = max((i for i, position in enumerate(positions) if position <= end), default=0)
-    first = next((i for i, position in enumerate(positions) if position >= _WARM_UP_SHARE * end), last)
+    start = end * (_WARM_UP_SHARE if verdict.plateau_at else _LATE_SHARE)
+    first = max((i for i, position in enumerate(positions) if position <= start), default=0)
     first = max(min(first, last - 1), 0)
     length = positions[last] - positions[first]
     if length <= 0:
@@ -77,7 +80,15 @@ def plan(series: Series, verdict: Verdict, ending: Ending | None, seconds: float
         verdict.process or "main",
         _WARM_UP_SHARE * (end or verdict.horizon),
         end,
+        seconds / 2,
         seconds,
         next((count for count in series.after_set_up().modules if count is not None), 0),
         series.set_up_seconds(),
+    )
+
+
+def later(early: Plan, verdict: Verdict, longest: float) -> Plan:
+    """For growth that the first trace did not meet: it sets in late, or comes in stairs."""
+    return replace(
+        early, start=_LATE_SHARE * (early.end or verdict.horizon), warm_up=longest, seconds=2 * early.seconds
     )

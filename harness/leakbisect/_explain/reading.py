@@ -15,6 +15,8 @@ NOTABLE_SHARE = 0.2
 _NOISE_BYTES, _NOISE_COUNT = 4096, 4
 # __sizeof__ misses up to about half of what some objects take, so only a wider gap means unseen objects.
 _LEAST_SEEN = 0.3
+# Of a plain script under tracemalloc, which makes its growth per second smaller.
+_GREATEST_SLOWDOWN = 100
 
 
 def shares(course: Course | None, python_part: float | None) -> Shares | None:
@@ -93,11 +95,19 @@ def _python_growth(answer: dict[str, Any], scale: float) -> float:
     return python if answer["live"] is None else min(python, max(answer["live"], 0))
 
 
+def missed_growth(answer: dict[str, Any], steps: Sequence[int], course: Course | None) -> bool:
+    """Whether the heap grew far less under tracing than without, so that what the trace shows is something else."""
+    if course is None or course.live is None or answer["live"] is None or course.live < NOTABLE_SHARE * course.resident:
+        return False
+    expected = NOTABLE_SHARE * (steps[-1] - steps[0]) or sum(answer["seconds"]) / _GREATEST_SLOWDOWN
+    return bool(answer["live"] < max(course.live * expected, _NOISE_BYTES))
+
+
 def _python_part(python: float, live: int | None, course: Course | None, steps: int) -> float | None:
     if course is None or course.live is None or live is None:
         return None
     if live <= _NOISE_BYTES:
-        return 0 if course.live < NOTABLE_SHARE * course.resident else None
+        return 0
     # Native code may set something up, once, in a short trace. Steps can be compared with the untraced run's.
     usual = course.live * steps
     return min(python / (min(live, usual) if usual > 0 else live), 1)
@@ -108,6 +118,8 @@ def _with_objects(found: Explanation, answer: dict[str, Any], python: float, sca
     floor = max(_SMALLEST_HOLDER * python, _NOISE_BYTES / 2)
     holders = sorted((holder for holder in holders if holder.size >= floor), key=lambda holder: -holder.size)
     types = [pile for pile in _piles(answer["types"], _MOST_ROWS) if pile.count > _NOISE_COUNT or pile.size > floor]
+    if sum(pile.size for pile in types) < _SMALLEST_SHARE * python:
+        types = []
     if parts(found.shares).get("python", 1) < _SMALLEST_SHARE:
         # Small Python objects that something keeps may own the native memory. Strays are a distraction.
         holders = [holder for holder in holders if holder.reachable]

@@ -28,7 +28,8 @@ Order = tuple[object, ...]
 
 @dataclass
 class Trace:
-    answer: dict[str, Any] | None = None
+    answer: Any = None
+    """To the last order."""
     failure: str = ""
     steps: list[int] = field(default_factory=list)
     """At which each order was given."""
@@ -73,7 +74,7 @@ class _Conductor:
                 return False
             self.ready_at = time.monotonic()
         has_worked = series.unit == "second" or series.steps[-1] > 0
-        return has_worked and (self._position(series) >= self.plan.start or self._seconds() >= self.plan.seconds / 2)
+        return has_worked and (self._position(series) >= self.plan.start or self._seconds() >= self.plan.warm_up)
 
     def _choose(self, series: Series) -> bool:
         track = growing_track(series, self.plan.label)
@@ -83,7 +84,7 @@ class _Conductor:
             return True
         if track and series.seconds[-1] - series.seconds[track.first] > _INSPECTOR_PATIENCE:
             raise NoAnswer("it does not run Python, or ignores PYTHONPATH")
-        if self._seconds() > max(self.limits.longest, _INSPECTOR_PATIENCE):
+        if self._seconds() > self.limits.longest + 2 * _INSPECTOR_PATIENCE:
             raise NoAnswer("it did not appear again; it may be one of many short-lived children")
         # A process has only just started, and its inspector connects in a moment.
         time.sleep(0.02)

@@ -26,6 +26,7 @@ def explain(target: str, **given: Any) -> int:
     from ..._explain.job import explain_target
     from ..._jobs.targets import find_target
     from ..._report.explanation import explanation_document, print_explanation
+    from ..._report.publish import publish
     from ..._report.terminal import say
     from ..measuring import COULD_NOT_TELL, Session
 
@@ -37,6 +38,9 @@ def explain(target: str, **given: Any) -> int:
         for line in probe.output.splitlines()[-_OUTPUT_LINES:]:
             say(session.console, line[:300], "dim", indent="  | ")
     else:
-        say(session.console, f"Evidence: {save_explanation(session.results, found)}")
+        save_explanation(session.results, found)
+        for problem in publish(session.results):
+            session.progress.note(problem)
+        say(session.console, f"Table: {session.results.folder / 'README.md'}")
     session.print_document(explanation_document(found))
     return 0 if found.answered else COULD_NOT_TELL

@@ -5,6 +5,7 @@ The collector lists containers only. Strings, arrays and other leaves are found 
 
 import gc
 import sys
+from _thread import get_ident
 from array import array
 from itertools import chain, filterfalse, starmap
 from types import BuiltinFunctionType, CodeType, ModuleType
@@ -82,7 +83,7 @@ class Census:
     """Breadth first, so a parent comes before its children and each path is a shortest one."""
 
     def __init__(self) -> None:
-        stacks = [list(frames_from(frame)) for frame in sys._current_frames().values()]
+        stacks = [list(frames_from(top)) for thread, top in sys._current_frames().items() if thread != get_ident()]
         working = sum(not all(is_ours(frame.f_code.co_filename) for frame in stack) for stack in stacks)
         tracked = _tracked(is_alone=working <= 1)
         self.objects: "list[Any]" = []
@@ -90,7 +91,7 @@ class Census:
         self.roots: "dict[int, Root]" = {}
         self._kinds: "dict[int, Any]" = {}
         modules = {
-            id(module): (name, ModuleType.__dict__["__dict__"].__get__(module))
+            id(module): (name, vars(ModuleType)["__dict__"].__get__(module))
             for name, module in reversed(list(sys.modules.items()))
             if issubclass(type(module), ModuleType)
         }
@@ -114,7 +115,7 @@ class Census:
                     self._plant(Root("local", str(name), place), [value])
         self._walk()
         self._adopt([thing for thing in tracked if id(thing) not in self._seen])
-        del self._seen
+        del self._seen, tracked[:], stacks[:]
 
     def _adopt(self, strays: "list[Any]") -> None:
         """What no name leads to: first what nothing refers to at all, then cycles."""
@@ -193,11 +194,11 @@ class Census:
 
     def types_since(self, before: Summary) -> "list[tuple[str, int, int]]":
         now = self.types()
-        changes = (
-            (name, *(a - b for a, b in zip(now.get(name, (0, 0)), before.types.get(name, (0, 0)))))
-            for name in now.keys() | before.types.keys()
-        )
-        return [(name, count, size) for name, count, size in changes if count or size]
+        pairs = ((name, now.get(name, [0, 0]), before.types.get(name, [0, 0])) for name in {*now, *before.types})
+        return [(name, new[0] - old[0], new[1] - old[1]) for name, new, old in pairs if new != old]
 
     def summary(self) -> Summary:
-        return Summary(self)
+        """Ends the census. It is part of a cycle, which a collector that is switched off would never free."""
+        summary = Summary(self)
+        vars(self).clear()
+        return summary

@@ -69,7 +69,10 @@ def _holders(
             # Something new is the holder only where it stands in for an older self, like a joined string.
             may_enter = depth_in_new < _DEEPEST_IN_NEW and not issubclass(type(census.objects[index]), (list, deque))
             share = 0 if _is_namespace(census, index) else 0.6
-            followed = [c for c in children if net(c) is not None or (may_enter and totals[c] > share * totals[index])]
+            # In a linked list, each new object holds the next of its type.
+            others = [c for c in children if type(census.objects[c]) is not type(census.objects[index])]
+            entered = [c for c in (others if grown is None else children) if totals[c] > share * totals[index]]
+            followed = [c for c in children if net(c) is not None or (may_enter and c in entered)]
         pending += [(child, size, depth_in_new + (net(child) is None)) for child in followed]
         rest = min(size, totals[index] - sum(totals[child] for child in followed))
         if rest >= floor:

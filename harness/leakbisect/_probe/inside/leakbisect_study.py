@@ -9,9 +9,9 @@ from collections import Counter
 from contextlib import contextmanager
 from time import monotonic
 
+import leakbisect_agent
 import leakbisect_holders
 import leakbisect_sites
-from leakbisect_agent import live_bytes
 from leakbisect_census import Census
 
 TYPE_CHECKING = False
@@ -50,6 +50,11 @@ def _threads() -> "Counter[str]":
     return kinds
 
 
+def _live_bytes() -> "int | None":
+    live: "Any" = leakbisect_agent.reading()["live"]
+    return None if live is None else int(live)
+
+
 def _collect() -> None:
     if gc.isenabled():
         gc.collect()
@@ -70,10 +75,11 @@ class Study:
 
     def begin(self) -> None:
         _tracemalloc.stop()  # the workload may be tracing, with too few frames
+        leakbisect_sites.traced()  # its first call fills caches, which would count as growth
         self.handles = {"fds": _descriptors(), "threads": _threads()}
         _collect()
         self.census = Census().summary()
-        self.live = live_bytes()
+        self.live = _live_bytes()
         self.began = monotonic()
         _tracemalloc.start(_FRAMES)
 
@@ -93,7 +99,7 @@ class Study:
         answer = leakbisect_sites.growth(self.marked, leakbisect_sites.traced(then_stop=True))
         del self.marked
         # Between these two readings, tracemalloc's own tables have come and gone.
-        live = live_bytes()
+        live = _live_bytes()
         answer["live"] = None if live is None or self.live is None else live - self.live
         self.answer = answer  # the census leaves out what it can reach from here
         census = Census()
