@@ -132,7 +132,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
 
 def test_wrong_credentials_are_named_but_not_shown(index):
     index.credentials = "me:right"
-    with pytest.raises(OutsideError, match="HTTP 401. Check the credentials") as raised:
+    with pytest.raises(OutsideError, match=r"HTTP 401\. Check the credentials") as raised:
         versions(IndexSettings(index.url.replace("//", "//me:wrong-4711@")))
     assert "4711" not in str(raised.value)
 

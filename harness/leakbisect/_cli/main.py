@@ -2,6 +2,7 @@
 
 import errno
 import importlib
+import io
 import pkgutil
 import signal
 import sys
@@ -69,6 +70,8 @@ def _status_of(words: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an accent in an ASCII locale must not cost the result
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)

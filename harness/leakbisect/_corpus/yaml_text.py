@@ -11,6 +11,7 @@ from .._errors import InputError
 LARGEST_FILE = 1 << 20
 DEEPEST = 32
 MOST_VALUES = 200_000
+_TOO_DEEP = f"nested over {DEEPEST} deep. Check the brackets."
 Place = tuple[str | int, ...]
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -30,7 +31,7 @@ class _Reader:
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > DEEPEST and event.start_mark:
-                raise self.refuse(event.start_mark.line, f"nested over {DEEPEST} deep. Check the brackets.")
+                raise self.refuse(event.start_mark.line, _TOO_DEEP)
 
     def convert(self, node: yaml.Node, place: Place) -> Any:
         self.values += 1
@@ -74,6 +75,8 @@ def read_yaml(path: Path) -> tuple[Any, dict[Place, int]]:
     except yaml.MarkedYAMLError as error:
         advice = "Check the indentation (spaces, no tabs), and quote values that start with > or hold a colon."
         line = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and can meet its own limit first
+            raise reader.refuse(line, _TOO_DEEP) from error
         shown = "".join(text.split("\n")[line : line + 1])[:40]
         raise reader.refuse(line, f"{error.problem}, in {shown!r}. {advice}") from error
     except yaml.YAMLError as error:

@@ -22,7 +22,7 @@ _NETWORK_FAULT = re.compile(
     r"|connection (refused|reset|closed)|operation timed out|network timeout|error decoding response body"
     r"|401 Unauthorized|403 Forbidden|authentication credentials|network (connectivity is|was) disabled"
     r"|invalid peer certificate|end of file before message length|408 Request Timeout|407 Proxy"
-    r"|error reading a body from connection|too many retries|not found in the cache|Failed to download distribution due to network",
+    r"|error reading a body from connection|too many retries|not found in the cache",
     re.IGNORECASE,
 )
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
@@ -81,7 +81,7 @@ def run_installer(
             [sys.executable, "-I", "-S", _GUARD, *command],
             cwd=cwd,
             env={**inherited, **variables},
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,

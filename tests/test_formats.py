@@ -1,0 +1,71 @@
+"""Files of format 1 always load, and files of a newer format are refused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from leakbisect._corpus.load import load_corpus
+from leakbisect._evidence.results import Results
+
+FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
+
+
+@pytest.fixture
+def evidence(user):
+    shutil.copytree(FORMAT_1 / "evidence", user.results / "evidence")
+    (user.results / ".leakbisect").touch()
+    return user.results / "evidence/tiny-leak"
+
+
+def test_a_corpus_of_format_1_loads():
+    case = load_corpus(FORMAT_1 / "envs.yaml").cases["tiny-leak"]
+    assert (case.python, case.max_memory, case.bisect.expect[0].first_bad) == ("3.11", 512 << 20, "1.1")
+    assert case.environments["leaking"].expect.max_rate == 3000
+
+
+def test_evidence_of_format_1_loads_and_renders(user, evidence):
+    findings, problems = Results(user.results).load()
+    assert problems == []
+    found = {finding.kind: finding for finding in findings}
+    [window] = found["bisection"].windows
+    assert (window.last_clean, window.first_bad, window.first_fixed, window.confirmed) == ("1.0", "1.1", "1.2", True)
+    assert [run.probe.verdict.kind for run in found["runs"].runs] == ["flat", "leak"]
+    assert found["runs"].runs[1].probe.verdict.rate == pytest.approx(2050, rel=0.1)
+    assert "diff" in found
+    user.run("report")
+    assert "tiny-leak" in (user.results / "README.md").read_text()
+
+
+def test_fields_from_a_later_version_of_the_same_format_are_ignored(user, evidence):
+    before = Results(user.results).load()
+    document = json.loads((evidence / "runs.json").read_text())
+    document["novelty"] = document["runs"][0]["probe"]["novelty"] = True
+    (evidence / "runs.json").write_text(json.dumps(document))
+    assert Results(user.results).load() == before
+
+
+def test_newer_evidence_is_refused_and_kept(user, evidence):
+    newer = user.results / "evidence/calm.py/runs.json"
+    newer.parent.mkdir()
+    newer.write_text('{"format": 2}')
+    user.write("calm.py", "def step(): pass")
+    for words in (["report"], ["run", "calm.py", "--budget", "0.3"]):
+        assert "has format 2, and this leakbisect reads up to 1. Upgrade" in user.run(*words, status=2).stderr
+    assert newer.read_text() == '{"format": 2}'
+
+
+def test_evidence_that_git_or_an_editor_saved_again_loads(user, evidence):
+    before = Results(user.results).load()
+    text = json.dumps(json.loads((evidence / "runs.json").read_text()), indent=2)
+    (evidence / "runs.json").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert Results(user.results).load() == before
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b"\0" * 99, b"[" * 100_000, b'{"format": 1, "kind": "runs"}'], ids=len)
+def test_damaged_evidence_is_named_and_left_out(user, evidence, damage):
+    (evidence / "runs.json").write_bytes(damage)
+    findings, [problem] = Results(user.results).load()
+    assert "runs.json is damaged" in problem
+    assert len(findings) == 2
