@@ -8,7 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from leakbisect._workload import load_workload
-from support.packages import CLEAN
+from support.packages import CLEAN, leaking
 
 PASTED = """
     import argparse, multiprocessing, time
@@ -16,9 +16,12 @@ PASTED = """
 
     def worker(rounds):
         import alpha
+        due = time.monotonic()
         while True:
-            for _ in range(rounds):
+            # Paced by the clock, so that a busy machine does not bend the growth per second.
+            while due < time.monotonic():
                 alpha.work()
+                due += 0.005 / rounds
             print("epoch done " * 2000)
             time.sleep(0.005)
 
@@ -31,12 +34,13 @@ PASTED = """
         while True:
             time.sleep(1)
 """
-ARGUMENTS = ("--budget", "2", "--", "--data", "data/rounds.txt")
+ARGUMENTS = ("--budget", "3", "--", "--data", "data/rounds.txt")
 
 
 @pytest.fixture
 def pasted(user, index):
-    index.publish_history("alpha", "1.0 1.1", leaks=["1.1"])
+    index.publish("alpha", "1.0")
+    index.publish("alpha", "1.1", leaking(15_000))  # far above the start-up of a child, in so short a run
     index.publish("private", "1.0", "FACTOR = 2\n")
     user.write("train.py", PASTED)
     user.write("settings.py", "from private import FACTOR\n")

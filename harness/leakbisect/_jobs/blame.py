@@ -23,7 +23,7 @@ __all__ = ["Blame", "Side", "differences", "leaks_like"]
 _TRICKLE = 8
 # Where hardly any mix installs, the search would otherwise try the square of the differences.
 _MOST_MIXES = 200
-_MOST_NAMED = 3
+_MOST_NAMED = 2
 
 Mix = frozenset[Move]
 
@@ -155,11 +155,15 @@ class Blame:
 
     def _job(self, chosen: Mix, depth: Depth) -> Job:
         label = self._label(chosen) + (", long run" if depth == "full" else "")
-        return replace(mix(self.good, self.bad, flatten(chosen)), depth=depth, label=label)
+        # With every move made it is the bad side, whose environment and long run exist already.
+        is_whole = chosen and len(chosen) == len(self.moves)
+        job = self.bad.job if is_whole else mix(self.good, self.bad, flatten(chosen))
+        return replace(job, depth=depth, label=label)
 
     def _label(self, chosen: Collection[Move]) -> str:
         others = [move for move in self.moves if move not in chosen]
         side, made = ("clean", chosen) if len(chosen) <= len(others) else ("leaking", others)
         words = sorted(f"{c.package} {(c.bad if side == 'clean' else c.good) or 'removed'}" for c in flatten(made))
-        more = f" and {len(words) - _MOST_NAMED} more" if len(words) > _MOST_NAMED else ""
-        return f"{side} side with {', '.join(words[:_MOST_NAMED])}{more}" if words else f"{side} side, pinned"
+        # Progress shows a label and its verdict on one line.
+        named = " and ".join(words) if len(words) <= _MOST_NAMED else f"{len(words)} changes"
+        return f"{side} side with {named}" if words else f"{side} side again"

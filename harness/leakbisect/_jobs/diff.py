@@ -89,6 +89,8 @@ def _why_not(blame: Blame) -> str:
     for side, chosen, expected in (("good", frozenset(), False), ("bad", frozenset(blame.moves), True)):
         probe = blame.probe(chosen)
         if probe and blame.leaks(chosen) is not expected:
+            if probe.verdict.kind == "inconclusive":
+                return f"Run again, the {side} side was inconclusive: {probe.verdict.reason}."
             outcome = probe.verdict.kind + (f" ({probe.verdict.reason})" if probe.verdict.reason else "")
             return (
                 f"Installed anew from its versions, the {side} side is {outcome}, so mixing the two would prove "
