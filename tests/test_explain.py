@@ -9,12 +9,13 @@ from leakbisect._evidence.explanation import load_explanations
 from leakbisect._evidence.results import Results
 from support import packages
 
+BUDGET = "0.8"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc's counters")
 
 
 def explain(user, script, *words, status=0):
     user.write("job.py", script)
-    [found] = user.json("explain", "job.py", "--budget", "1", *words, status=status)["explanations"]
+    [found] = user.json("explain", "job.py", "--budget", BUDGET, *words, status=status)["explanations"]
     return found
 
 
@@ -34,7 +35,7 @@ def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, in
             time.sleep(0.0002)
         """,
     )
-    printed = user.run("explain", "job.py", "--with", "tiny", "--budget", "1").stdout
+    printed = user.run("explain", "job.py", "--with", "tiny", "--budget", BUDGET).stdout
     assert "bytes objects, kept by tiny.kept" in printed
     assert "tiny.py:4   kept.append(b'x' * size)" in printed
     assert "recent" not in printed
@@ -101,29 +102,29 @@ def test_an_endless_script_with_one_object_that_grows(user):
             tuple(number for number in range(200))
             time.sleep(0.0005)
         """,
+        "--budget",
+        "2",  # samples by the clock come less often than by steps
     )
     assert (found["unit"], found["holders"][0]["path"]) == ("second", "__main__.Log.text")
     assert found["sites"][0]["stack"] == ["job.py:7"]
 
 
-@pytest.mark.parametrize(
-    ("leaked", "holder"),
-    [("bytes(3000)", "memory that the collector cannot see"), ("[bytes(3000)]", "list objects")],
-)
-def test_a_reference_that_is_never_released_has_no_referrer(user, leaked, holder):
+def test_references_that_are_never_released_have_no_referrer(user):
     found = explain(
         user,
-        f"""
+        """
         import ctypes, time
 
         def step():
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object({leaked}))
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(9000)))
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object([bytes(2000)]))
             time.sleep(0.0002)
         """,
     )
-    assert [(entry["path"], entry["reachable"]) for entry in found["holders"]] == [(holder, False)]
+    holders = [(entry["path"], entry["reachable"]) for entry in found["holders"]]
+    assert holders == [("memory that the collector cannot see", False), ("list objects", False)]
     assert "no Python referrer" in found["summary"]
-    assert found["sites"][0]["stack"] == ["job.py:4"]
+    assert [site["stack"] for site in found["sites"]] == [["job.py:4"], ["job.py:5"]]
 
 
 def test_cycles_pile_up_while_the_collector_is_off(user):
@@ -234,7 +235,7 @@ def test_a_case_is_explained_in_the_environment_that_is_meant_to_grow(user, inde
         "before": {"requirements": "tiny==1.0", "expect": ["flat", "bounded"]},
         "after": {"requirements": "tiny==1.1", "expect": "leak"},
     }
-    corpus = {"format": 1, "cases": {"demo": {"budget": 1, "environments": environments}}}
+    corpus = {"format": 1, "cases": {"demo": {"budget": BUDGET, "environments": environments}}}
     user.environ["LEAKBISECT_CORPUS"] = str(user.write("corpus/envs.yaml", json.dumps(corpus)))
     [found] = user.json("explain", "demo")["explanations"]
     assert (found["env"], found["holders"][0]["path"]) == ("after", "tiny.kept")
