@@ -11,9 +11,11 @@ from uv import find_uv_bin
 from leakbisect._cli.progress import ConsoleProgress
 from leakbisect._corpus.schema import Case
 from leakbisect._environments import interpreters
+from leakbisect._environments.recipe import Contents, Package
 from leakbisect._jobs.diff import diff_target
 from leakbisect._jobs.lab import Lab
 from leakbisect._jobs.options import Options
+from leakbisect._jobs.sides import _stowaways
 from leakbisect._jobs.targets import Target
 from leakbisect._jobs.workbench import Workbench
 from leakbisect._report.documents import diff_document
@@ -127,6 +129,15 @@ def test_a_distribution_that_stands_in_for_another_moves_with_it(user, index):
     found = diff(user, "engine==1.0 other==1.0", "turbo==1.0 other==2.0")
     assert found["summary"] == "the leak comes with turbo 1.0 in place of engine 1.0."
     assert not any({"engine", "turbo"} <= set(probe["packages"]) for probe in found["probes"])
+
+
+def test_metadata_that_came_inside_a_stand_in_is_not_taken_for_a_package():
+    hashes = {"engine": "record:1", "setuptools": "record:2", "turbo": "sha256:3"}
+    packages = tuple(Package(name, "1.0", digest) for name, digest in hashes.items())
+    assert _stowaways(Contents("3.7.16", "", packages, "pip 19.3.1")) == {"engine"}
+    # An index that gives no hashes, or the user's own folder, says nothing either way.
+    assert not _stowaways(Contents("3.7.16", "", packages[:2], "pip 19.3.1"))
+    assert not _stowaways(Contents("3.7.16", "", packages, "existing"))
 
 
 def wheel_with_module(name, module, code):

@@ -102,7 +102,8 @@ def _why_not(blame: Blame) -> str:
 def _remarks(blame: Blame, group: list[Move]) -> Iterator[str]:
     whole = frozenset(group)
     if along := blame.brought_along(whole):
-        yield f"With {changes(flatten(group))} also comes {changes(along)}, which it needs; the leak may be in that."
+        names = ", ".join(change.package for change in along)
+        yield f"That change brings in what it needs, and the leak may be in there: {names}."
     if blame.gave_up:
         yield "Too many mixes could not be tested, so a smaller set may do. Compare two closer environments."
     elif len(group) > 1:

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 
 from .._envfiles import LocalPackage
 from .._envfiles.packages import archive_release
+from .._environments.dates import BUILD_TOOLS
 from .._environments.recipe import Contents, name_of
 from .._evidence.findings import Change
 from .._evidence.probe import Probe
@@ -67,6 +68,7 @@ class Side:
         conda = ((p.name, *p.version.split("=", 1)) for p in packages if p.source == "conda" and "=" in p.version)
         pins = {name: Pin(version, conda_build=build) for name, version, build in conda}
         pins |= {name: Pin(version) for name, version in self.contents.versions.items()}
+        pins = {name: pin for name, pin in pins.items() if name not in _stowaways(self.contents)}
         direct = {p.name: p.version for p in packages if p.source in ("url", "local")}
         for requirement in recipe.requirements:
             if (url := Requirement(requirement).url) and (name := name_of(requirement)) in direct:
@@ -84,6 +86,17 @@ class Side:
         """What its recipe asks for in so many words."""
         recipe = self.job.recipe
         return {*recipe.requirements, *recipe.conda}
+
+
+def _stowaways(contents: Contents) -> set[str]:
+    """Packages that pip never downloaded: their metadata came inside the wheel of a stand-in.
+
+    Pinning one would install the original over its stand-in.
+    """
+    fetched = {package.name for package in contents.packages if (package.hash or "").startswith("sha256:")}
+    if not (contents.installer.startswith("pip") and fetched & contents.versions.keys()):
+        return set()
+    return contents.versions.keys() - fetched - set(BUILD_TOOLS)
 
 
 def _declared_name(local: LocalPackage) -> str | None:
