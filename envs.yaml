@@ -165,7 +165,7 @@ cases:
     python: "3.6"
     requirements:
       [tensorflow==1.14.0, gym==0.14.0, lz4, opencv-python-headless, pandas, psutil, requests, scipy,
-       setproctitle, tabulate]
+       setproctitle, tabulate, pyyaml==5.4.1]
     variables: {RAY_USAGE_STATS_ENABLED: "0"}
     bisect:
       package: ray

@@ -16,7 +16,7 @@ from leakbisect._evidence.probe import Probe
 from leakbisect._jobs.expectations import check_run
 from leakbisect._jobs.lab import Job, Lab
 from leakbisect._jobs.options import Options
-from leakbisect._jobs.run import _dated
+from leakbisect._jobs.run import dated
 from leakbisect._jobs.targets import case_target, make_job
 from leakbisect._jobs.workbench import Workbench
 from leakbisect._probe.limits import Limits
@@ -61,7 +61,7 @@ def real(cases: Sequence[str], budget: float | None, lab: Lab) -> Iterator[Subje
             options = Options(env=env, budget=budget)
             job = make_job(case_target(corpus, name), options, lab.progress, None, to_vary=False)
             if case.bisect:
-                job = _dated(job, case.bisect.package, Workbench(options, lab))
+                job = dated(job, case.bisect.package, Workbench(options, lab))
             yield Subject(f"{name}.{env}", job, Truth(named.expect.verdicts == ("leak",)), named.expect)
 
 

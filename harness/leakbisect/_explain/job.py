@@ -11,8 +11,8 @@ from .._environments.recipe import Environment, Recipe
 from .._errors import BuildError, InputError, OutsideError
 from .._evidence.explanation import Explanation
 from .._evidence.probe import Probe
-from .._jobs.lab import Job, _scrub
-from .._jobs.run import _dated
+from .._jobs.lab import Job, scrubbed_for
+from .._jobs.run import dated
 from .._jobs.targets import Target, about, make_job
 from .._jobs.workbench import Workbench
 from .._report.explanation import summarise
@@ -40,7 +40,7 @@ def _job(target: Target, bench: Workbench) -> tuple[str, Job]:
         raise InputError(f"{target.name} has no named environments. Choose its packages with --with or --env.")
     job = make_job(target, replace(bench.options, env=env), bench.lab.progress, None, to_vary=False)
     if case and case.bisect:
-        job = _dated(job, case.bisect.package, bench)
+        job = dated(job, case.bisect.package, bench)
     if env and case and env in case.environments and not bench.options.changes_the_experiment:
         name = env
     else:
@@ -61,7 +61,9 @@ def explain_target(target: Target, bench: Workbench, command: tuple[str, ...]) -
             found = _study(replace(blank, process=probe.verdict.process), job, probe, bench, cancel)
         finally:
             bench.lab.progress.doing(job, None)
-    traced = {name: _scrubbed(getattr(found, name), lambda text: _scrub(job, text)) for name in _FROM_THE_WORKLOAD}
+    traced = {
+        name: _scrubbed(getattr(found, name), lambda text: scrubbed_for(job, text)) for name in _FROM_THE_WORKLOAD
+    }
     return summarise(replace(found, **traced)), probe
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._environments import folders
 from .._environments.recipe import Environment
-from .._jobs.lab import Job
+from .._jobs.lab import Job, launch_for
 from .._probe import sandbox
 from .._probe.channel import Channel
 from .._probe.run import _Probe
@@ -127,13 +127,7 @@ class _Conductor:
 
 
 def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order], cancel: threading.Event) -> Trace:
-    variables = ((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables)
-    launch = sandbox.Launch(
-        environment.python,
-        (environment.python.parent, environment.prefix / "bin"),
-        (*variables, ("_LEAKBISECT_EXPLAIN", "1")),
-        environment.folder,
-    )
+    launch = launch_for(replace(job, variables=(*job.variables, ("_LEAKBISECT_EXPLAIN", "1"))), environment)
     # The conductor ends the run; these only catch one that never gets anywhere.
     timeout = _SLOWDOWN * job.limits.timeout
     limits = replace(job.limits, timeout=timeout, budget=timeout + _SLOWDOWN * job.limits.longest)

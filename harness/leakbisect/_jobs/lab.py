@@ -142,7 +142,7 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
         output="",
         depth=job.depth,
         limits=job.limits,
-        arguments=tuple(_scrub(job, argument) for argument in job.workload.arguments),
+        arguments=tuple(scrubbed_for(job, argument) for argument in job.workload.arguments),
         variables=tuple(name for name, _ in job.variables),
         isolated=False,
         machine=machine(),
@@ -151,7 +151,7 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
     )
 
 
-def _scrub(job: Job, text: str) -> str:
+def scrubbed_for(job: Job, text: str) -> str:
     secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
     return scrub(text, {str(job.workload.script.parent): ".", **secrets})
 
@@ -176,28 +176,32 @@ def _notes(recording: Recording) -> tuple[str, ...]:
     return tuple(note for note, applies in notes.items() if applies)
 
 
-def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
-    started, demands = time.monotonic(), job.demands
-    launch = sandbox.Launch(
+def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
+    return sandbox.Launch(
         environment.python,
         (environment.python.parent, environment.prefix / "bin"),
         tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),
         environment.folder,
     )
+
+
+def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
+    started, demands = time.monotonic(), job.demands
+    launch = launch_for(job, environment)
     with folders.in_use(environment.folder):
         recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
     for track in recording.series.processes:
         # A process that renames itself to its command line would put a local path into the evidence.
         if "(/" in track.label:
             track.label = track.label.partition(" (")[0]
-    error = recording.error and _scrub(job, recording.error) + _advice(job, recording)
+    error = recording.error and scrubbed_for(job, recording.error) + _advice(job, recording)
     verdict = rule.judge(recording.series, demands, recording.ending, error)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
         contents=environment.contents,
         series=recording.series,
         ending=recording.ending,
-        output=_scrub(job, recording.output),
+        output=scrubbed_for(job, recording.output),
         isolated=recording.isolated,
         notes=_notes(recording),
     )

@@ -14,7 +14,7 @@ from .targets import Target, about, make_job
 from .workbench import Workbench
 
 
-def _dated(job: Job, package: str, bench: Workbench) -> Job:
+def dated(job: Job, package: str, bench: Workbench) -> Job:
     """An environment that pins the case's package, and names no date, gets the date that a bisection would."""
     recipe = job.recipe
     version = dates.pins(recipe).get(package)
@@ -41,9 +41,12 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
         name = "custom" if options.env or not job.recipe.existing else "active"
         jobs = {name: job}
     if target.case and target.case.bisect:
-        jobs = {name: _dated(job, target.case.bisect.package, bench) for name, job in jobs.items()}
+        jobs = {name: dated(job, target.case.bisect.package, bench) for name, job in jobs.items()}
     labelled = [replace(job, label=f"{target.name} [{name}]") for name, job in jobs.items()]
     runs = list(map(Run, jobs, bench.pool(labelled).measure_all(labelled)))
     if chosen and not options.changes_the_experiment:
         runs = [check_run(run, named[run.env].expect) for run in runs]
     return Runs(about(target, labelled[0]), command, tuple(runs))
+
+
+_dated = dated

@@ -3,12 +3,13 @@ from typing import Any
 import click
 
 from .. import flags
+from ..completion import complete_targets
 
 _OUTPUT_LINES = 12
 
 
 @click.command()
-@click.argument("target")
+@click.argument("target", shell_complete=complete_targets)
 @flags.environment
 @flags.measuring
 def explain(target: str, **given: Any) -> int:
