@@ -169,8 +169,8 @@ def _notes(recording: Recording) -> tuple[str, ...]:
     notes = {
         "No Linux namespaces here: workloads can reach the network and write outside their folder, and "
         "files in /dev/shm are neither measured nor removed.": not recording.isolated,
-        "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file "
-        "being read, and failed children and a plain script that hangs go unnoticed.": not recording.sees_anonymous_memory,
+        "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file being "
+        "read. Failed children and a plain script that hangs go unnoticed.": not recording.sees_anonymous_memory,
         "The workload uses a GPU. GPU memory is not measured.": recording.uses_gpu,
     }
     return tuple(note for note, applies in notes.items() if applies)
