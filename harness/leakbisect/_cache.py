@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
 import json
 import logging
@@ -23,7 +24,12 @@ log = logging.getLogger("leakbisect")
 
 def root() -> Path:
     chosen = os.environ.get("LEAKBISECT_CACHE_DIR")
-    return (Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("leakbisect")).resolve()
+    return _resolved(os.path.abspath(os.path.expanduser(chosen or platformdirs.user_cache_dir("leakbisect"))))
+
+
+@functools.cache
+def _resolved(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def digest(facts: object) -> str:

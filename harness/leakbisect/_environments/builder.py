@@ -60,6 +60,7 @@ class Builder:
     def __init__(self, settings: IndexSettings, fresh: bool) -> None:
         self._settings, self._fresh = settings, fresh
         self._indexes: dict[IndexSettings, Index] = {}
+        self._described: dict[tuple[str | None, tuple[str, ...]], Interpreter] = {}
         self._is_offline = False
         upkeep.limit()  # a mistyped limit is refused before any work is done
 
@@ -71,11 +72,13 @@ class Builder:
         """What the recipe came to before, without installing anything."""
         if recipe.existing:
             return _existing(recipe.existing).contents
-        try:
-            interpreter = interpreters.find(recipe.python, recipe.conda, cancel, to_run=False)
-        except BuildError:
-            return None  # `build` reports it
-        outcome = _records.read(self._path(recipe, interpreter), _Outcome)
+        # A search asks this of every release, and thousands of them share a few interpreters.
+        if (request := (recipe.python, recipe.conda)) not in self._described:
+            try:
+                self._described[request] = interpreters.find(*request, cancel, to_run=False)
+            except BuildError:
+                return None  # `build` reports it
+        outcome = _records.read(self._path(recipe, self._described[request]), _Outcome)
         is_good = outcome and (outcome.is_current or self.index(recipe).is_offline)
         return outcome.contents if outcome and is_good else None
 
@@ -84,6 +87,7 @@ class Builder:
         if recipe.existing:
             return _existing(recipe.existing)
         interpreter = interpreters.find(recipe.python, recipe.conda, cancel)
+        self._described[recipe.python, recipe.conda] = interpreter
         path = self._path(recipe, interpreter)
         with contextlib.ExitStack() as holds:
             with _cache.locked(f"recipe-{path.stem}", cancel):

@@ -16,17 +16,20 @@ def _is_below(path: str, folders: list[str]) -> bool:
     return any(os.path.commonpath([path, folder]) == folder for folder in folders)
 
 
-def overlay(folders: list[str], likely: list[str] | None, writable: list[str], scratch: str) -> list[str]:
+def overlay(folders: list[str], likely: list[str], writable: list[str], scratch: str) -> list[str]:
     """Cover `folders`, `likely` and /tmp with throw-away layers, and make all else read-only.
 
     Returns those of `folders` that could not be covered.
     """
     temporary = os.path.realpath("/tmp")
-    wanted = sorted({*folders, *(likely or ()), temporary})
+    wanted = sorted({*folders, *likely, temporary})
     # Opened first, since each layer hides what is below it.
     handles = {path: os.open(path, os.O_PATH) for path in [*wanted, scratch, *writable]}
+    coverable = [folder for folder in wanted if not namespaces.has_mounts_below(folder)]
+    # Where /tmp takes no layer it must stay writable, and only a mount point can.
+    namespaces.bind(handles[temporary], temporary, recursive=True)
     covered: list[str] = []
-    for number, folder in enumerate([folder for folder in wanted if not namespaces.has_mounts_below(folder)]):
+    for number, folder in enumerate(coverable):
         # An ordinary user cannot write through a layer below another user's folder, so /tmp's serves no others.
         if _is_below(folder, [above for above in covered if above != temporary]):
             continue
@@ -40,10 +43,7 @@ def overlay(folders: list[str], likely: list[str] | None, writable: list[str], s
             namespaces.bind(handles[scratch], scratch)
     for path in [scratch, *writable]:
         namespaces.bind(handles[path], path)
-    if likely is not None:
-        if temporary not in covered:
-            namespaces.bind(handles[temporary], temporary, recursive=True)
-        namespaces.read_only_except([temporary, *covered, scratch, *writable, "/dev/shm", "/proc"])
+    namespaces.read_only_except([temporary, *covered, scratch, *writable, "/dev/shm", "/proc"])
     return [folder for folder in folders if not _is_below(folder, covered)]
 
 

@@ -102,7 +102,7 @@ def _run_isolated(orders: "dict[str, Any]") -> int:
         except OSError:
             return _NO_NAMESPACES
         folders = orders["shielded"]
-        layers = (folders, orders.get("likely"), orders["writable"], orders["scratch"])
+        layers = (folders, orders["likely"], orders["writable"], orders["scratch"])
         unshielded = shield.overlay(*layers) if folders else []
         _report(event="isolation", namespaces=True)
         _supervise(orders, unshielded)
@@ -132,7 +132,7 @@ def _run_plain(orders: "dict[str, Any]") -> None:
     _report(event="isolation", namespaces=False)
     if orders["must_isolate"]:
         return
-    adopts = orders.get("adopt", True) and namespaces.adopt_orphans()
+    adopts = orders["adopt"] and namespaces.adopt_orphans()
     group = _supervise(orders, orders["shielded"])
     if group is not None:
         with contextlib.suppress(OSError):
