@@ -123,10 +123,11 @@ cases:
     slow: true
     python: "3.8"
     variables: {OMP_NUM_THREADS: "1"}
-    bisect: {package: tensorflow-cpu, range: ">=2.2,<2.14"}
+    bisect: {package: tensorflow-cpu, range: ">=2.2.3,<=2.3.1"}  # around the release that RLlib 1.0.1 ran on
     environments:
       new-numbers: {requirements: tensorflow-cpu==2.3.0, expect: leak}
       same-number: {requirements: tensorflow-cpu==2.3.0, args: --same, expect: [flat, bounded]}
+      years-later: {requirements: tensorflow-cpu==2.13.1, expect: leak}
 
   sb3-buffer:
     title: stable-baselines3 commits its replay buffer lazily
@@ -138,7 +139,7 @@ cases:
     variables: {OMP_NUM_THREADS: "1"}
     budget: 120
     environments:
-      sac: {args: [sac, --buffer, "4000"], horizon: 12000, expect: bounded}
+      sac: {args: [sac, --buffer, "4000"], horizon: 12000, budget: 280, expect: bounded}
       dqn: {args: [dqn, --buffer, "6000"], horizon: 18000, expect: bounded}
       dqn-default-buffer: {args: [dqn, --buffer, "1000000"], budget: 30, expect: bounded}
 

@@ -2,6 +2,8 @@
 
 from packaging.tags import sys_tags
 
+from support import packages
+
 SCRIPT = "import odd\n\ndef step():\n    odd.work()\n"
 
 
@@ -53,3 +55,10 @@ def test_an_environments_pins_stand_unless_the_release_cannot_live_with_them(use
     assert [probe["packages"] for probe in probes] == [
         {"bystander": "1.0", "core": version, "odd": version} for version in ("1.0", "2.0")
     ]
+
+
+def test_a_release_that_takes_setuptools_for_granted_gets_it(user, index):
+    index.add_file("setuptools", *packages.wheel("setuptools", "40.0", module="pkg_resources"))
+    index.publish("odd", "1.0", "import pkg_resources\n" + packages.CLEAN)
+    user.write("job.py", SCRIPT)
+    assert user.measure("job.py", "--with", "odd")["packages"] == {"odd": "1.0", "setuptools": "40.0"}

@@ -12,7 +12,7 @@ def leaking(size=2000):
     return f"kept = []\n\ndef work():\n    kept.append(b'x' * size)\n\nsize = {size}\n"
 
 
-def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_python=None):
+def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_python=None, module=None):
     """The file name and bytes of a wheel that holds one module."""
     stem = name.replace("-", "_")
     info = f"{stem}-{version}.dist-info"
@@ -20,7 +20,7 @@ def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_p
     metadata += [f"Requires-Python: {requires_python}\n"] if requires_python else []
     metadata += [f"Requires-Dist: {requirement}\n" for requirement in requires]
     files = {
-        f"{stem}.py": code,
+        f"{module or stem}.py": code,
         f"{info}/METADATA": "".join(metadata),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }

@@ -20,7 +20,7 @@ from .blame import Blame, flatten
 from .candidates import PYTHON
 from .lab import Job
 from .mixes import loosened, mix, told_apart
-from .run import _dated
+from .run import dated
 from .sides import Move, Side, differences, modules_in
 from .targets import Target, about, as_date, make_job
 from .workbench import Workbench
@@ -44,7 +44,7 @@ def _job(target: Target, env: str, bench: Workbench, to_vary: bool) -> Job:
     options = replace(options, as_of=day) if day else replace(options, env=env)
     job = make_job(target, options, bench.lab.progress, None, to_vary=to_vary)
     if target.case and target.case.bisect and env in target.case.environments:
-        job = _dated(job, target.case.bisect.package, bench)
+        job = dated(job, target.case.bisect.package, bench)
     # A pin that gave way would make it another environment than the one that the user named.
     return told_apart(replace(job, recipe=replace(job.recipe, flexible=()), label=scrub(env)))
 

@@ -11,7 +11,7 @@ from typing import Protocol
 from .. import _cache, _records
 from .._environments import folders
 from .._environments.builder import CHEAP_TO_RETRY, Builder
-from .._environments.recipe import Contents, Environment, Recipe
+from .._environments.recipe import Contents, Environment, Recipe, name_of
 from .._errors import BuildError
 from .._evidence.probe import Probe, machine
 from .._privacy import scrub
@@ -27,6 +27,7 @@ _METHOD = 1
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SCAN_SECONDS = 0.4
 _SHORTEST_SECRET = 8
+_SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 _NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
 
 
@@ -79,6 +80,9 @@ class Lab:
                 probe, reused = self._build_and_run(job, cancel)
         finally:
             self.progress.doing(job, None)
+        if _wants_setuptools(job, probe):
+            recipe = replace(job.recipe, requirements=(*job.recipe.requirements, _SETUPTOOLS))
+            return self.measure(replace(job, recipe=recipe), cancel)
         self.progress.measured(job, probe, reused)
         return probe
 
@@ -113,6 +117,16 @@ class Lab:
             or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
         )
         return None if is_stale and probe.measured < self._trusted_since else replace(probe, contents=contents)
+
+
+def _wants_setuptools(job: Job, probe: Probe) -> bool:
+    """Every environment used to come with setuptools, so old releases import it without declaring it."""
+    is_missing = "No module named 'pkg_resources'" in (probe.verdict.reason or "")
+    can_add = not job.recipe.existing and "setuptools" not in (
+        *job.recipe.without,
+        *map(name_of, job.recipe.requirements),
+    )
+    return is_missing and can_add
 
 
 def _path(key: str) -> Path:

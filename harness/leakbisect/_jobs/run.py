@@ -47,6 +47,3 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
     if chosen and not options.changes_the_experiment:
         runs = [check_run(run, named[run.env].expect) for run in runs]
     return Runs(about(target, labelled[0]), command, tuple(runs))
-
-
-_dated = dated
