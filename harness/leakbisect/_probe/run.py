@@ -138,7 +138,9 @@ class _Probe:
     def sample(self, step: int, seconds: float, main: Message | None) -> None:
         serial = len(self.series.steps)
         self.channel.ask_agents(serial)
-        asked, deadline = self.channel.agent_pids, time.monotonic() + _AGENT_PATIENCE
+        # Children collect about as slowly as the main process, and all at once on cores that may be busy.
+        asked = self.channel.agent_pids
+        deadline = time.monotonic() + _AGENT_PATIENCE + (3 * len(asked) * main["spent"] if main else 0)
         counters = {self.main_pid: main} if main else {}
         self.refresh()
         while (asked & self.channel.agent_pids) - counters.keys() and time.monotonic() < deadline:
