@@ -76,6 +76,9 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return apply
 
 
+REQUIREMENT = _Parsed("req", _requirement)
+VARIABLE = _Parsed("variable", _variable)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 results = click.option(
     "--results",
@@ -90,7 +93,7 @@ environment = _together(
     click.option(
         "--with",
         "requirements",
-        type=_Parsed("req", _requirement),
+        type=REQUIREMENT,
         multiple=True,
         help="Add a package. Repeatable.",
     ),
@@ -152,7 +155,7 @@ measuring = _together(
     click.option(
         "--setenv",
         "variables",
-        type=_Parsed("variable", _variable),
+        type=VARIABLE,
         multiple=True,
         metavar="NAME[=VALUE]",
         help="Pass a variable to the workload. Repeatable.",

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 # They change how a run goes, not what it finds, so the command that repeats it leaves them out.
 _PASSING_FLAGS = {"--fresh", "--json", "--slow"}
-_PASSING_OPTIONS = {"--results", "--jobs", "--ray"}
+_PASSING_OPTIONS = {"--results", "--jobs"}
+_SECRET_OPTIONS = {"--setenv", "--build-setenv"}
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Invocation:
         kept, words = [], iter(self.own)
         for word in words:
             option, has_value, value = word.partition("=")
-            if option in (*_PASSING_OPTIONS, "--setenv"):
+            if option in (*_PASSING_OPTIONS, *_SECRET_OPTIONS):
                 value = value if has_value else next(words, "")
-                kept += [option, value.partition("=")[0]] if option == "--setenv" else []
+                kept += [option, value.partition("=")[0]] if option in _SECRET_OPTIONS else []
             elif word not in _PASSING_FLAGS:
                 kept.append(word)
         kept += [target] if target else []

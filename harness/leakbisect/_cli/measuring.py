@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import click
@@ -105,17 +104,6 @@ def run(target_text: str, given: dict[str, Any]) -> int:
     return status_of(finding)
 
 
-def _without_values(command: tuple[str, ...]) -> tuple[str, ...]:
-    """A build variable's value can be a secret, and the command is published."""
-    option = "--build-setenv"
-    return tuple(
-        "=".join(word.split("=")[: 1 if before == option else 2])
-        if option in (before, word.partition("=")[0])
-        else word
-        for before, word in pairwise(("", *command))
-    )
-
-
 def bisect(spec: str, target_text: str | None, slow: bool, given: dict[str, Any]) -> int:
     hints = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases")}
     location = given.pop("repo")
@@ -127,7 +115,7 @@ def bisect(spec: str, target_text: str | None, slow: bool, given: dict[str, Any]
     refusals: list[InputError] = []
     with session.publishing():
         for target in targets:
-            command = _without_values(session.invocation.to_repeat(None if target_text else target.name))
+            command = session.invocation.to_repeat(None if target_text else target.name)
             try:
                 bisections.append(bisect_target(target, question, session.bench, command))
             except InputError as error:

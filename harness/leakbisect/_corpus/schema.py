@@ -54,7 +54,9 @@ def _expectation(value: Any) -> Any:
 
 
 Listed = BeforeValidator(_listed)
-Name = Annotated[str, _matching(r"[A-Za-z0-9][\w.+-]*", "use letters, digits, dots and hyphens")]
+Name = Annotated[
+    str, _matching(r"[A-Za-z0-9]([\w.+-]*[A-Za-z0-9])?", "use letters and digits, with dots or hyphens between")
+]
 PackageName = Annotated[Name, AfterValidator(canonicalize_name)]
 VersionText = Annotated[str, AfterValidator(_version)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import threading
+import weakref
 from datetime import date
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from .. import _cache
+from .._environments import upkeep
 from .._environments.commands import run_installer
 from .._errors import BuildError, InputError, OutsideError
 from .._evidence.findings import Commit
@@ -37,6 +39,8 @@ class Repository:
         self._source = os.path.abspath(folder) if os.path.exists(folder) else source
         self._is_local = self._source.startswith(("/", "file:"))
         self._folder = _cache.root() / "repositories" / _cache.digest(self._source)
+        # Pruning must leave the clone and its wheels alone while a search uses them.
+        weakref.finalize(self, _cache.hold(upkeep.HISTORY).close)
 
     def update(self) -> str | None:
         """Returns a warning where it has to make do with what an earlier run fetched."""

@@ -204,10 +204,6 @@ def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
     launch = launch_for(job, environment)
     with folders.in_use(environment.folder):
         recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
-    for track in recording.series.processes:
-        # A process that renames itself to its command line would put a local path into the evidence.
-        if "(/" in track.label:
-            track.label = track.label.partition(" (")[0]
     error = recording.error and scrubbed_for(job, recording.error) + _advice(job, recording)
     verdict = rule.judge(recording.series, demands, recording.ending, error)
     return replace(

@@ -156,7 +156,8 @@ class Tree:
 
     def _program(self, member: _Member) -> str:
         name = "" if member.number == 0 else member.process.name()
-        return "" if name.startswith("python") else name
+        # A process that renames itself to its command line would put a local path into the evidence.
+        return "" if name.startswith(("python", "/")) else name
 
     @staticmethod
     def _label(member: _Member) -> str:

@@ -172,9 +172,10 @@ def user_settings() -> IndexSettings:
     from_uv = list(_uv_options())
     first = dict(reversed(from_uv))
     winners = [(name, first[name]) for name in ("index-url", "no-index") if name in first]
-    settings = IndexSettings().with_options([*from_uv, *_pip_options(), *winners])
-    if "extra-index-url" in first and first.get("index-strategy", "first-index") == "first-index":
-        settings = replace(settings, first_index_only=True)
+    first_only = "extra-index-url" in first and first.get("index-strategy", "first-index") == "first-index"
+    # pip's extra indexes are meant to add to the default one. Under uv's rule they would hide it.
+    from_pip = [option for option in _pip_options() if not (first_only and option[0] == "extra-index-url")]
+    settings = IndexSettings(first_index_only=first_only).with_options([*from_uv, *from_pip, *winners])
     # pip passes over a folder that is not there; uv would stop at it.
     return replace(settings, find_links=tuple(filter(_is_there, settings.find_links)))
 

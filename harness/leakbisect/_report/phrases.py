@@ -137,13 +137,18 @@ def _confirmation(package: str, edge: Edge) -> str:
     others = [change.package for change in edge.culprits if change.package != package]
     if edge.agreeing < edge.runs:
         return f"Not confirmed: {edge.bad} leaked and {edge.clean} did not in only {runs}. Try a longer --budget."
+    if not edge.culprits:
+        return (
+            f"Not confirmed: {edge.clean} and {edge.bad} also differ in other packages, and no mix of the two "
+            "showed which carries the leak. Pin the others with --with."
+        )
     if not edge.confirmed:
         return (
             f"Changing {package} alone between {edge.clean} and {edge.bad} does not carry the leak; changing "
             f"{', '.join(map(_change, edge.culprits))} does. Bisect that next."
         )
     if others:
-        return f"Confirmed: changing only {package} with {', '.join(others)}, which it needs, carries the leak, {runs}."
+        return f"Confirmed: changing only {package}, together with {', '.join(others)}, carries the leak, {runs}."
     if len(edge.differences) > 1:
         return f"Confirmed: {runs}, and with the other packages held still, changing only {package} carries the leak."
     return f"Confirmed: changing only {package} adds and removes the leak, {runs}."
@@ -198,4 +203,7 @@ def coverage(bisection: Bisection) -> str:
 
 
 def avoidance(bisection: Bisection) -> str | None:
-    return bisection.package + bisection.specifier if bisection.specifier else None
+    """None where another package is to blame, since a pin on this one would not help."""
+    blamed = {package for window in bisection.windows for package in window.culprits}
+    is_at_fault = not blamed or bisection.package in blamed
+    return bisection.package + bisection.specifier if bisection.specifier and is_at_fault else None

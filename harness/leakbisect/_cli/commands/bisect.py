@@ -18,14 +18,14 @@ from ..completion import complete_targets
 @click.option(
     "--build-with",
     "build_requirements",
-    type=flags._Parsed("req", flags._requirement),
+    type=flags.REQUIREMENT,
     multiple=True,
     help="Add or replace a requirement for building commits. Repeatable.",
 )
 @click.option(
     "--build-setenv",
     "build_variables",
-    type=flags._Parsed("variable", flags._variable),
+    type=flags.VARIABLE,
     multiple=True,
     metavar="NAME[=VALUE]",
     help="Pass a variable to the builds of commits. Repeatable.",
