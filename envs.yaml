@@ -280,6 +280,7 @@ cases:
   sklearn-linearsvr:
     title: LinearSVR.fit keeps memory on every fit
     report: https://github.com/scikit-learn/scikit-learn/pull/34256
+    slow: true
     bisect:
       package: scikit-learn
       range: ">=0.20.4,<=1.9.1"
@@ -291,6 +292,7 @@ cases:
   mujoco-spec-delete:
     title: Deleting a body from an MjSpec does not free it
     report: https://github.com/google-deepmind/mujoco/issues/2882
+    slow: true
     python: "3.11"
     requirements: [numpy==2.2.6]
     bisect:
@@ -369,6 +371,7 @@ cases:
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
     report: https://github.com/msgpack/msgpack-python/issues/612
+    slow: true
     requirements: [msgpack==1.1.0]
     bisect:
       package: python

@@ -21,10 +21,11 @@ nox.options.sessions = ["lint", "tests"]
 def tool(session: nox.Session, extras: str, *command: str) -> None:
     """Run a module in the shared environment, which is brought up to date when pyproject.toml changes."""
     python, stamp = str(TOOLS / "bin" / "python"), TOOLS / f"installed-{extras}"
+    sufficient = [stamp] if extras else TOOLS.glob("installed-*")
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
     if not Path(python).exists():
         session.run(sys.executable, "-m", "virtualenv", "--quiet", "--clear", str(TOOLS))
-    if not stamp.exists() or stamp.read_text() != wanted:
+    if not any(path.exists() and path.read_text() == wanted for path in sufficient):
         project = f"{ROOT}[{extras}]" if extras else str(ROOT)
         session.run(python, "-m", "pip", "install", "--quiet", "--editable", project)
         stamp.write_text(wanted)
