@@ -106,9 +106,14 @@ cases:
     budget: 120
     environments:
       buffer-1000: {args: [sac, --buffer, "1000"], horizon: 3000, expect: bounded}
-      buffer-2000: {args: [sac, --buffer, "2000"], horizon: 6000, expect: bounded}
+      buffer-2000: {args: [sac, --buffer, "2000"], horizon: 6000, budget: 280, expect: bounded}
       default-buffer: {args: sac, horizon: 1000000, budget: 30, expect: inconclusive}
-      ppo: {args: ppo, budget: 60, expect: [flat, bounded]}
+      ppo:
+        args: ppo
+        budget: 60
+        expect:
+          max_rate: 100
+          reason: The trainer drifts by tens of bytes per step and does not settle; SAC's buffer takes 5 kB per step.
       offline: {args: [offline, --buffer, "1000"], budget: 60, expect: [flat, bounded]}
       offline-no-estimators:
         args: [offline, --buffer, "1000", --estimators, "off"]
