@@ -237,3 +237,13 @@ def test_paths_and_arguments_with_spaces_accents_and_shell_signs(user):
     assert user.measure(*words, "--python", sys.executable, "--", odd)["verdict"] == "flat"
     assert (user.folder / odd / "résultats/README.md").exists()
     assert not list(user.folder.parent.rglob("ran"))
+
+
+def test_a_listing_that_shortens_its_links_loses_no_release(user):
+    for version in ("1.0", "1.1"):
+        name, content = packages.wheel("tiny", version)
+        (user.folder / name).write_bytes(content)
+    links = "".join(f'<a href="{path.name}">tiny-1..&gt;</a>' for path in user.folder.glob("*.whl"))
+    user.environ["PIP_FIND_LINKS"] = str(user.write("links.html", links))
+    user.write("job.py", "def step():\n    pass\n")
+    assert "from 1.0 to 1.1" in user.refusal("bisect", "tiny>5", "job.py")

@@ -38,7 +38,7 @@ async def _create(cache: Path, prefix: str, specs: list[str]) -> None:
 
 async def _versions(cache: Path, name: str) -> None:
     gateway = rattler.Gateway(cache_dir=cache / "repodata")
-    for records in await gateway.query([_channel()], [rattler.Platform.current()], [name], recursive=False):
+    for records in await gateway.query([_channel()], [rattler.Subdir.current()], [name], recursive=False):
         print(*{str(record.version) for record in records}, sep="\n")
 
 

@@ -46,7 +46,8 @@ class DatedIndex:
             # pip cannot leave a dependency out, so it gets an empty one.
             stem = project.replace("-", "_")
             return [File(f"{stem}-{r.version}-py3-none-any.whl", "", "", None, None, False, None) for r in releases]
-        files = [file for release in releases for file in release.files]
+        # Old pip knows nothing of yanking. A yanked file serves only a pin that nothing else can (PEP 592).
+        files = [file for release in releases for file in release.files if release.yanked or not file.yanked]
         if project in dates.pins(self.recipe):
             return files
         if self.day:

@@ -153,6 +153,8 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event, t
     # From 3.13 on conda-forge also has free-threaded builds, which take other wheels.
     specs = [f"python {wanted}" + (f" *_cp3{minor[1]}" if minor >= (3, 13) else ""), *sorted(conda)]
 
+    # A request such as <3.11.5 rules out the newest patch release, which conda would otherwise take.
+    specs += sorted(f"python {c}" for c in specifier if not is_version and not c.contains(f"3.{minor[1]}.99"))
     prefix = _cache.root() / "prefixes" / _cache.digest(specs)
     description = _cache.root() / "recipes" / f"python-{prefix.name}.json"
     described = _records.read(description, Interpreter)

@@ -53,6 +53,15 @@ def _without_credentials(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
+def _named_by_address(package: pypi_simple.DistributionPackage, project: str) -> pypi_simple.DistributionPackage:
+    """A web server's listing shortens the text of long links, so pip goes by their addresses."""
+    if package.version is None:
+        package.filename = unquote(urlsplit(package.url).path.rpartition("/")[2])
+        with contextlib.suppress(ValueError):
+            package.project, package.version, _ = pypi_simple.parse_filename(package.filename, project)
+    return package
+
+
 class Client:
     def __init__(self, settings: IndexSettings, patient: bool) -> None:
         self._settings = settings
@@ -82,7 +91,7 @@ class Client:
         if refusal and not packages:
             raise refusal
         for location in self._settings.find_links:
-            packages += self._page(location, project)
+            packages += (_named_by_address(package, project) for package in self._page(location, project))
         files = {
             package.filename: File(
                 package.filename,
@@ -156,7 +165,8 @@ class Client:
     def _request(self, url: str, accept: str) -> requests.Response:
         host = urlsplit(url)
         verify: bool | str = self._settings.certificate or os.environ.get("SSL_CERT_FILE") or True
-        if {host.netloc, host.hostname} & set(self._settings.trusted_hosts):
+        trusted = {name.removeprefix("https://").rstrip("/") for name in self._settings.trusted_hosts}
+        if {host.netloc, host.hostname} & trusted:
             verify = False
         auth = self._credentials.get(host.netloc)
         return self._session.get(url, headers={"Accept": accept}, auth=auth, timeout=self._timeout, verify=verify)

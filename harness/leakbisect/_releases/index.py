@@ -49,7 +49,7 @@ class Index:
         with contextlib.suppress(OSError, ValueError, TypeError):
             remembered = [File(*fields) for fields in json.loads(path.read_bytes())]
             # A local index costs nothing to ask again, and is the kind that changes from run to run.
-            places = (self.settings.default or "https:", *self.settings.extra)
+            places = (self.settings.default or "https:", *self.settings.extra, *self.settings.find_links)
             is_remote = not self.settings.no_index and all(place.startswith("https:") for place in places)
             if is_remote and not self._fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
                 return remembered

@@ -44,7 +44,7 @@ class IndexSettings:
             elif name == "no-index":
                 settings = replace(settings, no_index=not value or is_true(value))
             elif name == "cert":
-                settings = replace(settings, certificate=value)
+                settings = replace(settings, certificate=os.path.abspath(os.path.expanduser(value)))
             elif name == "trusted-host":
                 settings = replace(settings, trusted_hosts=(*settings.trusted_hosts, value))
         return settings
@@ -85,6 +85,7 @@ def _pip_options() -> Iterator[tuple[str, str]]:
         for section in ("global", "install")
         if parser.has_section(section)
         for name, value in parser.items(section)
+        if value
     }
     for name in ("index-url", "extra-index-url", "find-links", "no-index", "cert", "trusted-host"):
         value = os.environ.get("PIP_" + name.upper().replace("-", "_")) or values.get(name, "")
