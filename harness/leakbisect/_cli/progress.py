@@ -47,7 +47,9 @@ class ConsoleProgress:
         if self._console.is_terminal and (curve := spark(self._console, probe)):
             line.append(f" {curve}")
         line.append(f", {escape.one_line(details)}" + " (stored)" * reused, "dim")
-        self._console.print(line, soft_wrap=not self._console.is_terminal, no_wrap=True, overflow="ellipsis")
+        if self._console.is_terminal:
+            line.truncate(self._console.width, overflow="ellipsis")
+        self._console.print(line, soft_wrap=True)
         for note in probe.notes:
             self.note(note)
         for note in probe.contents.notes if probe.contents and not job.repeat else ():
