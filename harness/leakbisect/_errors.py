@@ -25,5 +25,9 @@ class BuildError(LeakbisectError):
         self.output = output
 
 
+class MachineLost(Exception):
+    """The machine that was to make several measurements is gone."""
+
+
 class Cancelled(Exception):
     """The work is no longer wanted."""

@@ -41,7 +41,7 @@ def load_workload(name: str, script: Path, cwd: Path, arguments: tuple[str, ...]
         source = script.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the script {script}: {error.strerror}. Check its path.") from error
-    files = {os.path.relpath(path, script.parent): _identify(path) for path in _parts(script, cwd, arguments)}
+    files = {os.path.relpath(path, script.parent): _identify(path) for path in parts_of(script, cwd, arguments)}
     text = source.decode("utf-8-sig", errors="replace")
     return Workload(name, script, cwd, arguments, form_of(source, _parse(source)), _cache.digest(files), text)
 
@@ -106,7 +106,7 @@ def _mentions(module: ast.Module) -> Iterator[str]:
             yield node.value
 
 
-def _parts(script: Path, cwd: Path, arguments: tuple[str, ...]) -> set[Path]:
+def parts_of(script: Path, cwd: Path, arguments: tuple[str, ...]) -> set[Path]:
     """The script, and the neighbours and data files that it, they or the arguments name."""
     folders = {script.parent, cwd}
     pending = [script, *(path for word in arguments for path in _named_by(word.rpartition("=")[2], {cwd}))]

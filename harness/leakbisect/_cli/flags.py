@@ -88,6 +88,9 @@ results = click.option(
     metavar="DIR",
     help="Where the table and the evidence go.",
 )
+cluster = click.option(
+    "--ray", metavar="ADDRESS", help="Run the probes on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT."
+)
 environment = _together(
     click.option("--python", metavar="VERSION", help="3.6 or later, or an interpreter's path."),
     click.option(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 # They change how a run goes, not what it finds, so the command that repeats it leaves them out.
 _PASSING_FLAGS = {"--fresh", "--json", "--slow"}
-_PASSING_OPTIONS = {"--results", "--jobs"}
+_PASSING_OPTIONS = {"--results", "--jobs", "--ray"}
 _SECRET_OPTIONS = {"--setenv", "--build-setenv"}
 
 

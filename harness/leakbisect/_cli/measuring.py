@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from .._cluster.connect import connect
 from .._corpus.load import load_corpus
 from .._errors import InputError, LeakbisectError
 from .._evidence.findings import Bisection, Diff, Finding, Runs
@@ -39,7 +40,8 @@ class Session:
         self.results.check_is_ours()
         self.progress = ConsoleProgress()
         options = Options(**given, arguments=self.invocation.for_workload)
-        self.bench = Workbench(options, Lab(self.progress, options.fresh))
+        cluster = None if options.ray is None else connect(options.ray, self.progress, options.fresh)
+        self.bench = Workbench(options, Lab(self.progress, options.fresh), cluster)
         self.console = terminal.make_console(stderr=self.as_json)
         self.findings: list[Finding] = []
 

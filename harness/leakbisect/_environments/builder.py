@@ -102,7 +102,7 @@ class Builder:
         return environment
 
     def _path(self, recipe: Recipe, interpreter: Interpreter) -> Path:
-        facts = [replace(recipe, python=None), interpreter, self._settings, _is_settled(recipe)]
+        facts = [replace(recipe, python=None), interpreter, self._settings, recipe.is_settled]
         return _cache.root() / "recipes" / f"{_cache.digest(facts)}.json"
 
     def _outcome(self, site: _Site, path: Path) -> _Outcome:
@@ -125,7 +125,7 @@ class Builder:
             _cache.log.warning("An environment cannot be resolved again now; going by what was found last time.")
             self._is_offline = True
             return known
-        outcome = replace(outcome, expires=None if _is_settled(site.recipe) else date.today() + timedelta(1))
+        outcome = replace(outcome, expires=None if site.recipe.is_settled else date.today() + timedelta(1))
         _records.write(path, outcome)
         return outcome
 
@@ -200,7 +200,7 @@ class Builder:
             _records.write(folder / "contents.json", contents)
 
         # pip resolves as it installs, so the folder can only be named after the question.
-        question = site.work.name if _is_settled(recipe) else [site.work.name, date.today()]
+        question = site.work.name if recipe.is_settled else [site.work.name, date.today()]
         folder = site.provide(_cache.digest([question, _this_run(bool(recipe.local), recipe)]), make)
         contents = _records.read(folder / "contents.json", Contents)
         if contents is None:
@@ -215,10 +215,6 @@ def _folder(key: str) -> Path:
 
 def _work(record: Path) -> Path:
     return _cache.root() / "building" / record.stem
-
-
-def _is_settled(recipe: Recipe) -> bool:
-    return recipe.as_of is not None and recipe.as_of < date.today()
 
 
 _STARTED = time.time()

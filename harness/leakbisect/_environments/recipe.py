@@ -50,6 +50,11 @@ class Recipe:
     existing: Path | None = None
     """The interpreter of an environment to use as it is, in place of all the above."""
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether it will resolve to the same packages tomorrow."""
+        return self.as_of is not None and self.as_of < date.today()
+
     def pinning(self, package: str, version: str) -> "Recipe":
         """The same with one package at one version. Its extras are kept."""
         package = canonicalize_name(package)

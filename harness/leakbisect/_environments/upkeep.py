@@ -142,7 +142,7 @@ def _remove_drafts() -> None:
 
 def shrink(target: int) -> Usage:
     """Remove what is not in use until `target` bytes are left: the least recently used first, downloads last."""
-    folders = sorted([*built("environments"), *built("prefixes")], key=_last_used)
+    folders = sorted([*built("environments"), *built("prefixes"), *built("parcels")], key=_last_used)
     files = {folder: _files(folder) for folder in (*folders, *_records())}
     links = Counter(inode for own in files.values() for inode in own)
     size = sum({inode: size for own in files.values() for inode, size in own.items()}.values())

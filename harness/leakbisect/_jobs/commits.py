@@ -174,6 +174,9 @@ def find_commits(
     bisection: Bisection, target: Target, repository: Repository, settings: BuildSettings, bench: Workbench
 ) -> Bisection:
     package, case = bisection.package, target.case
+    if bench.cluster:
+        bench.lab.progress.note("Commits are built and measured on this machine, not on the cluster.")
+        bench = replace(bench, cluster=None)
     stated = case.bisect if case and case.bisect and case.bisect.package == package else None
     job = make_job(target, bench.options, bench.lab.progress, stated, to_vary=True)
 

@@ -1,4 +1,4 @@
-"""Confirms an edge: by repeats, on one interpreter, and by changing the suspect alone."""
+"""Confirms an edge: by repeats, on one interpreter and machine, and by changing the suspect alone."""
 
 from dataclasses import dataclass, replace
 
@@ -57,6 +57,11 @@ def _repeat(border: Border, pool: Pool) -> tuple[int, list[Check], Side, Side]:
 
 
 def confirm(border: Border, pool: Pool, index: Index) -> Edge:
+    long_run = replace(border.bad_job, depth="full")
+    return pool.on_one_machine(long_run, lambda local: _confirm(border, local, index))
+
+
+def _confirm(border: Border, pool: Pool, index: Index) -> Edge:
     aligned = border.on_one_interpreter()
     agreeing, checks, good, bad = _repeat(aligned, pool)
     if not agreeing and aligned != border:

@@ -20,6 +20,7 @@ from .blame import Blame, flatten
 from .candidates import PYTHON
 from .lab import Job
 from .mixes import loosened, mix, told_apart
+from .pool import Pool
 from .run import dated
 from .sides import Move, Side, differences, modules_in
 from .targets import Target, about, as_date, make_job
@@ -167,7 +168,12 @@ def diff_target(
 ) -> tuple[Diff, list[Lead]]:
     jobs = [_job(target, env, bench, to_vary=False) for env in envs]
     _check_differ(*jobs)
-    pool = bench.pool(jobs)
+    return bench.pool(jobs).on_one_machine(jobs[1], lambda pool: _compare(target, envs, jobs, bench, pool, command))
+
+
+def _compare(
+    target: Target, envs: tuple[str, str], jobs: list[Job], bench: Workbench, pool: Pool, command: tuple[str, ...]
+) -> tuple[Diff, list[Lead]]:
     probes = clean, leaking = pool.measure_all(jobs)
     runs = Run(jobs[0].label, clean), Run(jobs[1].label, leaking)
     diff = Diff(about(target, jobs[0]), command, *runs, "could not tell")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from .. import _cache, _records
+from .._corpus.schema import SystemNeed
 from .._environments import folders
 from .._environments.builder import CHEAP_TO_RETRY, Builder
 from .._environments.recipe import Contents, Environment, Recipe, name_of
@@ -18,7 +19,7 @@ from .._privacy import scrub
 from .._probe import sandbox
 from .._probe.limits import DEFAULT_BUDGET, Limits
 from .._probe.run import Recording, record
-from .._releases.settings import user_settings
+from .._releases.settings import IndexSettings, user_settings
 from .._verdict import rule
 from .._verdict.verdict import Verdict
 from .._workload import Workload
@@ -42,6 +43,7 @@ class Job:
     label: str = field(default="", compare=False)
     private: tuple[str, ...] = field(default=(), compare=False)
     """Variables that the user passed, whose values must not be stored."""
+    system: tuple[SystemNeed, ...] = field(default=(), compare=False)
 
     @property
     def demands(self) -> rule.Demands:
@@ -61,11 +63,14 @@ class Progress(Protocol):
 
 
 class Lab:
-    def __init__(self, progress: Progress, fresh: bool) -> None:
-        self.builder = Builder(user_settings(), fresh)
+    def __init__(self, progress: Progress, fresh: bool, settings: IndexSettings | None = None) -> None:
+        self.builder = Builder(settings or user_settings(), fresh)
         self.progress = progress
         self._trusted_since = datetime.now(UTC)
         self._fresh = fresh
+
+    def beside(self, job: Job) -> "Lab":
+        return self
 
     def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
         contents = self.builder.recall(job.recipe, cancel)
@@ -110,13 +115,19 @@ class Lab:
             if path.exists():
                 self.progress.note("A stored probe was damaged; measuring it again.")
             return None
-        is_stale = (
-            self._fresh
-            or contents.can_change
-            or "PYTHONPATH" in dict(job.variables)
-            or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
-        )
-        return None if is_stale and probe.measured < self._trusted_since else replace(probe, contents=contents)
+        probe = replace(probe, contents=contents)
+        is_stale = self._fresh or not lasts(job, probe)
+        return None if is_stale and probe.measured < self._trusted_since else probe
+
+
+def lasts(job: Job, probe: Probe) -> bool:
+    """Whether a later run may reuse it."""
+    return not (
+        probe.contents is None
+        or probe.contents.can_change
+        or "PYTHONPATH" in dict(job.variables)
+        or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
+    )
 
 
 def _wants_setuptools(job: Job, probe: Probe) -> bool:
@@ -133,14 +144,17 @@ def _path(key: str) -> Path:
     return _cache.root() / "evidence" / f"{key}.json"
 
 
-def _key(job: Job, contents: Contents) -> str:
+def own_facts(job: Job) -> list[object]:
+    """What can change a job's outcome, apart from its environment and the machine."""
     workload = job.workload
+    return [_METHOD, workload.fingerprint, workload.arguments, job.limits, sorted(job.variables), job.depth, job.repeat]
+
+
+def _key(job: Job, contents: Contents) -> str:
     return _cache.digest(
         [
-            _METHOD,
-            [workload.fingerprint, workload.arguments],
-            [contents.python_build, contents.packages],
-            [job.limits, sorted(job.variables), sandbox.inherited_variables(), job.depth, job.repeat],
+            own_facts(job),
+            [contents.python_build, contents.packages, sandbox.inherited_variables()],
             [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
         ]
     )

@@ -5,8 +5,9 @@ import ctypes.util
 import math
 import os
 import shutil
+from collections.abc import Iterable
 
-from .._corpus.schema import Case
+from .._corpus.schema import SystemNeed
 from .._errors import InputError
 from .._probe import headroom
 from .._probe.limits import DEFAULT_MAX_MEMORY
@@ -35,8 +36,8 @@ def width(jobs: int | None, max_memory: int) -> int:
     return max(1, min(jobs or cores(), available_memory() // max_memory))
 
 
-def check_system(name: str, case: Case) -> None:
-    for need in case.system:
+def check_system(name: str, needs: Iterable[SystemNeed]) -> None:
+    for need in needs:
         lacks_command = need.command and not shutil.which(need.command)
         if lacks_command or (need.library and not ctypes.util.find_library(need.library)):
             missing = need.command if lacks_command else f"lib{need.library}"

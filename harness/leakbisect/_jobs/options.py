@@ -24,6 +24,7 @@ class Options:
     in_place: bool = False
     jobs: int | None = None
     fresh: bool = False
+    ray: str | None = None
 
     def limits(self) -> dict[str, Any]:
         names = ("budget", "horizon", "timeout", "max_memory", "network", "in_place")

@@ -1,13 +1,16 @@
 """Runs jobs side by side, and drops those that stop mattering."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Protocol
+from typing import Protocol, TypeVar
 
-from .._errors import Cancelled
+from .._errors import Cancelled, MachineLost
 from .._evidence.probe import Probe
 from .lab import Job
+
+T = TypeVar("T")
 
 
 class Executor(Protocol):
@@ -18,6 +21,9 @@ class Executor(Protocol):
 
     def measure(self, job: Job, cancel: threading.Event) -> Probe:
         """Blocks until the probe is made. Raises Cancelled soon after `cancel` is set."""
+
+    def beside(self, job: Job) -> "Executor":
+        """One that keeps to a single machine, by preference the job's, and raises MachineLost once that is gone."""
 
 
 class Pool:
@@ -30,6 +36,13 @@ class Pool:
         for job in jobs:
             if probe := self._executor.recall(job, threading.Event()):
                 self.done[job] = probe
+
+    def on_one_machine(self, near: Job, work: Callable[["Pool"], T]) -> T:
+        """For measurements that are compared. Should the machine be lost, `work` starts again on another."""
+        while (executor := self._executor.beside(near)) is not self._executor:
+            with contextlib.suppress(MachineLost):
+                return work(Pool(executor, self.width))
+        return work(self)
 
     def measure_all(self, jobs: Sequence[Job]) -> list[Probe]:
         self.pursue(lambda: jobs)

@@ -131,8 +131,9 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     if target.job:
         return target.job
     case = target.case
-    if case:
-        machine.check_system(target.name, case)
+    system = tuple(case.system) if case else ()
+    if not options.ray:  # or each node checks for itself
+        machine.check_system(target.name, system)
     named = case.environments.get(options.env or "") if case else None
     layers = [layer for layer in (case, variant, named) if layer]
     stated = next((layer.args for layer in reversed(layers) if layer.args is not None), ())
@@ -143,6 +144,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
         workload,
         _with_listing(Recipe(), block or Listing(), progress),
         Limits(max_memory=machine.default_max_memory(), needs_isolation=bool(case and case.needs_isolation)),
+        system=system,
     )
     for layer in layers:
         job = _with_settings(job, layer)

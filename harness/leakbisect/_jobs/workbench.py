@@ -2,21 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from .._units import format_bytes
 from . import machine
 from .lab import Job, Lab
 from .options import Options
-from .pool import Pool
+from .pool import Executor, Pool
+
+
+class Remote(Executor, Protocol):
+    def room(self, jobs: Sequence[Job]) -> int:
+        """How many jobs like these it can run at once. It refuses those that it cannot run."""
 
 
 @dataclass(frozen=True)
 class Workbench:
     options: Options
     lab: Lab
+    cluster: Remote | None = None
 
     def pool(self, jobs: Sequence[Job]) -> Pool:
-        """A pool that is as wide as the machine allows for jobs like these."""
+        """A pool that is as wide as the machine, or the cluster, allows for jobs like these."""
+        if self.cluster:
+            room = self.cluster.room(jobs)
+            return Pool(self.cluster, self.options.jobs or room)
         cap = max(job.limits.max_memory for job in jobs)
         # Probes that write in place would read each other's half-written files.
         asked = self.options.jobs or (1 if self.options.in_place else None)

@@ -31,6 +31,7 @@ from ..completion import complete_targets
     help="Pass a variable to the builds of commits. Repeatable.",
 )
 @flags.environment
+@flags.cluster
 @flags.measuring
 def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
     """Find the releases of a package that leak.

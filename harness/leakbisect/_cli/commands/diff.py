@@ -12,6 +12,7 @@ from ..completion import complete_targets
 @click.option("--bad", metavar="ENV", required=True, help="The environment that leaks.")
 @click.option("--no-bisect", is_flag=True, help="Stop at the culprit, without bisecting its releases.")
 @flags.environment
+@flags.cluster
 @flags.measuring
 def diff(target: str, good: str, bad: str, no_bisect: bool, **given: Any) -> int:
     """Find what makes one of two environments leak.

@@ -9,6 +9,7 @@ from ..completion import complete_targets
 @click.command()
 @click.argument("target", shell_complete=complete_targets)
 @flags.environment
+@flags.cluster
 @flags.measuring
 def run(target: str, **given: Any) -> int:
     """Measure a script, or a case in all its environments.
