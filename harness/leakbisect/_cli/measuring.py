@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -40,9 +41,14 @@ class Session:
         self.results.check_is_ours()
         self.progress = ConsoleProgress()
         options = Options(**given, arguments=self.invocation.for_workload)
-        cluster = None if options.ray is None else connect(options.ray, self.progress, options.fresh)
+        self.console, self._output = terminal.make_console(stderr=self.as_json), sys.stdout
+        cluster = None
+        if options.ray is not None:
+            # Ray prints news of the cluster from threads of its own, which would spoil the JSON.
+            self.console.file = sys.stderr if self.as_json else self._output
+            sys.stdout = sys.stderr
+            cluster = connect(options.ray, self.progress, options.fresh)
         self.bench = Workbench(options, Lab(self.progress, options.fresh), cluster)
-        self.console = terminal.make_console(stderr=self.as_json)
         self.findings: list[Finding] = []
 
     def add(self, finding: Finding, target: Target) -> None:
@@ -73,7 +79,7 @@ class Session:
 
     def print_document(self, document: documents.Document) -> None:
         if self.as_json:
-            click.echo(json.dumps(document, indent=2))
+            click.echo(json.dumps(document, indent=2), self._output)
 
 
 def status_of(finding: Finding) -> int:

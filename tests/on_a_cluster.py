@@ -1,0 +1,114 @@
+"""`--ray` on a real cluster. test_cluster.py runs this file in a loopback-only network namespace."""
+
+import json
+import platform
+
+import pytest
+
+from support import cluster, packages
+from support.machine import wait_until
+from support.user import User
+
+RAY = ("--ray", cluster.ADDRESS)
+QUICK = ("job.py", "--budget", "1.5")
+SCRIPT = """
+    import no_sign_of_ray
+    import tiny
+
+    assert open("data/input.txt").read() == "carried"
+
+    def step():
+        tiny.work()
+"""
+NO_SIGN_OF_RAY = """
+    import importlib.util, os, time
+
+    assert not [name for name in os.environ if "RAY" in name]
+    assert not importlib.util.find_spec("ray")
+    assert len([name for name in os.listdir("/proc") if name.isdigit()]) == 2  # the namespace's first process, and this
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+"""
+
+
+@pytest.fixture(scope="module")
+def callers_files(tmp_path_factory):
+    cluster.raise_loopback()
+    return tmp_path_factory.mktemp("caller")
+
+
+@pytest.fixture(scope="module")
+def head(callers_files):
+    return cluster.head(callers_files)
+
+
+@pytest.fixture
+def user(callers_files, index, request):
+    folder = callers_files / request.node.name
+    folder.mkdir()
+    user = User(folder, index.url)
+    user.environ |= cluster.VARIABLES
+    user.write("job.py", SCRIPT)
+    user.write("no_sign_of_ray.py", NO_SIGN_OF_RAY)
+    user.write("data/input.txt", "carried")
+    index.publish_history("tiny", "1.0 1.1 1.2 1.2.1 1.2.2 1.3 1.4", leaks=("1.2", "1.2.1"))
+    return user
+
+
+def windows(bisection):
+    names = ("last_clean", "first_bad", "last_bad", "first_fixed", "confirmed")
+    return [[window[name] for name in names] for window in bisection["windows"]]
+
+
+def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, callers_files):
+    doomed = cluster.worker(callers_files).ready()
+    command = user.start("bisect", "tiny", *QUICK, *RAY, "--json", "--setenv", "PAUSE=0.3")
+    wait_until(lambda: (doomed.probes() and list(doomed.cache.glob("parcels/*/*"))) or command.poll() is not None)
+    doomed.kill()
+    output, progress = command.communicate(timeout=300)
+    assert command.returncode == 0, progress
+    assert "was lost" in progress or "is gone" in progress
+    [remote] = json.loads(output)["bisections"]
+    assert "untestable" not in {probe["verdict"] for probe in remote["probes"]}
+    assert not (user.cache / "environments").exists()
+
+    [stored] = user.results.glob("evidence/*/bisect-tiny.json")
+    for edge in json.loads(stored.read_text())["windows"][0]["edges"]:
+        assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
+
+    assert "running" not in user.run("bisect", "tiny", *QUICK, *RAY, "--setenv", "PAUSE=0.3").stderr
+    assert windows(remote) == windows(user.bisect("tiny", *QUICK)) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="linux32 changes the architecture's name")
+def test_a_node_of_another_platform_is_named_and_left_out(user, index, head, callers_files):
+    stranger = cluster.worker(callers_files, prefix=["linux32"]).ready()
+    index.publish("other", "1.0", packages.CLEAN)
+    index.publish("other", "2.0", packages.CLEAN)
+    user.write("good.txt", "tiny==1.2.2\nother==1.0\n")
+    user.write("bad.txt", "tiny==1.2.1\nother==2.0\n")
+    done = user.run("diff", *QUICK, "--good", "good.txt", "--bad", "bad.txt", *RAY, "--json")
+    stranger.kill()
+    assert "Left out node" in done.stderr and "i686" in done.stderr
+    assert not stranger.probes()
+    assert [culprit["package"] for culprit in json.loads(done.stdout)["culprits"]] == ["tiny"]
+
+
+def test_a_caller_outside_the_cluster_uses_the_client_address(user, head):
+    run = user.measure(*QUICK, "--with", "tiny==1.2", "--ray", cluster.CLIENT_ADDRESS, status=1)
+    assert run["rate"] == pytest.approx(2050, rel=0.05)
+
+
+def test_what_cannot_travel_or_fit_is_refused(user, head):
+    assert "no shared files" in user.refusal("bisect", "tiny", *QUICK, *RAY, "--in-place")
+    assert "Lower --max-memory" in user.refusal("bisect", "tiny", *QUICK, *RAY, "--max-memory", "9GiB")
+
+
+def test_a_wrong_address_fails_at_once(user):
+    assert "HOST:PORT" in user.refusal("run", *QUICK, "--ray", "nonsense")
+    assert "no Ray cluster answers" in user.run("run", *QUICK, "--ray", "127.0.0.1:9", status=125).stderr
+
+
+def test_a_missing_token_is_named(user, head):
+    del user.environ["RAY_AUTH_TOKEN"]
+    complaint = user.run("run", *QUICK, *RAY, status=125).stderr
+    assert "cannot join the Ray cluster" in complaint and "token" in complaint
