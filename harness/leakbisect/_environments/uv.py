@@ -1,5 +1,6 @@
 """Resolves and installs with uv."""
 
+import contextlib
 import os
 import re
 import threading
@@ -14,7 +15,7 @@ from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from .. import _cache
-from .._errors import BuildError
+from .._errors import BuildError, OutsideError
 from .._releases.index import Index
 from .._releases.release import is_native_wheel_for_this_machine, wheel_rank
 from . import dates
@@ -35,6 +36,7 @@ class Resolution:
     as_of: date | None
     options: tuple[str, ...]
     notes: tuple[str, ...]
+    is_hashed_wheels: bool = False
 
 
 def _package(entry: dict[str, Any], interpreter: Interpreter) -> Package:
@@ -75,8 +77,14 @@ class Uv:
 
     def install(self, resolution: Resolution, folder: Path) -> None:
         """Installs what the last call of `resolve` found."""
-        if resolution.packages:
-            self._run("pip", "install", "--python", folder, "--no-deps", "-r", "pylock.toml", *resolution.options)
+        if not resolution.packages:
+            return
+        command = ("pip", "install", "--python", str(folder), "--no-deps", "-r", "pylock.toml", *resolution.options)
+        # From a mirror that sends no caching headers, uv would download a locked wheel again. Its hash vouches for it.
+        if resolution.is_hashed_wheels:
+            with contextlib.suppress(BuildError, OutsideError):
+                return self._run(*command, "--offline")
+        self._run(*command)
 
     def _resolve_at(self, recipe: Recipe, day: date | None, provided: set[str]) -> Resolution:
         local = [("-e " if package.editable else "") + local_requirement(package) for package in recipe.local]
@@ -101,7 +109,9 @@ class Uv:
                 break
             wheels_only |= avoidable
         notes = () if day == recipe.as_of else (f"nothing fits on {recipe.as_of}; resolved as of {day or 'today'}",)
-        return Resolution(tuple(sorted(_package(entry, self._interpreter) for entry in entries)), day, options, notes)
+        packages = tuple(sorted(_package(entry, self._interpreter) for entry in entries))
+        is_hashed_wheels = all(entry.get("wheels") for entry in entries) and all(p.hash for p in packages)
+        return Resolution(packages, day, options, notes, is_hashed_wheels)
 
     def _compile(self, options: list[str]) -> list[dict[str, Any]]:
         lock = self._work / "pylock.toml"

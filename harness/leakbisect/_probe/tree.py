@@ -71,7 +71,9 @@ class Tree:
         """On Linux the warden adopts orphans. Elsewhere we know only those that have reported as `agents`."""
         if not self._main_pid:
             return
-        started, self._all_pids = time.thread_time(), psutil.pids()
+        started, before, self._all_pids = time.thread_time(), self._all_pids, psutil.pids()
+        if self._all_pids == before and agents <= self._members.keys():
+            return
         found = {p.pid: p for p in self._warden.children(recursive=True) if p.pid not in self._wardens}
         for pid in agents - found.keys():
             with contextlib.suppress(psutil.Error):

@@ -47,12 +47,15 @@ def _scan(field: Field, measured: Collection[int]) -> Iterator[int]:
     yield from _coarse_to_fine([position for position in field.testable if position not in taken], taken)
 
 
-def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool) -> list[int]:
+def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool, is_alone: bool = False) -> list[int]:
     """The untried releases of a gap, the most telling first."""
     untried = [position for position in field.testable if position in gap and position not in measured]
     if not untried:
         return []
-    if openers := [position for position in untried if position in field.openers]:
+    if is_alone and (gap.stop if opening else gap.start - 1) in field.openers:
+        # A leak often comes with x.y.0 and goes with its first patch, and one probe a side settles that.
+        guess = untried[-1 if opening else 0]
+    elif openers := [position for position in untried if position in field.openers]:
         guess = openers[len(openers) // 2]
     elif opening and gap.stop in field.openers:
         guess = untried[-1]
@@ -77,7 +80,11 @@ def next_probes(field: Field, verdicts: Mapping[int, Verdict], width: int) -> li
     queues = []
     for window in windows:
         before, after = window.gaps(field.count)
-        queues += [_close_in(field, before, verdicts, True), _close_in(field, after, verdicts, False)]
+        is_alone = window.first_bad == window.last_bad
+        queues += [
+            _close_in(field, before, verdicts, True, is_alone),
+            _close_in(field, after, verdicts, False, is_alone),
+        ]
         queues += [_close_in(field, range(a + 1, b), verdicts, False) for a, b in window.shifts]
     in_turn = (position for row in zip_longest(*queues) for position in row if position is not None)
     return list(dict.fromkeys(in_turn))[:width]
