@@ -110,7 +110,8 @@ cases:
       default-buffer: {args: sac, horizon: 1000000, budget: 30, expect: inconclusive}
       ppo:
         args: ppo
-        budget: 60
+        horizon: 80000  # Ray's servers have no counters, so a shorter run could not rule out 100 B/step
+        budget: 280
         expect:
           max_rate: 100
           reason: The trainer drifts by tens of bytes per step and does not settle; SAC's buffer takes 5 kB per step.

@@ -20,7 +20,10 @@ def check_run(run: Run, expectation: Expectation) -> Run:
         demands[text] = verdict.rate is not None and verdict.rate >= expectation.min_rate
     if expectation.max_rate is not None:
         text = f"at most {format_rate(expectation.max_rate, verdict.resource, verdict.unit)}"
-        demands[text] = verdict.rate is not None and verdict.rate <= expectation.max_rate
+        # A run that saw no growth shows only that the rate is under its detection limit.
+        demands[text] = (
+            verdict.rate is not None and (verdict.rate or verdict.detection_limit or 0) <= expectation.max_rate
+        )
     if expectation.process:
         demands[f"in {expectation.process}"] = expectation.process in (verdict.process or "")
     return replace(run, expected=", ".join(demands), as_expected=all(demands.values()), reason=expectation.reason)
