@@ -12,7 +12,7 @@ from .._environments.recipe import Environment
 from .._jobs.lab import Job, launch_for
 from .._probe import sandbox
 from .._probe.channel import Channel
-from .._probe.run import _Probe
+from .._probe.run import Recorder
 from .._probe.tree import Tree
 from .._verdict.series import Series, Track
 from .inspectors import Inspectors, NoAnswer
@@ -78,7 +78,7 @@ class _Conductor:
 
     def _choose(self, series: Series) -> bool:
         track = growing_track(series, self.plan.label)
-        member_pids = {member.number: pid for pid, member in self.tree._members.items()}
+        member_pids = self.tree.pids_by_number
         if track and self.inspectors.reaches(member_pids.get(track.number, 0)):
             self.number, self.pid = track.number, member_pids[track.number]
             return True
@@ -137,7 +137,7 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
         contextlib.closing(Channel(box)) as channel,
     ):
         tree = Tree(box.warden.pid)
-        probe = _Probe(job.workload, limits, channel, tree, cancel)
+        probe = Recorder(job.workload, limits, channel, tree, cancel)
         address = f"{box.listener.getsockname()}-explain"
         with contextlib.closing(Inspectors(address, probe.wait, job.limits.timeout)) as inspectors:
             conductor = _Conductor(plan, orders, job, tree, inspectors)

@@ -52,10 +52,10 @@ def record(
     cancel: threading.Event,
 ) -> Recording:
     with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
-        return _Probe(workload, limits, channel, Tree(box.warden.pid), cancel).run(is_settled)
+        return Recorder(workload, limits, channel, Tree(box.warden.pid), cancel).run(is_settled)
 
 
-class _Probe:
+class Recorder:
     def __init__(
         self, workload: Workload, limits: Limits, channel: Channel, tree: Tree, cancel: threading.Event
     ) -> None:

@@ -56,6 +56,10 @@ class Tree:
     def pids(self) -> list[int]:
         return list(self._members)
 
+    @property
+    def pids_by_number(self) -> dict[int, int]:
+        return {member.number: pid for pid, member in self._members.items()}
+
     def adopt_main(self, pid: int, isolated: bool) -> None:
         self._main_pid = pid
         with contextlib.suppress(psutil.Error):
