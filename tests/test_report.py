@@ -265,7 +265,8 @@ def test_the_header_replaces_the_scripts_own():
 
 def test_the_upstream_report_of_a_real_bisection_reproduces_the_leak(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    user.write("mine/job.py", "import sys, tiny\n\nassert sys.argv[1:] == ['a b']\n\ndef step():\n    tiny.work()\n")
+    user.write("mine/job.py", "import sys, tiny, near\nassert sys.argv[1:] == ['a b']\ndef step():\n    tiny.work()\n")
+    user.write("mine/near.py", "")
     done = user.run("bisect", "tiny", "mine/job.py", "--budget", "1", "--", "a b")
     assert re.search(r"1\.1 +leak .*▁.*█", done.stdout)
     report = (user.results / "reports/job.py/tiny.md").read_text("utf-8")
@@ -276,6 +277,7 @@ def test_the_upstream_report_of_a_real_bisection_reproduces_the_leak(user, index
     script, command, _ = (token.content for token in MARKDOWN.parse(report) if token.type == "fence")
     shutil.rmtree(user.folder / "mine")
     user.write("job.py", script)
+    user.write(*re.findall(r"own folder, among them: (.*)\.", report), "")
     assert "job.py: leak" in user.run(*shlex.split(command)[1:], status=1).stdout
 
 

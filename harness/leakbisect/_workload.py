@@ -29,6 +29,8 @@ class Workload:
     form: Form
     fingerprint: str
     source: str
+    neighbours: tuple[str, ...] = ()
+    """The other files below its folder that it uses, by relative path."""
 
     @property
     def unit(self) -> Unit:
@@ -43,7 +45,9 @@ def load_workload(name: str, script: Path, cwd: Path, arguments: tuple[str, ...]
         raise InputError(f"cannot read the script {script}: {error.strerror}. Check its path.") from error
     files = {os.path.relpath(path, script.parent): _identify(path) for path in parts_of(script, cwd, arguments)}
     text = source.decode("utf-8-sig", errors="replace")
-    return Workload(name, script, cwd, arguments, form_of(source, _parse(source)), _cache.digest(files), text)
+    neighbours = tuple(sorted(path for path in files if path != script.name and not path.startswith(os.pardir)))
+    form = form_of(source, _parse(source))
+    return Workload(name, script, cwd, arguments, form, _cache.digest(files), text, neighbours)
 
 
 def _parse(source: bytes) -> ast.Module | None:

@@ -24,6 +24,8 @@ class About:
     finding: str | None = None
     package: str | None = None
     """The package that the case bisects."""
+    neighbours: tuple[str, ...] = ()
+    """The names of other files that the script uses. Their contents are not stored."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ from . import machine
 from .lab import Job, Progress
 from .options import Options
 
+_MOST_NEIGHBOURS = 20
+
 
 @dataclass(frozen=True)
 class Target:
@@ -55,7 +57,7 @@ def about(target: Target, job: Job) -> About:
     if case := target.case:
         details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
         return replace(plain, **details, package=case.bisect.package if case.bisect else None)
-    return plain
+    return replace(plain, neighbours=job.workload.neighbours[:_MOST_NEIGHBOURS])
 
 
 def _with_settings(job: Job, settings: Settings) -> Job:

@@ -68,6 +68,8 @@ def _reproduction(bisection: Bisection) -> Iterator[Block]:
         f"Save this as {about.script_name}." + " Its header pins the packages that were measured." * bool(contents)
     )
     yield Code(with_metadata(about.source, contents) if contents else about.source, "python")
+    if about.neighbours:
+        yield line(f"It needs files from its own folder, among them: {', '.join(about.neighbours)}.")
     unpinned = (
         [f"{p.name} {p.version} ({p.source})" for p in contents.packages if p.source != "index"] if contents else []
     )
