@@ -197,7 +197,9 @@ cases:
         horizon: 1500  # three times what Redis's 20 MiB holds
         expect:
           max_rate: 100000
-          reason: The graph stays the same size, but Ray's Redis is still filling its 20 MiB when the budget ends.
+          reason: >-
+            The graph stays the same size, but when the budget ends Ray's Redis is still filling its 20 MiB and
+            the trainer's resident size is still settling.
 
   texture-alloc:
     title: A new texture for every visual observation
