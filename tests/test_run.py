@@ -188,3 +188,24 @@ def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, i
 
     user.write("envs.yaml", (CORPUS % "leak").replace("max_rate: 10", "max_rate: 1"))
     assert user.measure("second", status=1)["verdict"] == "flat"  # but a leak of 2 B/step would not have shown
+
+
+def test_old_garbage_that_appears_late_is_not_growth(user):
+    user.write(
+        "job.py",
+        """
+        import collections, gc, time
+
+        gc.set_threshold(700, 10, 1 << 30)  # as in a large heap, where full collections are rare
+        ring, until = collections.deque(), time.monotonic() + 1.2
+
+        def step():
+            node = [bytes(1000)]
+            node.append(node)
+            ring.append(node)
+            if time.monotonic() > until:
+                ring.popleft()
+            time.sleep(0.0001)
+        """,
+    )
+    assert user.measure("job.py", "--budget", "2.4")["verdict"] in ("bounded", "flat")

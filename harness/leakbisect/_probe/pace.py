@@ -10,6 +10,11 @@ _DENSEST, _SPARSEST = 1 / 32, 1 / 6
 _WORK_PER_SAMPLING = 25
 
 
+def is_thorough(worked: float, last_thorough: float) -> bool:
+    """Whether to collect old garbage too, which takes a tenth of a second in a heap like TensorFlow's."""
+    return worked >= max(3 * last_thorough, 0.1)
+
+
 def _is_racing(series: Series) -> bool:
     """Whether the last interval used up something that will run out."""
     for track in series.processes:
@@ -27,5 +32,5 @@ def next_sample(series: Series, cost: float, seconds_left: float) -> tuple[int, 
     jitter = random.Random(len(series.steps)).uniform(0.8, 1.2)
     seconds = min(max(_WORK_PER_SAMPLING * cost, _DENSEST * worked), _SPARSEST * worked)
     seconds = max(seconds, min(2 * cost, 0.05), 0.005) * jitter
-    factor = 1 + 0.2 * jitter if _is_racing(series) else 4
+    factor = 1 + 0.2 * jitter if _is_racing(series) else 8
     return max(step + 1, int(step * factor)), max(min(seconds, seconds_left), 0.001)

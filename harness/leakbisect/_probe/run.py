@@ -64,7 +64,9 @@ class Recorder:
         self.series = Series(unit=workload.unit)
         self.inbox: list[Message] = []
         self.isolated = False
-        self.main_pid = 0
+        self.main_pid = self.serial = 0
+        self.thorough, self.last_thorough = True, 0.0
+        self.is_always_thorough = False
         self.watched = self.refreshed = 0.0
         self.dead_since: dict[int, float] = {}
         self.causes: dict[int, str] = {}
@@ -96,10 +98,11 @@ class Recorder:
         while True:
             paused = time.monotonic() - message["spent"]
             self.sample(message["step"], worked, message)
-            self.stop_if_done(is_settled)
+            self.stop_if_sure(is_settled)
             cost = time.monotonic() - paused
             step, seconds = pace.next_sample(self.series, cost, self.limits.longest - worked)
-            self.channel.tell_main(f"{step} {seconds}")
+            self.plan_collection()
+            self.channel.tell_main(f"{step} {seconds} {self.thorough:d}")
             resumed = time.monotonic()
             message = self.expect("sample", seconds + self.limits.timeout)
             worked += max(time.monotonic() - resumed - message["spent"], 1e-6)
@@ -111,7 +114,8 @@ class Recorder:
             self.sample(0, now - started, None)
             if self.tree.sees_anonymous_memory:
                 self.stillness.observe(self.tree.pids, self.channel.agent_pids, now - started)
-            self.stop_if_done(is_settled)
+            self.stop_if_sure(is_settled)
+            self.plan_collection()
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if self.series.set_up_seconds() > self.limits.timeout:
                 raise _Stop("failed", self.silence())
@@ -120,6 +124,28 @@ class Recorder:
             deadline = time.monotonic() + max(seconds, 0.02)
             while time.monotonic() < deadline:
                 self.wait(deadline)
+
+    def plan_collection(self) -> None:
+        worked = self.series.seconds[-1]
+        self.thorough = self.is_always_thorough or pace.is_thorough(worked, self.last_thorough)
+        if self.thorough:
+            self.last_thorough = worked
+
+    def stop_if_sure(self, is_settled: Callable[[Series], bool]) -> None:
+        """No verdict rests on garbage: the last sample is taken again, after a full collection."""
+        try:
+            self.stop_if_done(is_settled)
+        except _Stop as stop:
+            if self.thorough or stop.ending == "failed":
+                raise
+            step, seconds, main = self.series.steps[-1], self.series.seconds[-1], None
+            self.thorough = True
+            self.series.drop_last()
+            if self.series.unit == "step":
+                self.channel.tell_main("0 0 1")
+                main = self.expect("sample", self.limits.timeout)
+            self.sample(main["step"] if main else step, seconds, main)
+            self.stop_if_done(is_settled)
 
     def stop_if_done(self, is_settled: Callable[[Series], bool]) -> None:
         still, measured = self.stillness.seconds, self.series.measured_seconds()
@@ -136,8 +162,8 @@ class Recorder:
             raise _Stop("failed", dead[0]) if dead else _Stop("budget")
 
     def sample(self, step: int, seconds: float, main: Message | None) -> None:
-        serial = len(self.series.steps)
-        self.channel.ask_agents(serial)
+        self.serial = serial = self.serial + 1
+        self.channel.ask_agents(serial, self.thorough)
         # Children collect about as slowly as the main process, and all at once on cores that may be busy.
         asked = self.channel.agent_pids
         deadline = time.monotonic() + _AGENT_PATIENCE + (3 * len(asked) * main["spent"] if main else 0)

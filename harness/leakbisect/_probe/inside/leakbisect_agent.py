@@ -14,7 +14,7 @@ try:
     from leakbisect_counters import live_bytes
 except ImportError:  # an interpreter built without ctypes
 
-    def live_bytes() -> "int | None":
+    def live_bytes(thorough: bool = True) -> "int | None":
         return None
 
 
@@ -55,10 +55,10 @@ class Link:
         return lines[-1].split() if lines else []
 
 
-def reading() -> "dict[str, object]":
+def reading(thorough: bool) -> "dict[str, object]":
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
-    return {"live": live_bytes(), "name": "" if name == "MainProcess" else name, "modules": len(sys.modules)}
+    return {"live": live_bytes(thorough), "name": "" if name == "MainProcess" else name, "modules": len(sys.modules)}
 
 
 def _serve() -> None:
@@ -68,7 +68,7 @@ def _serve() -> None:
         try:
             link = Link("agent")
             for request in iter(link.receive, []):
-                link.send(dict(reading(), event="reading", serial=int(request[0])))
+                link.send(dict(reading(request[1] == b"1"), event="reading", serial=int(request[0])))
             return
         except (OSError, ValueError):
             sleep(_CONNECT_DELAY)

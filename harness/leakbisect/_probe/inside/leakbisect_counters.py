@@ -51,11 +51,44 @@ except (AttributeError, OSError, ValueError):
     _heap = None
 
 
-def live_bytes() -> "int | None":
-    """Heap bytes in use, or None where the C library does not tell."""
-    # With the collector off, cycles really do pile up, and the user would see that.
-    if gc.isenabled():
-        gc.collect()
+_NEGLIGIBLE = 2048
+# Python 3.12 starts with some hundreds of frozen objects. More are the workload's, and must stay frozen.
+_FROZEN_BY_PYTHON = 2000
+_may_skip_old_objects = hasattr(gc, "freeze")
+_has_collected = False
+
+
+def _in_use() -> "int | None":
     # The attribute cache keeps up to 4,096 name strings alive and fills slowly, like a small leak.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return _heap.in_use() if _heap else None
+
+
+def _collect_young() -> None:
+    gc.collect(1)
+    # Only a full collection empties the free lists. With everything frozen it takes no time.
+    gc.freeze()
+    try:
+        gc.collect()
+    finally:
+        gc.unfreeze()
+
+
+def live_bytes(thorough: bool = True) -> "int | None":
+    """Heap bytes in use, or None where the C library does not tell. Unless `thorough`, old garbage may count."""
+    global _may_skip_old_objects, _has_collected
+    # With the collector off, cycles really do pile up, and the user would see that.
+    if not gc.isenabled():
+        return _in_use()
+    quick = None
+    # The first collection finds what set-up left behind, which says nothing of the work.
+    if _has_collected and _may_skip_old_objects and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+        _collect_young()
+        quick = _in_use()
+        if not thorough:
+            return quick
+    gc.collect()
+    exact, _has_collected = _in_use(), True
+    if quick and exact and quick - exact > _NEGLIGIBLE:
+        _may_skip_old_objects = False
+    return exact
