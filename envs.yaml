@@ -282,8 +282,11 @@ cases:
       range: ">=2.0.3,<=2.2.3"
       expect: {last_clean: 2.1.4, first_bad: 2.2.0, last_bad: 2.2.0, first_fixed: 2.2.1}
     environments:
-      leaking: {requirements: pandas==2.2.0, budget: 6, expect: leak}
-      fixed: {requirements: pandas==2.2.1, expect: [flat, bounded]}
+      leaking: {requirements: pandas==2.2.0, expect: {verdicts: leak, min_rate: 200000}}
+      fixed:
+        requirements: pandas==2.2.1
+        budget: 6
+        expect: {max_rate: 100, reason: The releases around the window keep one small object for every file.}
 
   sklearn-linearsvr:
     title: LinearSVR.fit keeps memory on every fit
@@ -373,8 +376,14 @@ cases:
       range: ">=1.11,<=1.12.14"
       expect: {last_clean: 1.11, first_bad: 1.12.0, last_bad: 1.12.2, first_fixed: 1.12.3, resource: fds}
     environments:
-      leaking: {requirements: sh==1.12.0, budget: 6, expect: leak}
-      fixed: {requirements: sh==1.12.3, expect: [flat, bounded]}
+      leaking: {requirements: sh==1.12.0, budget: 6, expect: {verdicts: leak, resource: fds}}
+      fixed:
+        requirements: sh==1.12.3
+        budget: 15
+        expect:
+          resource: memory
+          max_rate: 1000
+          reason: Descriptors no longer leak, but every release in the range keeps a little memory for each command.
 
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12

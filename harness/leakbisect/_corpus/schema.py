@@ -87,6 +87,7 @@ class Expectation(_Strict):
     verdicts: Annotated[tuple[Kind, ...], Listed] = ()
     max_rate: Annotated[float, Field(ge=0)] | None = None
     min_rate: Annotated[float, Field(ge=0)] | None = None
+    resource: Resource | None = None
     process: str | None = None
     reason: str | None = None
 

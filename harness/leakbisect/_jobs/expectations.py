@@ -24,6 +24,8 @@ def check_run(run: Run, expectation: Expectation) -> Run:
         demands[text] = (
             verdict.rate is not None and (verdict.rate or verdict.detection_limit or 0) <= expectation.max_rate
         )
+    if expectation.resource:
+        demands[f"of {expectation.resource}"] = verdict.resource == expectation.resource
     if expectation.process:
         demands[f"in {expectation.process}"] = expectation.process in (verdict.process or "")
     return replace(run, expected=", ".join(demands), as_expected=all(demands.values()), reason=expectation.reason)
