@@ -23,32 +23,18 @@ from uv import find_uv_bin
 
 from leakbisect._corpus.load import load_corpus
 from leakbisect._environments import interpreters
-from leakbisect._environments.recipe import Recipe
+from leakbisect._evidence.findings import Bisection
 from leakbisect._evidence.probe import machine
-from leakbisect._jobs.lab import Job, Lab
+from leakbisect._evidence.results import Results
 from leakbisect._jobs.machine import cores
-from leakbisect._probe.limits import Limits
-from leakbisect._workload import load_workload
 
-from .common import DRIVER, Quiet, markdown, scratch_folder
+from . import sampling
+from .common import DRIVER, markdown, scratch_folder
 
 CASE = "pipe-pickle"
+SAMPLED = (sampling.QUICK, sampling.TENSORFLOW)
+RESULTS = Path(__file__).parents[1] / "results"
 LEAKBISECT = (sys.executable, "-m", "leakbisect")
-# It times itself, so pauses for sampling count and start-up does not. It leaks, so that the probe keeps watching.
-SELF_TIMED = """
-import time
-
-kept = []
-
-def step():
-    global started
-    if not kept:
-        started = time.perf_counter()
-    kept.append(sum(range(1000)))
-    if len(kept) == 100_000:
-        print("ELAPSED", time.perf_counter() - started, flush=True)
-        raise SystemExit
-"""
 
 
 @dataclass(frozen=True)
@@ -141,19 +127,6 @@ class Race:
         return time.perf_counter() - started
 
 
-def sampling_slowdown(scratch: Path, repeat: int) -> float:
-    script = scratch / "quick" / "self_timed.py"
-    script.parent.mkdir(exist_ok=True)
-    script.write_text(SELF_TIMED)
-    loop = "from self_timed import step\nwhile True: step()"
-    alone = timed([sys.executable, "-c", loop], {"PYTHONPATH": str(script.parent)}).output
-    workload = load_workload(script.name, script, script.parent, ())
-    job = Job(workload, Recipe(existing=Path(sys.executable)), Limits(), repeat=repeat)
-    probed = Lab(Quiet(), fresh=False).measure(job, threading.Event()).output
-    with_us, without_us = (float(text.partition("ELAPSED")[2].split()[0]) for text in (probed, alone))
-    return with_us / without_us - 1
-
-
 def _answers(baseline: Timing, ours: Timing) -> str:
     blamed = re.findall(r"numpy (\S+): leak", baseline.output)
     windows = [
@@ -181,7 +154,6 @@ def _round(race: Race, number: int, uncached: bool) -> dict[str, float]:
         figures["uncached baseline"] = race.baseline(cached=False).seconds
         figures["uncached search"] = race.ours(cached=False).seconds
     figures["help"] = median(timed([*LEAKBISECT, "--help"], {}).seconds for _ in range(5))
-    figures["sampling"] = median(sampling_slowdown(race.scratch, 3 * number + turn) for turn in range(3))
     print(f"Run {number}: {_answers(baseline, search)}.", file=sys.stderr)
     print(", ".join(f"{name} {value:.3g}" for name, value in figures.items()), file=sys.stderr)
     return figures
@@ -208,11 +180,22 @@ def _tables(medians: dict[str, float], peak: int) -> str:
         ("repeating a finished bisection", f"{medians['again']:.2f} s"),
         ("`--help`", f"{medians['help']:.2f} s"),
         ("the harness's peak memory in `--all`", f"{peak / 1e6:.0f} MB"),
-        ("slowdown of a quick workload by sampling", f"{medians['sampling']:.1%}"),
+        *((f"slowdown of a {s.name} workload by sampling", f"{medians[s.name]:.1%}") for s in SAMPLED),
     ]
     header = ("job", "nox matrix", "leakbisect", "ratio", "releases measured", "floor")
     floor = "The floor installs those releases and runs the baseline's steps on each, on every core, measuring nothing."
     return "\n\n".join((markdown(header, rows), floor, markdown(("overhead", "measured"), overheads)))
+
+
+def _probes_per_case() -> str:
+    rows = []
+    for found in Results(RESULTS).load()[0]:
+        if isinstance(found, Bisection):
+            checks = (check.probe for window in found.windows for edge in window.edges for check in edge.checks)
+            testable = sum(row.status != "not installable" for row in found.releases)
+            counts = testable, len(found.probes), len({probe.key for probe in (*found.probes.values(), *checks)})
+            rows.append((found.about.name, found.package, *map(str, counts)))
+    return markdown(("case", "package", "testable releases", "measured", "probes kept, with confirmation"), rows)
 
 
 def main(argv: list[str]) -> int:
@@ -236,6 +219,8 @@ def main(argv: list[str]) -> int:
         for number in range(1, options.runs + 1):
             for name, value in _round(race, number, not options.cached_only).items():
                 figures[name].append(value)
+        figures.update({subject.name: [sampling.slowdown(subject, scratch)] for subject in SAMPLED})
     print(f"{CASE}, numpy{options.range}; medians of {options.runs} runs on {machine()}.\n")
     print(_tables({name: median(values) for name, values in figures.items()}, peak))
+    print(f"\nThe bisections in results/:\n\n{_probes_per_case()}")
     return 0
