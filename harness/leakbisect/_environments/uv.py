@@ -100,8 +100,9 @@ class Uv:
             (self._work / f"{name}.txt").write_text("\n".join(lines) + "\n")
         options = self._date_options(recipe, day)
         wheels_only: set[str] = set()
+        cached = self._pinned_from_cache(recipe, options)
         while True:
-            entries = self._compile([*options, *(f"--only-binary={name}" for name in sorted(wheels_only))])
+            entries = cached or self._compile([*options, *(f"--only-binary={name}" for name in sorted(wheels_only))])
             # A date can leave only a source archive of something that takes an hour to compile.
             sources = {entry["name"] for entry in entries if "sdist" in entry and not entry.get("wheels")}
             avoidable = {name for name in sources - dates.pins(recipe).keys() if self._had_native_wheels(name, day)}
@@ -112,6 +113,16 @@ class Uv:
         packages = tuple(sorted(_package(entry, self._interpreter) for entry in entries))
         is_hashed_wheels = all(entry.get("wheels") for entry in entries) and all(p.hash for p in packages)
         return Resolution(packages, day, options, notes, is_hashed_wheels)
+
+    def _pinned_from_cache(self, recipe: Recipe, options: tuple[str, ...]) -> list[dict[str, Any]]:
+        """Where the pins leave uv nothing to choose, what it has cached is as good as the index."""
+        pinned = dates.pins(recipe).keys()
+        if self._index.is_fresh or recipe.local or not pinned >= set(map(name_of, recipe.requirements)):
+            return []
+        with contextlib.suppress(BuildError, OutsideError):
+            entries = self._compile([*options, "--offline", "--only-binary=:all:"])
+            return entries if all(entry["name"] in pinned for entry in entries) else []
+        return []
 
     def _compile(self, options: list[str]) -> list[dict[str, Any]]:
         lock = self._work / "pylock.toml"

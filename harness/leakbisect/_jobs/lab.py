@@ -12,6 +12,7 @@ from .. import _cache, _records
 from .._corpus.schema import SystemNeed
 from .._environments import folders
 from .._environments.builder import CHEAP_TO_RETRY, Builder
+from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Contents, Environment, Recipe, name_of
 from .._errors import BuildError
 from .._evidence.probe import Probe, machine
@@ -26,7 +27,7 @@ from .._workload import Workload
 
 _METHOD = 1
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
-_SCAN_SECONDS = 0.4
+_SCAN_SECONDS = 0.3
 _SHORTEST_SECRET = 8
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 _NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
@@ -68,6 +69,7 @@ class Lab:
         self.progress = progress
         self._trusted_since = datetime.now(UTC)
         self._fresh = fresh
+        self._bytecode = SharedBytecode()
 
     def beside(self, job: Job) -> "Lab":
         return self
@@ -104,8 +106,9 @@ class Lab:
             if probe := self._stored(job, environment.contents):
                 return probe, True
             self.progress.doing(job, "running")
-            probe = replace(_run(job, environment, cancel), key=key)
-            _records.write(_path(key), probe)
+            with self._bytecode.shared_with(environment.folder):
+                probe = replace(_run(job, environment, cancel), key=key)
+                _records.write(_path(key), probe)
         return probe, False
 
     def _stored(self, job: Job, contents: Contents) -> Probe | None:

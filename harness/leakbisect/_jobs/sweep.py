@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from .._evidence.probe import Probe
-from .._search.plan import Field, next_probes
+from .._search.plan import Field, likely_edges, next_probes
 from .._search.windows import Span, find_windows
 from .._verdict.verdict import Verdict
 from .candidates import Candidates
@@ -70,7 +70,10 @@ class Sweep:
             return doubted
         # Twice the width, so that a probe is not dropped for having slipped a place or two.
         if positions := next_probes(self._field, verdicts, 2 * self._pool.width):
-            return [self._scans[position] for position in positions]
+            # A long run is the slowest part, so it starts early where a core is left for the search.
+            early = likely_edges(self._field, verdicts) if self._pool.width > 1 else []
+            longs = [job for position in early if (job := self._longs[position]) not in self._pool.done]
+            return [*longs[: self._pool.width // 2], *(self._scans[position] for position in positions), *longs]
         windows = find_windows(verdicts)
         if not windows:
             has_long_leak = any(p.depth == "full" and p.verdict.kind == "leak" for p in probes.values())

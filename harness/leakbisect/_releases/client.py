@@ -49,6 +49,8 @@ def _tidied(page: Any) -> Any:
 
 
 def _without_credentials(url: str) -> str:
+    if "@" not in url:
+        return url
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 

@@ -26,7 +26,7 @@ class Index:
         self.settings = settings
         self.is_offline = False
         """Whether the index has failed during this run, so that remembered answers stand in."""
-        self._fresh = fresh
+        self.is_fresh = fresh
         self._known: dict[str, list[Release]] = {}
         self._locks: dict[str, threading.Lock] = {}
 
@@ -51,7 +51,7 @@ class Index:
             # A local index costs nothing to ask again, and is the kind that changes from run to run.
             places = (self.settings.default or "https:", *self.settings.extra, *self.settings.find_links)
             is_remote = not self.settings.no_index and all(place.startswith("https:") for place in places)
-            if is_remote and not self._fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
+            if is_remote and not self.is_fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
                 return remembered
         if remembered and (self.is_offline or is_true(os.environ.get("UV_OFFLINE", ""))):
             self.is_offline = True

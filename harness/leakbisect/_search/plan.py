@@ -47,9 +47,13 @@ def _scan(field: Field, measured: Collection[int]) -> Iterator[int]:
     yield from _coarse_to_fine([position for position in field.testable if position not in taken], taken)
 
 
+def _untried(field: Field, gap: range, measured: Collection[int]) -> list[int]:
+    return [position for position in field.testable if position in gap and position not in measured]
+
+
 def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool, is_alone: bool = False) -> list[int]:
     """The untried releases of a gap, the most telling first."""
-    untried = [position for position in field.testable if position in gap and position not in measured]
+    untried = _untried(field, gap, measured)
     if not untried:
         return []
     if is_alone and (gap.stop if opening else gap.start - 1) in field.openers:
@@ -66,6 +70,17 @@ def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool
     else:
         guess = untried[(len(untried) - 1) // 2]
     return [guess, *_coarse_to_fine([position for position in untried if position != guess], [guess])]
+
+
+def likely_edges(field: Field, verdicts: Mapping[int, Verdict]) -> list[int]:
+    """Bad releases that are known to be an edge, or good bets for one, while the search goes on."""
+    edges = []
+    for window in find_windows(verdicts):
+        is_bet = window.first_bad == window.last_bad and window.first_bad in field.openers
+        for edge, gap in zip((window.first_bad, window.last_bad), window.gaps(field.count), strict=True):
+            if is_bet or not _untried(field, gap, verdicts):
+                edges.append(edge)
+    return edges
 
 
 def next_probes(field: Field, verdicts: Mapping[int, Verdict], width: int) -> list[int]:

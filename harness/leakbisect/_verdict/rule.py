@@ -30,7 +30,7 @@ class _Patience:
 
 
 _PATIENCE: dict[Depth, _Patience] = {
-    "scan": _Patience(0.3, 3, 2048, {"memory": 128 * MIB, "fds": 256, "threads": 128}),
+    "scan": _Patience(0.2, 3, 2048, {"memory": 128 * MIB, "fds": 256, "threads": 128}),
     "full": _Patience(0.8, 5, 10_000, {"memory": 1024 * MIB, "fds": 768, "threads": 512}),
 }
 
