@@ -209,3 +209,25 @@ def test_old_garbage_that_appears_late_is_not_growth(user):
         """,
     )
     assert user.measure("job.py", "--budget", "2.4")["verdict"] in ("bounded", "flat")
+
+
+def test_old_garbage_in_a_large_heap_does_not_fool_a_scan(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    user.write(
+        "job.py",
+        """
+        import collections, gc, tiny
+
+        ballast, ring = [[] for _ in range(300_000)], collections.deque(maxlen=300)
+        gc.set_threshold(100, 2, 1 << 30)
+
+        def step():
+            node = [b"x" * (2000 + len(ring))]
+            node.append(node)
+            ring.append(node)
+            sum(range(3000))
+            tiny.work()
+        """,
+    )
+    [window] = user.bisect("tiny", "job.py", "--budget", "4")["windows"]
+    assert (window["last_clean"], window["first_bad"], window["confirmed"]) == ("1.0", "1.1", True)

@@ -138,7 +138,7 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
     ):
         tree = Tree(box.warden.pid)
         probe = Recorder(job.workload, limits, channel, tree, cancel)
-        probe.is_always_thorough = True  # so that the conductor hears of each sample once
+        probe.collecting.is_always_full = True  # so that the conductor hears of each sample once
         address = f"{box.listener.getsockname()}-explain"
         with contextlib.closing(Inspectors(address, probe.wait, job.limits.timeout)) as inspectors:
             conductor = _Conductor(plan, orders, job, tree, inspectors)

@@ -54,9 +54,9 @@ class Channel:
         assert self._main
         self._send(self._main, line)
 
-    def ask_agents(self, serial: int, thorough: bool) -> None:
+    def ask_agents(self, serial: int, full: bool) -> None:
         for agent in self._agents.values():
-            self._send(agent, f"{serial} {thorough:d}")
+            self._send(agent, f"{serial} {full:d}")
 
     def receive(self, seconds: float) -> list[Message]:
         """The messages that arrive next, each with its sender's pid as we see it."""

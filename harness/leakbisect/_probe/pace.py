@@ -7,12 +7,7 @@ from .._verdict.series import Series
 _FAST_GROWTH = 8 << 20
 # Shares of the run so far. They give between 4 and 22 samples each time the run doubles.
 _DENSEST, _SPARSEST = 1 / 32, 1 / 6
-_WORK_PER_SAMPLING = 25
-
-
-def is_thorough(worked: float, last_thorough: float) -> bool:
-    """Whether to collect old garbage too, which takes a tenth of a second in a heap like TensorFlow's."""
-    return worked >= max(3 * last_thorough, 0.1)
+WORK_PER_SAMPLING = 25
 
 
 def _is_racing(series: Series) -> bool:
@@ -30,7 +25,7 @@ def next_sample(series: Series, cost: float, seconds_left: float) -> tuple[int, 
     step, worked = series.steps[-1], series.seconds[-1]
     # Uneven intervals keep the samples from locking onto one phase of a periodic flush.
     jitter = random.Random(len(series.steps)).uniform(0.8, 1.2)
-    seconds = min(max(_WORK_PER_SAMPLING * cost, _DENSEST * worked), _SPARSEST * worked)
+    seconds = min(max(WORK_PER_SAMPLING * cost, _DENSEST * worked), _SPARSEST * worked)
     seconds = max(seconds, min(2 * cost, 0.05), 0.005) * jitter
     factor = 1 + 0.2 * jitter if _is_racing(series) else 8
     return max(step + 1, int(step * factor)), max(min(seconds, seconds_left), 0.001)

@@ -14,6 +14,7 @@ from .._verdict.series import Ending, Series
 from .._workload import Workload
 from . import pace, sandbox, shield
 from .channel import Channel, Message
+from .collecting import Collecting
 from .headroom import Guard
 from .limits import Limits
 from .stillness import Stillness
@@ -65,8 +66,7 @@ class Recorder:
         self.inbox: list[Message] = []
         self.isolated = False
         self.main_pid = self.serial = 0
-        self.thorough, self.last_thorough = True, 0.0
-        self.is_always_thorough = False
+        self.collecting = Collecting(limits.longest)
         self.watched = self.refreshed = 0.0
         self.dead_since: dict[int, float] = {}
         self.causes: dict[int, str] = {}
@@ -101,8 +101,8 @@ class Recorder:
             self.stop_if_sure(is_settled)
             cost = time.monotonic() - paused
             step, seconds = pace.next_sample(self.series, cost, self.limits.longest - worked)
-            self.plan_collection()
-            self.channel.tell_main(f"{step} {seconds} {self.thorough:d}")
+            self.collecting.plan(worked, cost)
+            self.channel.tell_main(f"{step} {seconds} {self.collecting.is_full:d}")
             resumed = time.monotonic()
             message = self.expect("sample", seconds + self.limits.timeout)
             worked += max(time.monotonic() - resumed - message["spent"], 1e-6)
@@ -115,31 +115,26 @@ class Recorder:
             if self.tree.sees_anonymous_memory:
                 self.stillness.observe(self.tree.pids, self.channel.agent_pids, now - started)
             self.stop_if_sure(is_settled)
-            self.plan_collection()
+            cost = time.monotonic() - now
+            self.collecting.plan(now - started, cost)
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if self.series.set_up_seconds() > self.limits.timeout:
                 raise _Stop("failed", self.silence())
             left = self.limits.longest - self.series.measured_seconds()
-            seconds = pace.next_sample(self.series.after_set_up(), time.monotonic() - now, left)[1]
+            seconds = pace.next_sample(self.series.after_set_up(), cost, left)[1]
             deadline = time.monotonic() + max(seconds, 0.02)
             while time.monotonic() < deadline:
                 self.wait(deadline)
-
-    def plan_collection(self) -> None:
-        worked = self.series.seconds[-1]
-        self.thorough = self.is_always_thorough or pace.is_thorough(worked, self.last_thorough)
-        if self.thorough:
-            self.last_thorough = worked
 
     def stop_if_sure(self, is_settled: Callable[[Series], bool]) -> None:
         """No verdict rests on garbage: the last sample is taken again, after a full collection."""
         try:
             self.stop_if_done(is_settled)
         except _Stop as stop:
-            if self.thorough or stop.ending == "failed":
+            if self.collecting.is_full or stop.ending == "failed":
                 raise
             step, seconds, main = self.series.steps[-1], self.series.seconds[-1], None
-            self.thorough = True
+            self.collecting.is_full = True
             self.series.drop_last()
             if self.series.unit == "step":
                 self.channel.tell_main("0 0 1")
@@ -153,7 +148,8 @@ class Recorder:
         if still > self.limits.timeout or (may_hang and is_over):
             flag = "--timeout" if still > self.limits.timeout else "--budget"
             raise _Stop("failed", f"it hangs: nothing ran for {still:.0f} s; if that is normal, raise {flag}")
-        if not self.dead_since and not may_hang and is_settled(self.series):
+        is_doubted = self.dead_since or may_hang or self.series.seconds[-1] < self.collecting.doubted_until
+        if not is_doubted and is_settled(self.series):
             raise _Stop("settled")
         if is_over:
             dead = [
@@ -163,7 +159,7 @@ class Recorder:
 
     def sample(self, step: int, seconds: float, main: Message | None) -> None:
         self.serial = serial = self.serial + 1
-        self.channel.ask_agents(serial, self.thorough)
+        self.channel.ask_agents(serial, self.collecting.is_full)
         # Children collect about as slowly as the main process, and all at once on cores that may be busy.
         asked = self.channel.agent_pids
         deadline = time.monotonic() + _AGENT_PATIENCE + (3 * len(asked) * main["spent"] if main else 0)
@@ -173,6 +169,8 @@ class Recorder:
             self.wait(deadline)
             counters |= {m["pid"]: m for m in self.inbox if m["event"] == "reading" and m["serial"] == serial}
             self.inbox = [message for message in self.inbox if message["event"] != "reading"]
+        if any(reading["garbage"] for reading in counters.values()):
+            self.collecting.found_garbage(seconds)
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
         self.series.add(
             step,

@@ -14,8 +14,8 @@ try:
     from leakbisect_counters import live_bytes
 except ImportError:  # an interpreter built without ctypes
 
-    def live_bytes(thorough: bool = True) -> "int | None":
-        return None
+    def live_bytes(full: bool) -> "tuple[int | None, bool]":
+        return None, False
 
 
 _ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
@@ -55,10 +55,16 @@ class Link:
         return lines[-1].split() if lines else []
 
 
-def reading(thorough: bool) -> "dict[str, object]":
+def reading(full: bool) -> "dict[str, object]":
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
-    return {"live": live_bytes(thorough), "name": "" if name == "MainProcess" else name, "modules": len(sys.modules)}
+    live, garbage = live_bytes(full)
+    return {
+        "live": live,
+        "garbage": garbage,
+        "name": "" if name == "MainProcess" else name,
+        "modules": len(sys.modules),
+    }
 
 
 def _serve() -> None:

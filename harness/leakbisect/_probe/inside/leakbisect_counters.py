@@ -54,7 +54,6 @@ except (AttributeError, OSError, ValueError):
 _NEGLIGIBLE = 2048
 # Python 3.12 starts with some hundreds of frozen objects. More are the workload's, and must stay frozen.
 _FROZEN_BY_PYTHON = 2000
-_may_skip_old_objects = hasattr(gc, "freeze")
 _has_collected = False
 
 
@@ -74,21 +73,19 @@ def _collect_young() -> None:
         gc.unfreeze()
 
 
-def live_bytes(thorough: bool = True) -> "int | None":
-    """Heap bytes in use, or None where the C library does not tell. Unless `thorough`, old garbage may count."""
-    global _may_skip_old_objects, _has_collected
+def live_bytes(full: bool) -> "tuple[int | None, bool]":
+    """Heap bytes in use, or None where the C library does not tell; and whether `full` was needed to get them right."""
+    global _has_collected
     # With the collector off, cycles really do pile up, and the user would see that.
     if not gc.isenabled():
-        return _in_use()
+        return _in_use(), False
     quick = None
     # The first collection finds what set-up left behind, which says nothing of the work.
-    if _has_collected and _may_skip_old_objects and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
+    if _has_collected and hasattr(gc, "freeze") and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
         _collect_young()
         quick = _in_use()
-        if not thorough:
-            return quick
-    gc.collect()
+        if not full:
+            return quick, False
+    unreachable = gc.collect()
     exact, _has_collected = _in_use(), True
-    if quick and exact and quick - exact > _NEGLIGIBLE:
-        _may_skip_old_objects = False
-    return exact
+    return exact, bool(unreachable and quick and exact and quick - exact > _NEGLIGIBLE)

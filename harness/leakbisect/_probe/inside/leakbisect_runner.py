@@ -23,7 +23,7 @@ class Pacer:
         self.lock = allocate_lock()
         self.steps = self.next_step = 0
         self.deadline = 0.0
-        self.thorough = True
+        self.full = True
 
     def tick(self, count: int = 1) -> None:
         self.steps += count
@@ -40,12 +40,12 @@ class Pacer:
         paused = monotonic()
         values = self.gauges() if self.gauges else {}
         gauges = {str(name): str(float(value)) for name, value in values.items()}
-        message = dict(leakbisect_agent.reading(self.thorough), event="sample", step=int(self.steps), gauges=gauges)
+        message = dict(leakbisect_agent.reading(self.full), event="sample", step=int(self.steps), gauges=gauges)
         self.link.send(dict(message, spent=monotonic() - paused))
         order = self.link.receive()
         if not order:
             os._exit(0)
-        self.next_step, seconds, self.thorough = int(order[0]), float(order[1]), order[2] == b"1"
+        self.next_step, seconds, self.full = int(order[0]), float(order[1]), order[2] == b"1"
         self.deadline = seconds and monotonic() + seconds
 
 

@@ -51,7 +51,7 @@ def _threads() -> "Counter[str]":
 
 
 def _live_bytes() -> "int | None":
-    live: "Any" = leakbisect_agent.reading(thorough=True)["live"]
+    live: "Any" = leakbisect_agent.reading(full=True)["live"]
     return None if live is None else int(live)
 
 
