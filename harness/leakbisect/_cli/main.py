@@ -1,6 +1,7 @@
 """The commands, and the one place where failures become messages and exit statuses."""
 
 import errno
+import gc
 import importlib
 import io
 import pkgutil
@@ -70,6 +71,7 @@ def _status_of(words: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # imports and release lists make many objects and no garbage
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an accent in an ASCII locale must not cost the result
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -7,7 +7,6 @@ import platform
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import ray
 
@@ -15,7 +14,7 @@ from .._errors import LeakbisectError
 from .._evidence.probe import Probe
 from .._jobs import machine
 from .._jobs.lab import Job, Lab
-from .._releases.settings import IndexSettings
+from .._releases.settings import IndexSettings, local_path
 from .parcel import Parcel, unpacked
 
 
@@ -70,18 +69,14 @@ def describe() -> Traits:
 
 
 def _usable_here(settings: IndexSettings, reply: Reply) -> IndexSettings:
-    missing = [a for a in settings.find_links if a.startswith("file:") and not os.path.exists(_path_of(a))]
+    missing = [address for address in settings.find_links if (path := local_path(address)) and not path.exists()]
     for address in missing:
-        reply.note(f"A node has no find-links folder {_path_of(address)}, and installs without it.")
+        reply.note(f"A node has no find-links folder {local_path(address)}, and installs without it.")
     return replace(
         settings,
         find_links=tuple(address for address in settings.find_links if address not in missing),
         certificate=settings.certificate if os.path.exists(settings.certificate or "") else None,
     )
-
-
-def _path_of(address: str) -> str:
-    return unquote(urlsplit(address).path)
 
 
 def measure(errand: Errand, parcel: Parcel) -> Reply:

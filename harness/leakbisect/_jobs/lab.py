@@ -27,7 +27,7 @@ from .._workload import Workload
 
 _METHOD = 1
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
-_SCAN_SECONDS = 0.3
+_SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 _NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")

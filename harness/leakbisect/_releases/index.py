@@ -13,12 +13,20 @@ from packaging.utils import canonicalize_name
 from .. import _cache
 from .._errors import OutsideError
 from .release import File, Release, group_releases
-from .settings import IndexSettings, is_true
+from .settings import IndexSettings, is_true, local_path
 
 if TYPE_CHECKING:
     from .client import Client
 
 _FRESH_SECONDS = 600
+
+
+def _is_still(place: str, project: str, since: float) -> bool:
+    """A local index is the kind that changes from run to run, and only a folder can show that it has not."""
+    if (folder := local_path(place)) is None:
+        return place.startswith("https:")
+    pages = (folder, folder / "index.html", folder / project, folder / project / "index.html")
+    return all(page.stat().st_ctime < since - _FRESH_SECONDS for page in pages if page.exists())
 
 
 class Index:
@@ -48,10 +56,10 @@ class Index:
         remembered = None
         with contextlib.suppress(OSError, ValueError, TypeError):
             remembered = [File(*fields) for fields in json.loads(path.read_bytes())]
-            # A local index costs nothing to ask again, and is the kind that changes from run to run.
+            since = time.time() - _FRESH_SECONDS
             places = (self.settings.default or "https:", *self.settings.extra, *self.settings.find_links)
-            is_remote = not self.settings.no_index and all(place.startswith("https:") for place in places)
-            if is_remote and not self.is_fresh and time.time() - path.stat().st_mtime < _FRESH_SECONDS:
+            is_recent = not self.is_fresh and path.stat().st_mtime > since
+            if is_recent and all(_is_still(place, project, since) for place in places):
                 return remembered
         if remembered and (self.is_offline or is_true(os.environ.get("UV_OFFLINE", ""))):
             self.is_offline = True

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from .._errors import InputError
 
@@ -182,9 +182,7 @@ def user_settings() -> IndexSettings:
 
 
 def local_path(address: str) -> Path | None:
-    from urllib.request import url2pathname
-
-    return Path(url2pathname(urlsplit(address).path)) if address.startswith("file:") else None
+    return Path(unquote(urlsplit(address).path)) if address.startswith("file:") else None
 
 
 def _is_there(address: str) -> bool:
