@@ -80,6 +80,17 @@ def test_a_leak_shows_under_a_sawtooth(rate, period):
 
 
 @few
+@given(st.integers(100, 600), st.integers(300, 1000), st.sampled_from([2, 15]))
+def test_the_resident_size_speaks_where_a_tall_sawtooth_drowns_the_counters(rate, period, budget):
+    def shape(n):
+        return reading(rate * n + 40 * rate * (n % period), anon=rate * n + 40 * rate * min(n, period))
+
+    verdict = probe(shape, budget=budget)
+    assert verdict.kind in ("leak", "inconclusive")
+    assert verdict.kind != "leak" or verdict.rate == pytest.approx(rate, rel=0.15)
+
+
+@few
 @given(st.integers(100, 3000), st.integers(64_000, 4 * MIB))
 def test_rare_large_losses_are_a_leak(period, size):
     verdict = probe(lambda n: reading(size * (n // period)))

@@ -47,13 +47,18 @@ def _rate(signal: Signal) -> float:
     return signal.trend.rate
 
 
+def _supersedes(later: Signal, first: Signal) -> bool:
+    """The counters come first and are exact, unless a sawtooth blurs them and the resident size follows its peaks."""
+    is_blurred = first.trend.swing > max(first.trend.gain / 8, 4 * later.trend.swing)
+    return (is_blurred and later.column == "anon") or _rate(later) > 1.3 * _rate(first)
+
+
 def _fastest_leaks(found: list[Signal]) -> list[Signal]:
     """One signal per leaking process, fastest first."""
     best: dict[str, Signal] = {}
     for signal in found:
-        # The counters come first and are exact, so the resident size must clearly exceed them.
         known = best.get(signal.process)
-        if signal.state == "leaking" and (known is None or _rate(signal) > 1.3 * _rate(known)):
+        if signal.state == "leaking" and (known is None or _supersedes(signal, known)):
             best[signal.process] = signal
     whole = best.pop(NEW_CHILDREN, None)
     if whole and _rate(whole) > 2 * sum(map(_rate, best.values())):

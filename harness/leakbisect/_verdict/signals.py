@@ -83,7 +83,7 @@ def _is_reserved(xs: Sequence[float], resident: Sequence[int], reserved: Sequenc
     return reserved[-1] - min(reserved[start:]) < (resident[-1] - min(resident[start:])) / 3
 
 
-def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_counters: bool) -> Signal | None:
+def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, counters: Signal | None) -> Signal | None:
     known = [(x, y) for x, y in zip(xs, getattr(track, meter.column), strict=True) if y is not None]
     if not known or known[-1][0] < 0.7 * xs[-1] or known[0][0] > xs[-1] / 4:
         return None
@@ -93,12 +93,14 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_co
     smallest_rate = SMALLEST_RATE[unit] if meter.resource == "memory" else 0
     invisible = max(meter.resolution, smallest_rate * found.span)
     margin = max(found.noise + meter.resolution, invisible)
+    # Small rises of the resident size are the allocator's, unless the counters are too noisy to vouch for that.
+    may_be_early_leak = meter.column != "anon" or bool(counters and counters.sensitivity > found.rate)
     state: State
     if found.gain <= invisible or (found.gain <= margin and not found.creeping):
         state = "quiet"
     elif found.rest_span and found.rest_gain <= max(meter.smallest_leak / 2, smallest_rate * found.rest_span):
         state, margin = "stopped", max(margin, found.rest_gain) * found.span / found.rest_span
-    elif found.gain < meter.smallest_leak and not (found.steady and meter.column != "anon"):
+    elif found.gain < meter.smallest_leak and not (found.steady and may_be_early_leak):
         state, margin = "drifting", max(margin, found.gain)
     else:
         state = "leaking" if found.steady and found.gain >= meter.smallest_leak else "unclear"
@@ -116,7 +118,7 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_co
             else:
                 state, headroom = "unclear", reserved[-1] - resident[-1]
     limit: float | None = margin / found.span
-    if meter.column == "shared" or (meter.column == "anon" and has_counters):
+    if meter.column == "shared" or (meter.column == "anon" and counters):
         limit = None
     elif meter.column == "anon" and track.label != NEW_CHILDREN:
         limit = (margin + _HIDDEN_BY_FREE_HEAP) / found.span
@@ -128,8 +130,8 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, has_co
 
 def signals(series: Series) -> Iterator[Signal]:
     for track in _tracks(series) if series.steps else ():
-        xs, has_counters = series.positions[track.first :], False
+        xs, counters = series.positions[track.first :], None
         for meter in _METERS:
-            if signal := _signal(track, meter, xs, series.unit, has_counters):
-                has_counters |= meter.column == "live"
+            if signal := _signal(track, meter, xs, series.unit, counters):
+                counters = signal if meter.column == "live" else counters
                 yield signal

@@ -26,6 +26,8 @@ class Trend:
     """How far the floor rose in the whole run."""
     noise: float
     """What the floor could rise by through fluctuation alone."""
+    swing: float
+    """The greatest height above the floor."""
     rate: float
     """Growth per unit over the last two doublings if it is steady, else over the last one."""
     steady: bool
@@ -112,6 +114,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         last_gain=floor[-1] - floor[max(bisect_right(xs, 0.4 * xs[-1]) - 1, 0)],
         total=floor[end] - floor[0],
         noise=noise,
+        swing=falls[-1],
         rate=_slope_between_rises(xs[quarter:-1], floor[quarter:-1]) if steady else rates[0],
         steady=steady,
         creeping=gains[0] > noise / 4 and gains[1] > noise / 8 and gains[2] > 0,
