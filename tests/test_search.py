@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
@@ -99,6 +101,14 @@ def test_a_run_too_coarse_to_see_the_leak_is_not_a_clean_edge():
 def test_resources_are_compared_apart():
     verdicts = {0: measured("leak", 300), 1: measured("leak", 1, 0, "fds"), 2: measured("leak", 500)}
     assert find_windows(verdicts) == [Span("fds", 0, 1, 1, 2)]
+
+
+def test_memory_after_a_descriptor_fix_is_a_window_only_if_it_is_new():
+    both = measured("leak", 1, 0, "fds")
+    both = replace(both, resources=(Growth("fds", "leak", 1, 0), Growth("memory", "leak", 400, 4)))
+    for left, expected in ((300, ["fds"]), (30_000, ["fds", "memory"])):
+        verdicts = {0: measured("flat", 0), 1: both, 2: measured("leak", left)}
+        assert [window.resource for window in find_windows(verdicts)] == expected
 
 
 def test_bounded_growth_is_a_plateau_and_no_window():

@@ -168,10 +168,9 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             yield f"The rate {trend} {factor:,.0f}-fold at {shift.after}{partial}, from {before} to {after}."
         if window.suspects:
             yield f"Suspects, next to an edge but not testable: {', '.join(window.suspects)}."
-        for clean in filter(None, [window.last_clean or window.first_fixed]):
-            if probes[clean].verdict.kind == "leak":
-                background = f"{growth(probes[clean].verdict)} in {clean}"
-                yield f"Releases outside the window have a smaller leak of their own ({background})."
+        outside = filter(None, (window.last_clean, window.first_fixed))
+        if leaking := [f"{growth(probes[r].verdict)} in {r}" for r in outside if probes[r].verdict.kind == "leak"]:
+            yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)})."
     for plateau in bisection.plateaus:
         until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
         ceiling = growth(probes[plateau.first_bad].verdict)

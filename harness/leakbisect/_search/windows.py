@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from .._verdict.verdict import RESOURCES, Resource, Verdict
-from .outcomes import rate, sides
+from .outcomes import CLEARLY_FASTER, rate, sides
 
 SEVERALFOLD = 4
 
@@ -36,14 +36,24 @@ def _runs(is_bad: Mapping[int, bool]) -> list[tuple[int | None, list[int], int |
     ]
 
 
+def _is_left_by(span: Span, earlier: Span, verdicts: Mapping[int, Verdict]) -> bool:
+    """Whether it is only what remains after another resource's leak was fixed, and so began with no release."""
+    growth = verdicts[earlier.last_bad].growth(span.resource)
+    if not growth or span.last_clean is None or not span.last_clean < earlier.last_bad < span.first_bad:
+        return False
+    return rate(verdicts[span.first_bad], span.resource) <= CLEARLY_FASTER * max(growth.rate, growth.detection_limit)
+
+
 def find_windows(verdicts: Mapping[int, Verdict]) -> list[Span]:
-    spans = []
+    spans: list[Span] = []
     for resource in RESOURCES:
         is_bad = {key: side == "bad" for key, side in sides(verdicts, resource).items() if side != "unknown"}
         for before, run, after in _runs(is_bad):
             rates = {key: rate(verdicts[key], resource) for key in run}
             shifts = [(a, b) for a, b in pairwise(run) if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD]
-            spans.append(Span(resource, before, run[0], run[-1], after, tuple(shifts)))
+            span = Span(resource, before, run[0], run[-1], after, tuple(shifts))
+            if not any(_is_left_by(span, other, verdicts) for other in spans):
+                spans.append(span)
     return sorted(spans, key=lambda span: span.first_bad)
 
 
