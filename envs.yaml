@@ -399,7 +399,7 @@ cases:
       fixed: {python: "3.13", expect: [flat, bounded]}
 
   not-jsonschema-cache:
-    title: jsonschema.validate seems to leak, and is filling a cache
+    title: jsonschema.validate seems to leak, and levels off
     report: https://github.com/python-jsonschema/jsonschema/issues/966
     slow: true
     python: "3.10"

@@ -91,6 +91,16 @@ def test_the_resident_size_speaks_where_a_tall_sawtooth_drowns_the_counters(rate
 
 
 @few
+@given(st.integers(2000, 20_000))
+def test_garbage_between_ever_wider_samples_is_bounded_and_hides_no_leak(litter):
+    def shape(leak):
+        return lambda n: reading(leak * n, anon=leak * n + litter * n // 8)._replace(garbage=litter * n // 8)
+
+    assert probe(shape(0)).kind == "bounded"
+    assert probe(shape(100)).kind == "leak"
+
+
+@few
 @given(st.integers(100, 3000), st.integers(64_000, 4 * MIB))
 def test_rare_large_losses_are_a_leak(period, size):
     verdict = probe(lambda n: reading(size * (n // period)))

@@ -184,10 +184,11 @@ def periodic_flush(draw: Draw) -> Body:
 
 
 def cyclic_garbage(draw: Draw) -> Body:
-    """Cycles that live long enough to reach an old generation, and then wait for the collector."""
+    """Cycles that live long enough to reach an old generation, and wait there the longer, the larger the heap."""
     return Body(f"""
         import collections
 
+        heap = [[] for _ in range({draw.between(1000, 300_000)})]
         recent, length = collections.deque(maxlen={draw.between(1, 500)}), {draw.rate(100, 16 * KIB)}
 
         def work(n):

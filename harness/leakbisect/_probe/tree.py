@@ -94,9 +94,10 @@ class Tree:
         readings = {}
         for pid, member in self._members.items():
             reported = counters.get(pid, {})
-            live = reported.get("live")
+            live, garbage = reported.get("live"), reported.get("garbage")
             with contextlib.suppress(psutil.Error, OSError):
                 reading = self._read_process(member.process, live if isinstance(live, int) else None)
+                reading = reading._replace(garbage=garbage if isinstance(garbage, int) else 0)
                 if reported or not member.name:
                     member.name = str(reported.get("name") or self._program(member))
                 readings[member.number] = (self._label(member), reading)

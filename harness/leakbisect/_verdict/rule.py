@@ -13,6 +13,7 @@ Depth = Literal["scan", "full"]
 
 _NOTABLE: dict[Resource, float] = {"memory": 4 * MIB, "fds": 32, "threads": 32}
 """Growth below this that has stopped is warm-up, and the verdict is flat."""
+_GARBAGE = "it is cyclic garbage, which may pile higher until Python's next full collection frees it"
 _FEWEST_STEPS = 8
 _SHORTEST_SCRIPT = 1.0
 _CLEAN_STEPS = 4096
@@ -98,8 +99,10 @@ def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> V
         reason = "memory that was allocated at the start is still being filled"
         return replace(about("bounded", filling), ceiling=ceiling, reason=reason)
     largest = max(found, key=lambda signal: signal.trend.total)
-    if largest.trend.total >= max(_NOTABLE[resource], largest.trend.noise):
-        return replace(about("bounded", largest), rate=0.0, plateau_at=largest.trend.knee, ceiling=largest.trend.total)
+    is_garbage = largest.garbage >= max(MIB, largest.trend.total / 4)
+    if is_garbage or largest.trend.total >= max(_NOTABLE[resource], largest.trend.noise):
+        bounded = replace(about("bounded", largest), rate=0.0, reason=_GARBAGE if is_garbage else None)
+        return replace(bounded, plateau_at=largest.trend.knee, ceiling=largest.trend.total)
     return replace(base, kind="flat", rate=0.0)
 
 
@@ -162,14 +165,16 @@ def is_settled(series: Series, demands: Demands) -> bool:
         return False
     limit = (verdict.detection_limit or 0) / SMALLEST_RATE[series.unit]
     if seconds >= _CLEAN_PATIENCE and (not by_steps or steps >= _CLEAN_STEPS or limit <= 16):
-        return all(signal.at_rest or signal.state == "drifting" for signal in found)
+        return all(signal.at_rest or signal.state in ("drifting", "littered") for signal in found)
     is_sharp = limit <= (2 if by_steps else 16)
     long_enough = (
         steps >= _CLEAN_STEPS and seconds >= patience.clean_seconds
         if by_steps
         else seconds >= patience.clean_script_seconds
     )
-    return long_enough and is_sharp and all(signal.at_rest for signal in found)
+    # Only a full probe waits to see how high garbage piles.
+    waited_for = [signal for signal in found if signal.state != "littered" or demands.depth == "full"]
+    return long_enough and is_sharp and all(signal.at_rest for signal in waited_for)
 
 
 def _at_a_limit(series: Series, found: list[Signal], verdict: Verdict, error: str | None) -> Verdict:

@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     """All address space."""
     fds: int
     threads: int
+    garbage: int = 0
+    """Heap bytes that only a full collection gave back."""
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Track:
     size: list[int] = field(default_factory=list)
     fds: list[int] = field(default_factory=list)
     threads: list[int] = field(default_factory=list)
+    garbage: list[int] = field(default_factory=list)
 
     @property
     def end(self) -> int:

@@ -9,14 +9,15 @@ from .trend import Trend, trend
 from .verdict import Resource
 
 KIB, MIB = 1 << 10, 1 << 20
-State = Literal["quiet", "stopped", "drifting", "unclear", "leaking", "filling"]
-"""Stopped is quiet since later than half-way, drifting is growth too small and uneven to matter, and
-filling is growth inside a fixed allocation."""
+State = Literal["quiet", "stopped", "drifting", "littered", "unclear", "leaking", "filling"]
+"""Stopped is quiet since later than half-way, drifting is growth too small and uneven to matter,
+littered is growth that garbage accounts for, and filling is growth inside a fixed allocation."""
 
 SMALLEST_RATE: dict[Unit, float] = {"step": 4, "second": 256}
 """Bytes per unit. Half a pointer per step: nothing that keeps something each step stays below it."""
 # Free heap takes up a leak before the resident size moves, and only counters see through it.
 _HIDDEN_BY_FREE_HEAP = 2 * MIB
+_GARBAGE_ALLOWANCE = 1.5
 NEW_CHILDREN = "children that pile up"
 
 
@@ -55,6 +56,8 @@ class Signal:
     """The slowest leak that it rules out; None where another signal of the process speaks for it."""
     headroom: float = 0
     """For growth inside reserved address space, what is left of it."""
+    garbage: int = 0
+    """For the resident size, the most garbage that a sample found."""
 
 
 def _whole_tree(series: Series) -> Track:
@@ -104,6 +107,10 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, counte
         state, margin = "drifting", max(margin, found.gain)
     else:
         state = "leaking" if found.steady and found.gain >= meter.smallest_leak else "unclear"
+    # Samples collect garbage and grow further apart, so its peak, and the resident size with it, rises like a leak.
+    garbage = max(track.garbage, default=0) if meter.column == "anon" else 0
+    if state in ("leaking", "unclear") and found.gain <= _GARBAGE_ALLOWANCE * garbage:
+        state, margin = "littered", _GARBAGE_ALLOWANCE * garbage
     headroom = 0.0
     if state in ("leaking", "unclear") and meter.reserved_column:
         resident, reserved = getattr(track, meter.column), getattr(track, meter.reserved_column)
@@ -124,7 +131,7 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, counte
         limit = (margin + _HIDDEN_BY_FREE_HEAP) / found.span
     at_rest = state == "quiet" and found.last_gain <= 1.2 * margin
     return Signal(
-        track.label, meter.column, meter.resource, state, found, at_rest, margin / found.span, limit, headroom
+        track.label, meter.column, meter.resource, state, found, at_rest, margin / found.span, limit, headroom, garbage
     )
 
 

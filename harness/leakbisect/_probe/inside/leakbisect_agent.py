@@ -14,8 +14,8 @@ try:
     from leakbisect_counters import live_bytes
 except ImportError:  # an interpreter built without ctypes
 
-    def live_bytes(full: bool) -> "tuple[int | None, bool]":
-        return None, False
+    def live_bytes(full: bool) -> "tuple[int | None, int]":
+        return None, 0
 
 
 _ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")

@@ -63,29 +63,32 @@ def _in_use() -> "int | None":
     return _heap.in_use() if _heap else None
 
 
-def _collect_young() -> None:
-    gc.collect(1)
-    # Only a full collection empties the free lists. With everything frozen it takes no time.
+def _empty_free_lists() -> bool:
+    """Only a full collection does that. With everything frozen it takes no time."""
+    if not hasattr(gc, "freeze") or gc.get_freeze_count() >= _FROZEN_BY_PYTHON:
+        return False
     gc.freeze()
     try:
         gc.collect()
     finally:
         gc.unfreeze()
+    return True
 
 
-def live_bytes(full: bool) -> "tuple[int | None, bool]":
-    """Heap bytes in use, or None where the C library does not tell; and whether `full` was needed to get them right."""
+def live_bytes(full: bool) -> "tuple[int | None, int]":
+    """Heap bytes in use, or None where the C library does not tell; and the old garbage that `full` freed."""
     global _has_collected
     # With the collector off, cycles really do pile up, and the user would see that.
     if not gc.isenabled():
-        return _in_use(), False
+        return _in_use(), 0
     quick = None
     # The first collection finds what set-up left behind, which says nothing of the work.
-    if _has_collected and hasattr(gc, "freeze") and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
-        _collect_young()
-        quick = _in_use()
-        if not full:
-            return quick, False
+    if _has_collected:
+        gc.collect(1)
+        is_comparable, quick = _empty_free_lists(), _in_use()
+        if is_comparable and not full:
+            return quick, 0
     unreachable = gc.collect()
     exact, _has_collected = _in_use(), True
-    return exact, bool(unreachable and quick and exact and quick - exact > _NEGLIGIBLE)
+    garbage = quick - exact if unreachable and quick and exact else 0
+    return exact, garbage if garbage > _NEGLIGIBLE else 0
