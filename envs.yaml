@@ -224,7 +224,9 @@ cases:
   car-racing:
     title: CarRacing keeps an OpenGL vertex list for every frame
     report: https://github.com/openai/gym/issues/2062
-    finding: gym 0.18.3 removes nearly all of the leak; a small remainder outside the heap stays.
+    finding: >-
+      gym 0.18.3 removes nearly all of the leak. A remainder stays that is below the detection limit of a
+      bisection's runs; the longer run of the environment "fixed" shows it.
     slow: true
     system:
       - {command: Xvfb, install: apt-get install xvfb}
@@ -232,11 +234,11 @@ cases:
       - {library: GLU, install: apt-get install libglu1-mesa}
     python: "3.7"
     requirements: [Box2D==2.3.10, pyglet==1.5.0, numpy==1.19.5]
-    horizon: 5000  # what the fix leaves comes in stairs of 500 steps
+    horizon: 5000  # the leak comes in stairs that double
     bisect:
       package: gym
       range: ">=0.17.1,<=0.19.0"
-      expect: {last_clean: 0.17.2, first_bad: 0.17.3, last_bad: 0.19.0}
+      expect: {last_clean: 0.17.2, first_bad: 0.17.3, last_bad: 0.18.0, first_fixed: 0.18.3}
     environments:
       before: {requirements: gym==0.17.2, expect: [flat, bounded]}
       leaking: {requirements: gym==0.17.3, expect: {verdicts: leak, min_rate: 200000}}
