@@ -25,6 +25,11 @@ from .recipe import Package, Recipe, local_requirement, name_of
 
 _REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 
+_PIN_AGAINST_PIN = re.compile(
+    r"Because ([\w.-]+)==\S+ depends on ([\w.-]+)\S* and you require \1==\S+ we can conclude that you require \2\S* "
+    r"And because you require \2=="
+)
+
 
 class NoSolution(BuildError):
     """The requirements conflict or name what is not there. Another installer would do no better."""
@@ -69,6 +74,8 @@ class Uv:
                 return self._resolve_at(recipe, day, provided)
             except NoSolution as failure:
                 last_failure = failure
+                if _is_between_pins(recipe, failure.output):
+                    break
         if loosened := _loosened(recipe, last_failure.output):
             resolution = self.resolve(loosened, provided)
             moved = ", ".join(sorted(set(recipe.flexible) - set(loosened.flexible)))
@@ -169,6 +176,12 @@ class Uv:
         no_index = ["--no-index"] if settings.no_index else []
         command = [find_uv_bin(), *words, *no_index, "--no-config", "--quiet", "--color=never"]
         run_installer(command, self._work, {name: value for name, value in variables.items() if value}, self._cancel)
+
+
+def _is_between_pins(recipe: Recipe, complaint: str) -> bool:
+    """Whether one pin demands what another rules out. Pins are exempt from the date, so no later one would help."""
+    conflict = _PIN_AGAINST_PIN.search(" ".join(complaint.split()))
+    return bool(conflict and set(conflict.groups()) <= dates.pins(recipe).keys())
 
 
 def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:
