@@ -70,12 +70,14 @@ def curves(probe: Probe, meter: str, suspect: str | None = None) -> list[Curve]:
 
 
 def telling_meter(probe: Probe) -> str:
-    """Memory has several meters. The verdict came from the one that grew by as much as it says."""
+    """Memory has several meters. Unless the verdict names its own, it is the one that grew by as much as it says."""
     verdict = probe.verdict
     if verdict.resource in ("fds", "threads"):
         return verdict.resource
     if verdict.grown is None or verdict.process == NEW_CHILDREN:
         return "anon"
+    if verdict.kind == "leak" and (memory := verdict.growth("memory")) and memory.seen_by:
+        return memory.seen_by
     misses = {
         meter: abs(found[0].gain - verdict.grown)
         for meter in ("live", "anon", "shared")
