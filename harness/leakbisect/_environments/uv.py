@@ -25,10 +25,7 @@ from .recipe import Package, Recipe, local_requirement, name_of
 
 _REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 
-_PIN_AGAINST_PIN = re.compile(
-    r"Because ([\w.-]+)==\S+ depends on ([\w.-]+)\S* and you require \1==\S+ we can conclude that you require \2\S* "
-    r"And because you require \2=="
-)
+_DEPENDENCY = re.compile(r"([\w.-]+)==\S+ depends on ([\w.-]+)")
 
 
 class NoSolution(BuildError):
@@ -180,8 +177,9 @@ class Uv:
 
 def _is_between_pins(recipe: Recipe, complaint: str) -> bool:
     """Whether one pin demands what another rules out. Pins are exempt from the date, so no later one would help."""
-    conflict = _PIN_AGAINST_PIN.search(" ".join(complaint.split()))
-    return bool(conflict and set(conflict.groups()) <= dates.pins(recipe).keys())
+    text = " ".join(complaint.split())
+    pairs, pinned = _DEPENDENCY.findall(text), dates.pins(recipe)
+    return len(pairs) == 1 and all(name in pinned and f"you require {name}==" in text for name in pairs[0])
 
 
 def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:
