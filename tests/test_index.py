@@ -4,13 +4,15 @@ import os
 import sys
 import threading
 import time
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import pytest
 
+from leakbisect import _records
 from leakbisect._environments import interpreters
-from leakbisect._environments.builder import Builder
+from leakbisect._environments.builder import Builder, _Outcome
 from leakbisect._environments.recipe import Recipe
 from leakbisect._errors import InputError, OutsideError
 from leakbisect._releases.index import Index
@@ -123,7 +125,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
     index.stop()
     # Without dates, a resolution holds for a day.
     for path in user.cache.glob("recipes/*.json"):
-        path.write_text(path.read_text().replace('"expires":"2', '"expires":"1'))
+        _records.write(path, replace(_records.read(path, _Outcome), expires=date(2020, 1, 1)))
     replay = user.run("bisect", *words)
     assert "Going by the releases of tiny as listed on" in replay.stderr
     assert "running" not in replay.stderr

@@ -124,6 +124,8 @@ def test_damage_is_reported_and_repaired(user):
     said = user.run("run", *RUN).stderr
     assert "record of an environment was damaged" in said
     assert "(stored)" in said
+    probe.write_text(probe.read_text().replace('"flat"', '"leak"'))
+    assert "A stored probe was damaged" in user.run("run", *RUN).stderr
 
 
 @needs_namespaces

@@ -1,6 +1,7 @@
 """Dataclasses to and from JSON files."""
 
 import functools
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,18 +11,29 @@ from pydantic import TypeAdapter
 from . import _cache
 
 T = TypeVar("T")
+_SEAL = b',"crc32":'
 
 adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
-def write(path: Path, record: object) -> None:
+def export(path: Path, record: object) -> None:
+    """For files that people read, and that have readers of their own."""
     _cache.write_atomically(path, adapter(type(record)).dump_json(record) + b"\n")
+
+
+def _sealed(body: bytes) -> bytes:
+    return b"%s%s%d}\n" % (body, _SEAL, zlib.crc32(body))
+
+
+def write(path: Path, record: object) -> None:
+    _cache.write_atomically(path, _sealed(adapter(type(record)).dump_json(record).removesuffix(b"}")))
 
 
 def read(path: Path, kind: type[T]) -> T | None:
     """None for a file that is missing or damaged, so that the cache makes it again."""
     try:
-        record: T = adapter(kind).validate_json(path.read_bytes())
+        content = path.read_bytes()
+        record: T = adapter(kind).validate_json(content)
     except (OSError, ValueError):
         return None
-    return record
+    return record if content == _sealed(content.rpartition(_SEAL)[0]) else None

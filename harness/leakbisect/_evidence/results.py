@@ -57,7 +57,7 @@ class Results:
                 if isinstance(finding, Runs) and isinstance(earlier, Runs) and other_environments:
                     runs = {run.env: run for run in (*earlier.runs, *finding.runs)}
                     finding = replace(finding, runs=tuple(runs[env] for env in other_environments if env in runs))
-            _records.write(path, finding)
+            _records.export(path, finding)
 
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("evidence/*/*.json"))
