@@ -1,5 +1,6 @@
 """Joins the user's cluster. We never start one."""
 
+import importlib.util
 import logging
 import os
 import re
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _ADDRESS = re.compile(r"(?:ray://)?\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})")
 _PATIENCE = 10
+_CLIENT_ATTEMPTS = 3
 
 
 def _check_answers(address: str) -> None:
@@ -30,22 +32,33 @@ def _check_answers(address: str) -> None:
         ) from None
 
 
+def _join(address: str) -> None:
+    import ray
+
+    # Ray's proxy now and then fails to start the server for a client, and succeeds when asked again.
+    for attempts_left in reversed(range(_CLIENT_ATTEMPTS if address.startswith("ray://") else 1)):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except ConnectionAbortedError:
+            if not attempts_left:
+                raise
+            ray.shutdown()
+        else:
+            return
+
+
 def connect(address: str, progress: Progress, fresh: bool) -> "Cluster":
     if address != "auto":
         _check_answers(address)
     # Under `uv run`, Ray would upload the whole working folder.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    try:
-        import ray
-    except ImportError:
-        raise InputError(
-            "--ray needs Ray, in the cluster's version. In leakbisect's folder, run: pip install '.[ray]'"
-        ) from None
+    if not importlib.util.find_spec("ray"):
+        raise InputError("--ray needs Ray, in the cluster's version. In leakbisect's folder, run: pip install '.[ray]'")
     from .executor import Cluster
 
     ours = signal.getsignal(signal.SIGTERM)
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        _join(address)
     except (OSError, RuntimeError, ValueError) as error:
         raise OutsideError(
             f"cannot join the Ray cluster at {address}: {str(error).strip()[-400:]}\nFrom a machine that is not one "
