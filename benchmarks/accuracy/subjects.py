@@ -53,11 +53,13 @@ def generated(members: Sequence[Member], budget: float, scratch: Path) -> Iterat
 
 
 def real(cases: Sequence[str], budget: float | None, lab: Lab) -> Iterator[Subject]:
-    """Every named environment of these cases, set up as `leakbisect run` would."""
+    """The named environments of these cases, set up as `leakbisect run` would."""
     corpus = load_corpus()
     for name in cases:
         case = corpus.cases[name]
         for env, named in case.environments.items():
+            if not named.expect.verdicts:
+                continue  # a ceiling allows a small leak, so neither answer would be wrong
             options = Options(env=env, budget=budget)
             job = make_job(case_target(corpus, name), options, lab.progress, None, to_vary=False)
             if case.bisect:
