@@ -149,6 +149,6 @@ def main(argv: list[str]) -> int:
             settings = f"--budget {options.budget:g}" if options.budget else "default settings"
             benchmark.score("real", f"{len(chosen)} environments of real cases, {settings}", chosen)
         if "repeat" in options.parts and OURS in options.tools:
-            cases = [case for name in REPEATED if (case := name.partition(".")[0]) in options.cases]
+            cases = [name.partition(".")[0] for name in REPEATED]
             benchmark.repeat([s for s in subjects.real(cases, options.budget, lab) if s.name in REPEATED])
     return 0
