@@ -39,6 +39,17 @@ def build_wheel(folder):
         wheel.writestr("native-0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: false\\nTag: py3-none-any\\n")
         wheel.writestr("native-0.dist-info/RECORD", "")
 """
+PURE_BACKEND = """
+import os, zipfile
+
+def build_wheel(folder, *settings):
+    with zipfile.ZipFile(os.path.join(folder, "pure-0-py3-none-any.whl"), "w") as wheel:
+        wheel.write("pure.py")
+        wheel.writestr("pure-0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: pure\\nVersion: 0\\n")
+        wheel.writestr("pure-0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("pure-0.dist-info/RECORD", "")
+    return "pure-0-py3-none-any.whl"
+"""
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
@@ -213,3 +224,13 @@ def test_bad_input_is_refused_before_anything_is_measured(user, project, words, 
     project.commit("Start")
     user.write("job.py", "def step():\n    pass\n")
     assert advice in user.refusal("bisect", *words.split(), "job.py")
+
+
+def test_diff_tells_apart_two_commits_that_carry_one_version(user, tmp_path):
+    project = Project(tmp_path / "pure")
+    for name, code in (("good", CLEAN), ("bad", leaking())):
+        commit = project.commit(name, {"pyproject.toml": PYPROJECT, "backend.py": PURE_BACKEND, "pure.py": code})
+        user.write(f"{name}.txt", f"pure @ git+{project.folder.as_uri()}@{commit}\n")
+    user.write("job.py", "import pure\ndef step(): pure.work()")
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", "--budget", "0.5")
+    assert [culprit["package"] for culprit in found["culprits"]] == ["pure"]

@@ -47,13 +47,18 @@ def pasted(user, index):
     user.write("data/rounds.txt", "5\n")
 
 
-def test_run_bisect_and_diff_with_the_environment_that_they_have(user, index, pasted):
+def make_venv(user, index, *names):
     venv = user.folder / ".venv"
     for words in (
         ["venv", "--python", sys.executable, venv],
-        ["pip", "install", "--python", venv, "--default-index", index.url, "alpha", "private"],
+        ["pip", "install", "--python", venv, "--default-index", index.url, *names],
     ):
         subprocess.run([find_uv_bin(), *words, "--no-cache", "--quiet"], env=user.environ, check=True)
+    return venv
+
+
+def test_run_bisect_and_diff_with_the_environment_that_they_have(user, index, pasted):
+    venv = make_venv(user, index, "alpha", "private")
     index.publish("private", "2.0", "raise ImportError('not the release that they have')\n" + CLEAN, day="2022-01-01")
     files = set(venv.rglob("*"))
 
@@ -97,6 +102,7 @@ MAIN = "if __name__ == '__main__':\n"
         ("model = 1\ndef serve():\n    while True:\n        pass\nThread(target=serve).start()", "step"),
         ("def batches():\n    while True:\n        yield 1\nmodel = batches()", "step"),
         ("def wait():\n    while True:\n        return 1\nmodel = wait()", "step"),
+        ("def step():\n    yield", "script"),
         ("model = 1\nwhile True:\n    step()", "script"),
         ("model = 1\nwith session():\n    while 1:\n        step()", "script"),
         ("model = 1\nfor _ in range(10**6):\n    step()", "script"),
@@ -111,17 +117,49 @@ def test_a_function_called_step_is_only_driven_where_that_would_work(tmp_path, r
     assert load_workload("job", tmp_path / "job.py", tmp_path, ()).form == form
 
 
-@pytest.mark.parametrize("name", ["helper.py", "data/a.bin", "given.txt", "b.csv"])
+@pytest.mark.parametrize("name", ["helper.py", "data/a.bin", "given.txt", "b.csv", "dotted/a", "shards/a"])
 def test_evidence_is_not_reused_once_an_input_changes(tmp_path, name):
     script = """
         import glob, os, helper
-        inputs = [os.path.join("data", "a.bin"), *glob.glob("*.csv")]
+        inputs = [os.path.join("data", "a.bin"), *glob.glob("*.csv"), "./dotted"]
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(script))
-    (tmp_path / "data").mkdir()
+    for folder in ("data", "dotted", "shards"):
+        (tmp_path / folder).mkdir()
 
     def fingerprint(changed, text):
         (tmp_path / changed).write_text(text)
-        return load_workload("job", tmp_path / "job.py", tmp_path, ("--input=given.txt",)).fingerprint
+        return load_workload(
+            "job", tmp_path / "job.py", tmp_path, ("--input=given.txt", f"{tmp_path}/shards")
+        ).fingerprint
 
     assert fingerprint(name, "1") == fingerprint("notes.md", "unrelated") != fingerprint(name, "2")
+
+
+@pytest.mark.parametrize(
+    ("added", "module"),
+    [("'../src'", "src/lib.py"), ("str(Path(__file__).parents[1])", "lib/core.py"), ("'{root}/far'", "far/lib.py")],
+)
+def test_nor_once_a_module_on_a_widened_path_changes(tmp_path, added, module):
+    script, library = tmp_path / "examples/job.py", tmp_path / module
+    for path in (script, library):
+        path.parent.mkdir()
+    script.write_text(f"import sys\nsys.path.insert(0, {added.format(root=tmp_path)})\nimport lib\n")
+
+    def fingerprint(changed, text):
+        changed.write_text(text)
+        return load_workload("job", script, script.parent, ()).fingerprint
+
+    assert fingerprint(library, "1") == fingerprint(tmp_path / "other.py", "") != fingerprint(library, "2")
+
+
+def test_a_fix_tried_in_their_own_environment_is_measured(user, index):
+    index.publish("alpha", "1.0", leaking())
+    user.write("job.py", "import alpha\ndef step(): alpha.work()")
+    venv = make_venv(user, index, "alpha")
+    words = ("job.py", "--env", ".venv", "--budget", "0.5")
+    user.measure(*words, status=1)
+    assert "(stored)" in user.run("run", *words, status=1).stderr
+    [module] = venv.glob("lib/*/site-packages/alpha.py")
+    module.write_text(leaking().replace("append", "count "))
+    assert user.measure(*words)["verdict"] == "flat"

@@ -88,6 +88,15 @@ def test_an_installer_does_not_outlive_a_killed_harness_and_its_half_work_is_red
     assert not list(user.cache.glob("building/*"))
 
 
+def test_an_edit_during_a_run_stops_it_and_stores_nothing(user):
+    run = user.start("run", "work.py", "--with", "tiny==1.0", "--horizon", "1000000000", "--budget", "3")
+    next(line for line in run.stderr if "running" in line)
+    user.write("work.py", "def step(): pass")
+    assert "work.py changed" in run.stderr.read()
+    run.communicate()
+    assert (run.returncode, evidence(user)) == (125, {})
+
+
 def test_what_a_build_leaves_running_ends_with_it(tmp_path):
     sleeper = [sys.executable, "-c", "import time; time.sleep(300)", str(tmp_path)]
     build = f"import subprocess; subprocess.Popen({sleeper}); print('built')"
@@ -100,6 +109,7 @@ def test_what_a_build_leaves_running_ends_with_it(tmp_path):
     [
         ("import os; os.kill(os.getpid(), 9)", OutsideError, "killed by a signal"),
         ("print('x' * 50_000_000); exit('error: no compiler')", BuildError, "no compiler"),
+        ("exit('fatal: unable to access x: Could not resolve host')", OutsideError, "a download failed"),
         ("input()", BuildError, "EOFError"),
     ],
 )

@@ -26,7 +26,7 @@ def form_of(source: bytes, module: ast.Module | None) -> Form:
     step, run = functions.get("step"), functions.get("run")
     if run and [argument.arg for argument in run.args.args[:1]] == ["tick"]:
         return "run"
-    if not step or len(step.args.posonlyargs + step.args.args) != len(step.args.defaults):
+    if not step or _is_generator(step) or len(step.args.posonlyargs + step.args.args) != len(step.args.defaults):
         return "script"
     # What only the main block sets up would be missing if we called `step` ourselves.
     missing = _globals_set(guarded, functions) - _globals_set(set_up, functions)
@@ -50,6 +50,10 @@ def _within(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
+def _is_generator(function: Function) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _within(function.body))
+
+
 def _called(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
 
@@ -59,8 +63,7 @@ def _reached(nodes: Iterable[ast.AST], functions: dict[str, Function]) -> Iterat
     waiting = {
         name: function
         for name, function in functions.items()
-        if isinstance(function, ast.FunctionDef)
-        and not any(isinstance(node, ast.Yield | ast.YieldFrom) for node in _within(function.body))
+        if isinstance(function, ast.FunctionDef) and not _is_generator(function)
     }
     while found := list(_within(nodes)):
         yield from found

@@ -11,10 +11,11 @@ from pathlib import Path
 from .. import _cache
 from .._environments import folders, interpreters
 from .._errors import InputError
+from .._inputs import parts_of
 from .._jobs.lab import Job
 from .._probe.shield import relocate
 from .._units import format_bytes
-from .._workload import Workload, parts_of
+from .._workload import Workload
 
 LARGEST = 256 << 20
 
@@ -44,6 +45,7 @@ def check_travels(job: Job) -> None:
 
 def pack(workload: Workload) -> Parcel:
     """What the script names by an absolute path stays behind, since we could not point it at a copy."""
+    workload.check_unchanged()
     given = {Path(word.rpartition("=")[2]) for word in workload.arguments}
     paths = [
         path
@@ -80,6 +82,7 @@ def unpacked(workload: Workload, parcel: Parcel) -> Iterator[Workload]:
                 script=Path(copies[str(workload.script)]),
                 cwd=Path(copies[str(workload.cwd)]),
                 arguments=tuple(relocate(word, copies) for word in workload.arguments),
+                code=(),
             )
         finally:
             shutil.rmtree(root, ignore_errors=True)

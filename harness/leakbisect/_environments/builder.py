@@ -201,7 +201,8 @@ class Builder:
 
         # pip resolves as it installs, so the folder can only be named after the question.
         question = site.work.name if recipe.is_settled else [site.work.name, date.today()]
-        folder = site.provide(_cache.digest([question, _this_run(bool(recipe.local), recipe)]), make)
+        can_change = bool(recipe.local or recipe.by_url)
+        folder = site.provide(_cache.digest([question, _this_run(can_change, recipe)]), make)
         contents = _records.read(folder / "contents.json", Contents)
         if contents is None:
             (folder / upkeep.READY).unlink()
@@ -222,7 +223,7 @@ _STARTED = time.time()
 
 def _this_run(can_change: bool, recipe: Recipe) -> object:
     """Local code may have been edited since the last run, so it is installed anew by each."""
-    return (_STARTED, recipe.local) if can_change else None
+    return (_STARTED, recipe.local, recipe.by_url) if can_change else None
 
 
 def _existing(python: Path) -> Environment:
@@ -232,6 +233,6 @@ def _existing(python: Path) -> Environment:
             f"{python} is not a working CPython 3.6 or later. Choose an environment with --env or --python."
         )
     # An editable leakbisect beside the user's packages plays no part in a probe.
-    packages = tuple(package for package in inventory.installed(found.search_path) if package.name != "leakbisect")
+    packages = [p for p in inventory.installed(found.search_path, with_edits=True) if p.name != "leakbisect"]
     contents = Contents(found.version, found.build, (*packages, *inventory.conda_packages(found.prefix)), "existing")
     return Environment(contents, python, found.prefix, None)

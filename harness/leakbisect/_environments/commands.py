@@ -22,7 +22,8 @@ _NETWORK_FAULT = re.compile(
     r"|connection (refused|reset|closed)|operation timed out|network timeout|error decoding response body"
     r"|401 Unauthorized|403 Forbidden|authentication credentials|network (connectivity is|was) disabled"
     r"|invalid peer certificate|end of file before message length|408 Request Timeout|407 Proxy"
-    r"|error reading a body from connection|too many retries|not found in the cache",
+    r"|error reading a body from connection|too many retries|not found in the cache"
+    r"|fatal: unable to access|could not resolve host|connection timed out|could not read from remote repository",
     re.IGNORECASE,
 )
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
@@ -71,9 +72,16 @@ def _listen(streams: list[int], cancel: threading.Event) -> list[str]:
 
 
 def run_installer(
-    command: Sequence[str | Path], cwd: Path, variables: Mapping[str, str], cancel: threading.Event
+    command: Sequence[str | Path],
+    cwd: Path,
+    variables: Mapping[str, str],
+    cancel: threading.Event,
+    downloads: bool = True,
 ) -> str:
-    """Returns standard output. A failure is a BuildError, unless the network or the machine caused it."""
+    """Returns standard output. A failure is a BuildError, unless the network or the machine caused it.
+
+    Without `downloads`, the installer itself needs no network, so complaints about one are a build script's.
+    """
     inherited = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
     lifeline, theirs = socket.socketpair()
     with theirs:
@@ -100,7 +108,7 @@ def run_installer(
             "command again, with fewer --jobs; finished probes are kept."
         )
     # What a build script printed is about the release, even when it tried to download something.
-    if _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
+    if downloads and _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
         raise OutsideError(
             f"a download failed: {_summary(output)}\nCheck the network and your index settings, then run the "
             "command again; finished probes are kept."

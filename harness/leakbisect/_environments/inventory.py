@@ -1,8 +1,11 @@
 """What is really installed in an environment."""
 
+import base64
+import csv
 import hashlib
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from email.parser import HeaderParser
 from importlib import metadata
 from pathlib import Path
@@ -10,6 +13,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from .recipe import Package
+
+_LARGEST_HASHED = 1 << 20
 
 
 def site_folders(prefix: Path) -> list[str]:
@@ -29,8 +34,34 @@ def _source(distribution: metadata.Distribution) -> str:
     return "index" if in_site else "local"
 
 
-def installed(search_path: Iterable[str]) -> tuple[Package, ...]:
-    """The hash is that of the list of installed files, since the archive is no longer known."""
+def _edits(folder: str, record: list[str]) -> Iterator[str]:
+    """A line for each file that is no longer as it was installed."""
+    rows = [row for row in csv.reader(record) if len(row) == 3]
+    own = next((name for name, *_ in rows if name.count("/") == 1 and name.endswith("/RECORD")), "")
+    try:
+        installed_at = os.stat(os.path.join(folder, own)).st_mtime_ns if own else 0
+    except OSError:
+        installed_at = 0
+    for name, stated, size in (row for row in rows if row[1]):
+        try:
+            facts = os.stat(path := os.path.join(folder, name))
+            if str(facts.st_size) == size and facts.st_mtime_ns <= installed_at:
+                continue
+            if facts.st_size > _LARGEST_HASHED:
+                yield f"{name} {facts.st_size} {facts.st_mtime_ns}"
+                continue
+            digest = base64.urlsafe_b64encode(hashlib.sha256(Path(path).read_bytes()).digest()).rstrip(b"=").decode()
+            if stated != f"sha256={digest}":
+                yield f"{name} {digest}"
+        except OSError:
+            yield f"{name} missing"
+
+
+def installed(search_path: Iterable[str], with_edits: bool = False) -> tuple[Package, ...]:
+    """The hash is that of the list of installed files, since the archive is no longer known.
+
+    `with_edits` also looks at each file, for an environment in which the user may have tried a fix.
+    """
     packages: dict[str, Package] = {}
     for distribution in metadata.distributions(path=list(search_path)):
         text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or distribution.read_text("")
@@ -40,6 +71,7 @@ def installed(search_path: Iterable[str]) -> tuple[Package, ...]:
             # Scripts hold the environment's path, and bytecode comes and goes.
             files = (distribution.read_text("RECORD") or "").splitlines()
             own = sorted(line for line in files if not line.startswith("..") and ".pyc" not in line)
+            own += list(_edits(str(distribution.locate_file("")), own)) if with_edits else []
             digest = "record:" + hashlib.sha256("\n".join(own).encode()).hexdigest() if own else None
             packages.setdefault(name, Package(name, fields["Version"], digest, _source(distribution)))
     return tuple(sorted(packages.values()))

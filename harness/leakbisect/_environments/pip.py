@@ -52,7 +52,7 @@ def build_with_pip(
         install = [*pip, "install", "--no-compile", "-r", "in.txt", "-c", "constraints.txt", *local]
         for dated.day in dates.candidates(recipe, interpreter.minor, index):
             try:
-                run_installer(install, work, variables, cancel)
+                run_installer(install, work, variables, cancel, downloads=bool(recipe.by_url))
                 break
             except BuildError as error:
                 if dated.day is None or not any(sign in error.output for sign in _NOT_FOUND):

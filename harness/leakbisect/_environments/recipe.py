@@ -55,6 +55,10 @@ class Recipe:
         """Whether it will resolve to the same packages tomorrow."""
         return self.as_of is not None and self.as_of < date.today()
 
+    @property
+    def by_url(self) -> list[str]:
+        return [text for text in self.requirements if "@" in text]
+
     def pinning(self, package: str, version: str) -> "Recipe":
         """The same with one package at one version. Its extras are kept."""
         package = canonicalize_name(package)

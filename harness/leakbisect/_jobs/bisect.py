@@ -103,7 +103,7 @@ def bisect_target(target: Target, question: Question, bench: Workbench, command:
     package, case = question.package, target.case
     stated = case.bisect if case and case.bisect and case.bisect.package == package else None
     specifier = question.specifier if str(question.specifier) or not stated else SpecifierSet(stated.range)
-    base = make_job(target, bench.options, bench.lab.progress, stated, to_vary=True)
+    base = replace(make_job(target, bench.options, bench.lab.progress, stated, to_vary=True), bisected=package)
     if question.extras:
         extras = [f"{package}[{','.join(question.extras)}]"]
         base = replace(

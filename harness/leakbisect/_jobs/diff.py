@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from .._environments import interpreters, inventory
+from .._environments import interpreters, modules
 from .._errors import BuildError, InputError
 from .._evidence.findings import Change, Diff, DiffAnswer, Run
 from .._evidence.probe import Probe
@@ -22,7 +22,7 @@ from .lab import Job
 from .mixes import loosened, mix, told_apart
 from .pool import Pool
 from .run import dated
-from .sides import Move, Side, differences, modules_in
+from .sides import Move, Side, differences
 from .targets import Target, about, as_date, make_job
 from .workbench import Workbench
 
@@ -68,8 +68,7 @@ def _without_contrast(good: Probe, bad: Probe) -> DiffAnswer:
 
 def _side(job: Job, probe: Probe, bench: Workbench) -> Side:
     environment = bench.lab.builder.build(job.recipe, threading.Event())
-    modules = modules_in(inventory.site_folders(environment.python.parents[1]), environment.prefix)
-    return Side(job, replace(probe, contents=environment.contents), modules)
+    return Side(job, replace(probe, contents=environment.contents), modules.by_package(environment))
 
 
 def _other_files(good: Probe, bad: Probe) -> Iterator[str]:

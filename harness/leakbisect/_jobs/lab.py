@@ -10,11 +10,11 @@ from typing import Protocol
 
 from .. import _cache, _records
 from .._corpus.schema import SystemNeed
-from .._environments import folders
+from .._environments import folders, modules
 from .._environments.builder import CHEAP_TO_RETRY, Builder
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Contents, Environment, Recipe, name_of
-from .._errors import BuildError
+from .._errors import BuildError, InputError
 from .._evidence.probe import Probe, machine
 from .._privacy import scrub
 from .._probe import sandbox
@@ -25,7 +25,7 @@ from .._verdict import rule
 from .._verdict.verdict import Verdict
 from .._workload import Workload
 
-_METHOD = 1
+_METHOD = 2
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8
@@ -45,6 +45,7 @@ class Job:
     private: tuple[str, ...] = field(default=(), compare=False)
     """Variables that the user passed, whose values must not be stored."""
     system: tuple[SystemNeed, ...] = field(default=(), compare=False)
+    bisected: str | None = field(default=None, compare=False)
 
     @property
     def demands(self) -> rule.Demands:
@@ -76,7 +77,8 @@ class Lab:
 
     def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
         contents = self.builder.recall(job.recipe, cancel)
-        return self._stored(job, contents) if contents else None
+        probe = self._stored(job, contents) if contents else None
+        return self.recall(_with_setuptools(job), cancel) if probe and _wants_setuptools(job, probe) else probe
 
     def measure(self, job: Job, cancel: threading.Event) -> Probe:
         try:
@@ -88,8 +90,7 @@ class Lab:
         finally:
             self.progress.doing(job, None)
         if _wants_setuptools(job, probe):
-            recipe = replace(job.recipe, requirements=(*job.recipe.requirements, _SETUPTOOLS))
-            return self.measure(replace(job, recipe=recipe), cancel)
+            return self.measure(_with_setuptools(job), cancel)
         self.progress.measured(job, probe, reused)
         return probe
 
@@ -141,6 +142,10 @@ def _wants_setuptools(job: Job, probe: Probe) -> bool:
         *map(name_of, job.recipe.requirements),
     )
     return is_missing and can_add
+
+
+def _with_setuptools(job: Job) -> Job:
+    return replace(job, recipe=replace(job.recipe, requirements=(*job.recipe.requirements, _SETUPTOOLS)))
 
 
 def _path(key: str) -> Path:
@@ -207,6 +212,18 @@ def _notes(recording: Recording) -> tuple[str, ...]:
     return tuple(note for note, applies in notes.items() if applies)
 
 
+def _shadowing(job: Job, environment: Environment) -> tuple[str, ...]:
+    """A checkout beside the script is imported in place of every release, and would make them all look alike."""
+    hidden = modules.hidden_by(job.workload.script.parent, environment)
+    notes = {
+        package: f"the script's folder has its own `{module}`, which is imported in place of the installed {package}"
+        for package, module in hidden.items()
+    }
+    if job.bisected in notes:
+        raise InputError(f"{notes[job.bisected]}. Move the script to another folder, or rename that module.")
+    return tuple(f"{note[0].upper()}{note[1:]}." for note in notes.values())
+
+
 def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
     return sandbox.Launch(
         environment.python,
@@ -218,9 +235,10 @@ def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
 
 def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
     started, demands = time.monotonic(), job.demands
-    launch = launch_for(job, environment)
+    launch, shadowing = launch_for(job, environment), _shadowing(job, environment)
     with folders.in_use(environment.folder):
         recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
+    job.workload.check_unchanged()
     error = recording.error and scrubbed_for(job, recording.error) + _advice(job, recording)
     verdict = rule.judge(recording.series, demands, recording.ending, error)
     return replace(
@@ -230,5 +248,5 @@ def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
         ending=recording.ending,
         output=scrubbed_for(job, recording.output),
         isolated=recording.isolated,
-        notes=_notes(recording),
+        notes=(*shadowing, *_notes(recording)),
     )

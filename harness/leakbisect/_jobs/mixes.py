@@ -14,7 +14,7 @@ from .sides import Pin, Side
 
 def told_apart(job: Job) -> Job:
     """Two checkouts can carry one name and version, and must not be given each other's evidence."""
-    sources = [*job.recipe.local, *(text for text in job.recipe.requirements if "@" in text)]
+    sources = [*job.recipe.local, *job.recipe.by_url, *filter(None, [job.recipe.existing])]
     if not sources:
         return job
     return replace(job, workload=replace(job.workload, fingerprint=_cache.digest([job.workload.fingerprint, sources])))

@@ -2,13 +2,10 @@
 
 import contextlib
 import functools
-import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib import metadata
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
@@ -154,17 +151,3 @@ def asked_for(candidates: list[Move], good: Side, bad: Side) -> list[Move]:
     """The moves that someone wrote down, as opposed to those that the resolver brought along."""
     names = {canonicalize_name(re.split(r"[^\w.-]", text)[0]) for text in good.stated ^ bad.stated}
     return [move for move in candidates if any(c.kind != "package" or c.package in names for c in move)]
-
-
-def modules_in(search_path: list[str], prefix: Path) -> dict[str, frozenset[str]]:
-    """The top-level modules of each package that pip or conda installed."""
-    files = {
-        canonicalize_name(found.name): list(map(str, found.files or ()))
-        for found in metadata.distributions(path=search_path)
-        if "Name" in found.metadata
-    }
-    for path in prefix.glob("conda-meta/*.json"):
-        record = json.loads(path.read_bytes())
-        files.setdefault(record["name"], [name.partition("site-packages/")[2] for name in record.get("files", ())])
-    module = re.compile(r"(?!tests?\b|docs?\b|examples?\b)(\w+)(?:/__init__\.py|\.py|(?:\.[\w-]+)?\.so)")
-    return {name: frozenset(m[1] for m in map(module.fullmatch, own) if m) for name, own in files.items()}
