@@ -51,7 +51,7 @@ cases:
     requirements: [stable-baselines==2.9.0, numpy==1.18.1]
     without: atari-py
     variables: {OMP_NUM_THREADS: "1", KMP_BLOCKTIME: "0"}
-    budget: 150
+    budget: 280
     horizon: 7500  # three times the buffer
     environments:
       pypi: {requirements: tensorflow==1.14.0, expect: [bounded, flat]}
@@ -158,7 +158,7 @@ cases:
     as_of: 2026-12-24
     requirements: ["ray[rllib]==2.61.0", torch==2.13.0]
     variables: {OMP_NUM_THREADS: "1", RAY_USAGE_STATS_ENABLED: "0"}
-    budget: 150
+    budget: 280
     horizon: 10000
     environments:
       buffer-1000: {args: [--buffer, "1000"], expect: [flat, bounded]}

@@ -86,6 +86,22 @@ def test_a_cache_that_fools_the_scan_is_reported_as_bounded(user, index):
     assert (plateau["first"], plateau["ceiling"]) == ("1.1", pytest.approx(200e6, rel=0.02))
 
 
+def test_a_release_that_dies_of_its_leak_is_not_cleared(user, index):
+    index.publish("tiny", "1.0")
+    dies = "import time\nend = time.monotonic() + 3\nkept = []\ndef work():\n    kept.append(bytearray(100))\n"
+    index.publish("tiny", "1.1", dies + "    assert time.monotonic() < end, 'out of room'\n")
+    found = user.bisect("tiny", "job.py", status=125)
+    assert (found["answer"], found["complete"]) == ("could not tell", False)
+    assert "long run failed: AssertionError: out of room" in found["probes"][1]["reason"]
+
+
+def test_a_checkout_that_hides_every_release_is_refused(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    user.write("tiny/__init__.py", packages.CLEAN)
+    assert "Move the script" in user.refusal("bisect", "tiny", *QUICK)
+    assert "in place of the installed tiny" in " ".join(user.run("run", *QUICK, "--with", "tiny").stderr.split())
+
+
 def test_releases_that_leak_alike_point_elsewhere(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=("1.0", "1.1"))
     printed = user.run("bisect", "tiny", *QUICK).stdout

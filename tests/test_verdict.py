@@ -178,6 +178,12 @@ def test_no_leak_is_called_before_the_horizon():
     assert "--budget" in verdict.reason
 
 
+def test_a_run_that_falls_short_of_its_horizon_is_not_clean():
+    verdict = probe(lambda n: reading(), Demands("full", 15, horizon=10**6), budget=20)
+    assert (verdict.kind, verdict.rate) == ("inconclusive", 0)
+    assert "--budget" in verdict.reason
+
+
 def test_a_crash_is_never_clean():
     series = Series("step")
     for step in range(0, 50_000, 1000):

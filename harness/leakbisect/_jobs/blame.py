@@ -66,7 +66,10 @@ class Blame:
         if alone:
             self._measure((alone, self.depth), (rest, self.depth))
             added, kept = self.leaks(alone), self.leaks(rest)
-            if added or (added is None and kept is False and not self.brought_along(rest)):
+            # Unless undoing it ends the leak, what its scan showed may be a warm-up beside another's leak.
+            if added and (kept is False or self.leaks(alone, "full")):
+                return flatten(alone)
+            if added is None and kept is False and not self.brought_along(rest):
                 return flatten(alone)
         return flatten(self.smallest(self.moves))
 

@@ -15,6 +15,14 @@ from .pool import Pool
 _HOPELESS = 8
 
 
+def _last_word(scan: Probe | None, long: Probe | None) -> Probe | None:
+    """A long run that fails may have died of the leak, so it does not clear the release."""
+    if scan and long and scan.verdict.kind == "leak" and long.verdict.kind == "untestable":
+        reason = f"it grew in a short run, and its long run failed: {long.verdict.reason}"
+        return replace(scan, verdict=scan.verdict.doubted(reason), output=long.output)
+    return long or scan
+
+
 class Sweep:
     def __init__(self, base: Job, candidates: Candidates, field: Field, pool: Pool) -> None:
         self._candidates, self._field, self._pool = candidates, field, pool
@@ -34,7 +42,7 @@ class Sweep:
 
     def probes(self) -> dict[int, Probe]:
         done = self._pool.done
-        found = ((position, done.get(self._longs[position]) or done.get(job)) for position, job in self._scans.items())
+        found = ((p, _last_word(done.get(job), done.get(self._longs[p]))) for p, job in self._scans.items())
         return {position: probe for position, probe in found if probe}
 
     def verdicts(self) -> dict[int, Verdict]:

@@ -167,7 +167,7 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             partial = " (a partial fix)" if trend == "falls" else ""
             yield f"The rate {trend} {factor:,.0f}-fold at {shift.after}{partial}, from {before} to {after}."
         if window.suspects:
-            yield f"Suspects, next to an edge but not testable: {', '.join(window.suspects)}."
+            yield f"Suspects, next to an edge but untestable or undecided: {', '.join(window.suspects)}."
         outside = filter(None, (window.last_clean, window.first_fixed))
         if leaking := [f"{growth(probes[r].verdict)} in {r}" for r in outside if probes[r].verdict.kind == "leak"]:
             yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)})."

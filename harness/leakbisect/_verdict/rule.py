@@ -213,20 +213,16 @@ def judge(series: Series, demands: Demands, ending: Ending, error: str | None = 
             return verdict
     elif verdict.horizon < (_FEWEST_STEPS if series.unit == "step" else _SHORTEST_SCRIPT * 0.95):
         verdict = Verdict("inconclusive", series.unit, horizon=verdict.horizon)
-    if verdict.kind in ("leak", "inconclusive") and verdict.rate and verdict.horizon < demands.horizon:
+    if 0 < verdict.horizon < demands.horizon:
         needed = 1.2 * series.seconds[-1] * demands.horizon / verdict.horizon
         remedy = error if ending == "exhausted" else f"rerun with --budget {needed:.0f}"
-        reason = (
-            f"still growing at {verdict.horizon:,.0f} of the horizon's {demands.horizon:,} {series.unit}s; {remedy}"
-        )
-        return replace(
-            verdict,
-            kind="inconclusive",
-            reason=_why_undecided(series, ending, verdict) if ending == "finished" else reason,
-            ceiling=verdict.rate * demands.horizon,
-            growing=(),
-            resources=tuple(replace(g, kind="inconclusive") if g.kind == "leak" else g for g in verdict.resources),
-        )
+        short = f"at {verdict.horizon:,.0f} of the horizon's {demands.horizon:,} {series.unit}s; {remedy}"
+        if verdict.kind in ("leak", "inconclusive") and verdict.rate:
+            reason = _why_undecided(series, ending, verdict) if ending == "finished" else f"still growing {short}"
+            return replace(verdict.doubted(reason), ceiling=verdict.rate * demands.horizon)
+        # A longer run could not change the size of an allocation that is being filled.
+        if verdict.kind in ("flat", "bounded") and not verdict.rate and ending == "budget":
+            return verdict.doubted(f"not growing, but the budget ended {short}")
     if verdict.kind == "inconclusive":
         return replace(verdict, reason=_why_undecided(series, ending, verdict))
     return verdict

@@ -1,6 +1,6 @@
 """The result of judging one series. Stored in evidence as it stands."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .series import Unit
@@ -50,3 +50,8 @@ class Verdict:
 
     def growth(self, resource: Resource) -> Growth | None:
         return next((growth for growth in self.resources if growth.resource == resource), None)
+
+    def doubted(self, reason: str) -> "Verdict":
+        """The same readings, with no conclusion drawn from them."""
+        resources = tuple(replace(g, kind="inconclusive") if g.kind == self.kind else g for g in self.resources)
+        return replace(self, kind="inconclusive", reason=reason, growing=(), resources=resources)
