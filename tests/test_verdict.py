@@ -22,9 +22,9 @@ def reading(live=0.0, anon=None, data=None, fds=4, counters=True):
     return Reading(pages, BASE // 2 + int(live) if counters else None, BASE + int(data), 0, 1 << 32, fds, 1)
 
 
-def probe(shape, demands=FULL, steps_per_second=5000, budget=60):
+def probe(shape, demands=FULL, steps_per_second=5000, budget=60, unit="step"):
     """Samples `shape` as a probe would, until the rule has seen enough."""
-    series, step, uneven = Series("step"), 0, random.Random(0)
+    series, step, uneven = Series(unit), 0, random.Random(0)
     while True:
         readings = shape(step)
         readings = readings if isinstance(readings, dict) else {0: ("main", readings)}
@@ -148,6 +148,36 @@ def test_a_lazily_committed_array_is_bounded_by_its_size():
 
 def test_growth_in_an_allocators_pool_is_neither_cleared_nor_blamed():
     assert probe(lambda n: reading(live=0, anon=1000 * n, data=1024 * MIB)).kind == "inconclusive"
+
+
+def test_a_leak_beside_faster_growth_in_a_pool_gives_both_rates():
+    verdict = probe(lambda n: reading(live=500 * n, anon=32768 * n, data=8192 * MIB))
+    assert (verdict.kind, round(verdict.rate)) == ("leak", 500)
+    assert "as large as 32" in verdict.reason
+    assert probe(lambda n: reading(500 * n)).reason is None
+
+
+def test_growth_under_its_own_copies_is_seldom_cleared():
+    coin = random.Random(0)
+    runs = [probe(lambda n: reading(30_000 * math.sqrt(n) * coin.choice([1, 1, 2])), unit="second") for _ in range(40)]
+    assert sum(verdict.kind in ("flat", "bounded") for verdict in runs) <= 2
+
+
+@few
+@given(st.floats(0.6, 2.9), st.floats(0, 0.99))
+def test_a_slow_descriptor_leak_in_a_script_is_not_cleared(seconds_apart, phase):
+    verdict = probe(lambda n: reading(fds=4 + int(phase + n / 5000 / seconds_apart)), unit="second")
+    assert verdict.kind in ("leak", "inconclusive")
+    assert verdict.resource == "fds"
+
+
+def test_a_trickle_in_a_script_is_watched_past_an_early_jump():
+    verdict = probe(lambda n: reading(n + (20_000 if n > 30_000 else 0)), unit="second")
+    assert (verdict.kind, round(verdict.rate, -3)) == ("leak", 5000)
+
+
+def test_steady_growth_that_is_too_small_yet_is_called_that():
+    assert "too little so far; rerun with --budget" in probe(lambda n: reading(10 * n), budget=1).reason
 
 
 def test_a_leak_outside_the_heap_shows_in_the_resident_size():

@@ -134,7 +134,7 @@ measuring = _together(
         "--horizon",
         type=click.IntRange(0),
         metavar="STEPS",
-        help="No leak verdict before this many steps.  [default: 0]",
+        help="No leak verdict before this many steps, or seconds of a plain script.  [default: 0]",
     ),
     click.option(
         "--timeout",

@@ -25,7 +25,7 @@ from .._verdict import rule
 from .._verdict.verdict import Verdict
 from .._workload import Workload
 
-_METHOD = 2
+_METHOD = 3
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8

@@ -42,11 +42,12 @@ def horizon(verdict: Verdict) -> str:
 
 
 def buffer_caveat(verdict: Verdict) -> str:
-    if verdict.unit == "step":
-        advice = "If you keep a buffer of N steps, rerun with --horizon 3N."
-    else:
-        advice = "If you keep a buffer that takes N seconds to fill, rerun with --budget 3N."
-    return f"It grew for all {horizon(verdict)}, but a larger buffer would look the same. {advice}"
+    holder = "buffer" if verdict.resource == "memory" else "pool"
+    size = "of N steps" if verdict.unit == "step" else "that takes N seconds to fill"
+    return (
+        f"It grew for all {horizon(verdict)}, but a larger {holder} would look the same. "
+        f"If you keep a {holder} {size}, rerun with --horizon 3N."
+    )
 
 
 def reasons(probes: Mapping[str, Probe]) -> dict[str, list[str]]:

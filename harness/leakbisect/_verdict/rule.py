@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .._units import format_bytes
-from .series import Ending, Series
-from .signals import MIB, NEW_CHILDREN, SMALLEST_RATE, Signal, signals
+from .._units import format_bytes, format_rate
+from .series import Ending, Series, Unit
+from .signals import KIB, MIB, NEW_CHILDREN, SMALLEST_RATE, Signal, signals
 from .verdict import RESOURCES, Growth, Kind, Resource, Verdict
 
 Depth = Literal["scan", "full"]
@@ -74,6 +74,17 @@ def _outweighs(unclear: Signal, leaks: list[Signal]) -> bool:
     return not unclear.headroom and _rate(unclear) > allowance * sum(map(_rate, leaks))
 
 
+def _growth_beside(leak: Signal, found: list[Signal], unit: Unit) -> str | None:
+    """A library with an allocator of its own may lose far more than the heap's counters see."""
+    in_a_pool = max((s for s in found if s.state == "unclear" and s.headroom), key=_rate, default=None)
+    if in_a_pool is None or _rate(in_a_pool) < 2 * _rate(leak):
+        return None
+    return (
+        f"the leak may be as large as {format_rate(_rate(in_a_pool), 'memory', unit)}: resident memory grows that "
+        "fast inside reserved space, a buffer or an allocator's pool"
+    )
+
+
 def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> Verdict:
     limit = max((s.detection_limit for s in found if s.detection_limit is not None), default=0.0)
     base = replace(base, resource=resource, detection_limit=limit)
@@ -87,13 +98,15 @@ def _judge_resource(resource: Resource, found: list[Signal], base: Verdict) -> V
         if unclear and _outweighs(unclear, leaks):
             return about("inconclusive", unclear)
         if not (filling and _rate(leaks[0]) < 4 * SMALLEST_RATE[base.unit]):
-            return replace(about("leak", leaks[0]), growing=tuple(signal.process for signal in leaks))
+            growing, reason = tuple(signal.process for signal in leaks), _growth_beside(leaks[0], found, base.unit)
+            return replace(about("leak", leaks[0]), growing=growing, reason=reason)
         base = replace(base, detection_limit=max(limit, 4 * SMALLEST_RATE[base.unit]))
     if unclear and unclear.headroom:
-        reason = f"it grows inside {format_bytes(unclear.headroom)} of reserved space: a buffer or an allocator's pool"
-        return replace(about("inconclusive", unclear), reason=reason)
+        pool = f"it grows inside {format_bytes(unclear.headroom)} of reserved space: a buffer or an allocator's pool"
+        return replace(about("inconclusive", unclear), reason=pool)
     if unclear:
-        return about("inconclusive", unclear)
+        reason = "it grows steadily, but too little so far" if unclear.trend.steady else None
+        return replace(about("inconclusive", unclear), reason=reason)
     if filling:
         ceiling = filling.trend.total + filling.headroom if filling.headroom else None
         reason = "memory that was allocated at the start is still being filled"
@@ -142,6 +155,12 @@ def _counters_lag(series: Series, found: list[Signal]) -> bool:
     return any(any(track.live[-8:]) for track in series.processes if track.label in measured - counted)
 
 
+def _is_trickling(signal: Signal) -> bool:
+    """Whether a slow leak may be behind a drift. A plain script has no count of steps to show that it did enough."""
+    found = signal.trend
+    return signal.column == "live" and found.climbing and found.gain >= max(16 * KIB, 4 * found.noise)
+
+
 def is_settled(series: Series, demands: Demands) -> bool:
     """Whether running longer is unlikely to change the verdict."""
     series = series.after_set_up()
@@ -161,7 +180,7 @@ def is_settled(series: Series, demands: Demands) -> bool:
         return is_plenty or seconds >= wait
     if any(signal.state == "filling" for signal in found):
         return is_plenty or seconds >= max(demands.leak_seconds, 3)
-    if _counters_lag(series, found):
+    if _counters_lag(series, found) or (not by_steps and any(map(_is_trickling, found))):
         return False
     limit = (verdict.detection_limit or 0) / SMALLEST_RATE[series.unit]
     if seconds >= _CLEAN_PATIENCE and (not by_steps or steps >= _CLEAN_STEPS or limit <= 16):
@@ -197,7 +216,8 @@ def _why_undecided(series: Series, ending: Ending, verdict: Verdict) -> str:
     cause = verdict.reason or (
         "too few steps to tell" if verdict.rate is None else "it is still growing, but not steadily"
     )
-    return f"{cause}; rerun with --budget {max(4 * seconds, 10):.0f}"
+    sharper = ", or put the work in `def step():`" if series.unit == "second" and not verdict.reason else ""
+    return f"{cause}; rerun with --budget {max(4 * seconds, 10):.0f}{sharper}"
 
 
 def judge(series: Series, demands: Demands, ending: Ending, error: str | None = None) -> Verdict:

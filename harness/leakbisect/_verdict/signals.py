@@ -98,12 +98,16 @@ def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, counte
     margin = max(found.noise + meter.resolution, invisible)
     # Small rises of the resident size are the allocator's, unless the counters are too noisy to vouch for that.
     may_be_early_leak = meter.column != "anon" or bool(counters and counters.sensitivity > found.rate)
+    # A copy of something that keeps growing is noise as tall as the growth itself.
+    is_under_noise = found.creeping or (found.climbing and found.gain >= MIB)
+    # Descriptors and threads do not drift as an allocator does.
+    is_adding = meter.resource != "memory" and found.gain >= max(2, found.noise + 1) and found.rises >= 3
     state: State
-    if found.gain <= invisible or (found.gain <= margin and not found.creeping):
+    if found.gain <= invisible or (found.gain <= margin and not is_under_noise):
         state = "quiet"
     elif found.rest_span and found.rest_gain <= max(meter.smallest_leak / 2, smallest_rate * found.rest_span):
         state, margin = "stopped", max(margin, found.rest_gain) * found.span / found.rest_span
-    elif found.gain < meter.smallest_leak and not (found.steady and may_be_early_leak):
+    elif found.gain < meter.smallest_leak and not ((found.steady and may_be_early_leak) or is_adding):
         state, margin = "drifting", max(margin, found.gain)
     else:
         state = "leaking" if found.steady and found.gain >= meter.smallest_leak else "unclear"

@@ -34,6 +34,8 @@ class Trend:
     """It rose in each of the last three doublings, kept its rate, and has not just stopped."""
     creeping: bool
     """It rose in each of them, though perhaps by less than the noise."""
+    climbing: bool
+    """It rose often before the last of them, and in proportion. Fluctuation lifts a floor near its end alone."""
     rest_span: float
     """The length of a final pause that is far longer than any before it; else 0."""
     rest_gain: float
@@ -105,6 +107,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], max(rates[:2]))
     keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(_rates_along_stairs(xs[: end + 1], floor, rates[0]))
     steady = gains[0] > noise and keeps_its_rate and final_pause <= 1.05 * earlier_pause
+    early_rises = len(set(floor[eighth : half + 1])) - 1
     total = floor[-1] - floor[0]
     rest = min(bisect_right(xs, xs[-1] / final_pause * 0.999), len(xs) - 1)
     has_stopped = final_pause >= max(1.25, earlier_pause**2) and len(xs) - rest > 2
@@ -118,6 +121,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         rate=_slope_between_rises(xs[quarter:-1], floor[quarter:-1]) if steady else rates[0],
         steady=steady,
         creeping=gains[0] > noise / 4 and gains[1] > noise / 8 and gains[2] > 0,
+        climbing=early_rises >= 4 and gains[1] + gains[2] > gains[0] / 2 > 0,
         rest_span=xs[-1] - xs[rest] if has_stopped else 0,
         rest_gain=floor[-1] - floor[rest],
         rises=sum(floor[i] - floor[i - 1] > total / 100 for i in range(1, len(xs))),
