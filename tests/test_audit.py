@@ -51,6 +51,20 @@ def audit(user, text, status, name="requirements.txt"):
     return user.json("audit", name, status=status)
 
 
+def test_lines_that_only_hinder_installing_are_named_and_the_rest_is_audited(user, corpus):
+    lines = ["-e ./gone", "--extra-index-url ${UNSET_INDEX}", "--no-binary :all:"]
+    user.write("mine.txt", "\n".join([*lines, "tiny==1.1"]))
+    done = user.run("audit", "mine.txt", status=1)
+    assert all(f"`{line}`" in done.stderr for line in lines)
+    user.write("mine.txt", "other==1\ntiny==${UNSET_VERSION}\n")
+    assert "UNSET_VERSION is not set" in user.refusal("audit", "mine.txt")
+
+
+def test_a_failed_export_is_not_declared_clean(user, corpus):
+    user.write("mine.txt", "")
+    assert "that export failed" in user.refusal("audit", "mine.txt")
+
+
 def test_a_pinned_release_in_a_window_is_found_without_the_network(user, index, corpus):
     [finding] = audit(user, "# frozen\nother==2\nTiny[extra]==1.1.0\n", status=1)["findings"]
     facts = [finding[name] for name in ("package", "version", "case", "first_fixed", "measured")]

@@ -28,7 +28,7 @@ def _listing(env: Path | None) -> Listing:
     if not os.path.exists(env):
         raise InputError(f"there is no {env}. Give a requirements, lock or conda file, or an environment's folder.")
     if env.suffix != ".py" or env.name == "setup.py" or env.is_dir():
-        return read_listing(env)
+        return read_listing(env, to_install=False)
     block = read_script_metadata(read_text(env), env.name)
     if block is None:
         raise InputError(f"{env} has no PEP 723 block. Give its requirements file, or its environment's folder.")
@@ -37,6 +37,8 @@ def _listing(env: Path | None) -> Listing:
 
 def audit_environment(env: Path | None, results: Path) -> Outcome:
     listing = _listing(env)
+    if not (listing.requirements or listing.constraints or listing.conda or listing.python):
+        raise InputError(" ".join([*listing.notes, f"{env} lists no released package. Give a freeze or a lock."]))
     knowledge = known.load([results, known.corpus_results()])
     if not knowledge.packages:
         raise LeakbisectError(

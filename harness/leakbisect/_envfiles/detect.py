@@ -7,6 +7,7 @@ from pathlib import Path
 from leakbisect._envfiles.listing import Draft, Listing
 from leakbisect._envfiles.place import Place
 from leakbisect._envfiles.text import read_text
+from leakbisect._errors import InputError
 
 _NOT_READ = {
     "pipfile": "Run `pipenv requirements > requirements.txt`",
@@ -19,23 +20,34 @@ _NOT_READ = {
 }
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path, *, to_install: bool = True) -> Listing:
     """Read a requirements file, a lock, a conda file or an environment's folder."""
+    draft = _draft(path)
+    if to_install and draft.obstacles:
+        raise InputError(draft.obstacles[0])
+    draft.notes += (f"Left out: {obstacle}" for obstacle in draft.obstacles)
+    return draft.finish()
+
+
+def _draft(path: Path) -> Draft:
     if path.is_dir():
         from leakbisect._envfiles import folder
 
-        return folder.read(path.absolute()).finish()
+        return folder.read(path.absolute())
+    if path.parent.name == "bin" and re.fullmatch(r"python[\d.]*", path.name):
+        raise Place(path).error(f"is an interpreter. Name its environment's folder, {path.parent.parent}.")
     text = read_text(path)
     if advice := _NOT_READ.get(path.name.lower()):
         raise Place(path).error(f"this format is not read. {advice} and pass that.")
     reader = _reader(path, text)
     try:
-        return reader(path, text).finish()
+        return reader(path, text)
     except (KeyError, TypeError, AttributeError) as error:
         if not reader.__module__.endswith("_lock"):
             raise
         # uv and Poetry publish no schema to check a lock against beforehand.
-        raise Place(path).error(f"is not a complete lock ({error!r}). Generate it again.") from error
+        cause = f"an entry has no {error}" if isinstance(error, KeyError) else "an entry has the wrong type"
+        raise Place(path).error(f"is not a complete lock: {cause}. Generate it again.") from error
 
 
 def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:

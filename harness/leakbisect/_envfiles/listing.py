@@ -41,6 +41,8 @@ class Draft:
     interpreter: Path | None = None
     index_options: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+    """Lines that were left out, and without which the environment must not be built."""
 
     def finish(self) -> Listing:
         """Drop repeats, which files that include each other produce, and keep the order."""

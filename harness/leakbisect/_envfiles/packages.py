@@ -97,7 +97,7 @@ def add_local(draft: Draft, place: Place, package: LocalPackage, marker: Conditi
         draft.notes.append(place.note("left out, because its marker excludes this platform."))
         return
     if not exists(package.path):
-        raise place.error(
+        raise place.obstacle(
             f"{package.path} does not exist. Restore it, or name a released version of the package instead."
         )
     if False in outcomes:

@@ -20,6 +20,10 @@ def redact(text: str) -> str:
     return text
 
 
+class Obstacle(InputError):
+    """A line that is well formed but cannot be installed from. The rest of its file can still be read."""
+
+
 @dataclass(frozen=True)
 class Place:
     file: Path | str
@@ -37,6 +41,9 @@ class Place:
 
     def error(self, message: str) -> InputError:
         return InputError(self.note(message))
+
+    def obstacle(self, message: str) -> Obstacle:
+        return Obstacle(self.note(message))
 
 
 class LockPlaces:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from leakbisect._envfiles import packages, requirement_line
 from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Place
+from leakbisect._envfiles.place import Obstacle, Place
 from leakbisect._envfiles.text import read_text
 
 _ALIASES = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links"}
@@ -38,6 +38,13 @@ def read(path: Path, text: str) -> Draft:
 
 def add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...] = ()) -> None:
     """Read `place.text`. `parents` are the files that led here."""
+    try:
+        _add_line(draft, place, base, parents)
+    except Obstacle as obstacle:
+        draft.obstacles.append(str(obstacle))
+
+
+def _add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...]) -> None:
     line = _expand_variables(_COMMENT.sub("", place.text.translate(_INVISIBLE)), place).strip()
     editable = _EDITABLE.fullmatch(line)
     package, *options = re.split(r"(?:^|\s)(?=--?[A-Za-z])", editable[1] if editable else line, maxsplit=1)
@@ -74,7 +81,9 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 def _expand_variables(line: str, place: Place) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
-            raise place.error(f"the variable {match[1]} is not set. Set it, or write its value here.")
+            # Anywhere but in an address, it may stand for a version or a whole file of them.
+            failure = place.obstacle if re.search(r"://|index-url|^-[if]|find-links", line) else place.error
+            raise failure(f"the variable {match[1]} is not set. Set it, or write its value here.")
         return os.environ[match[1]]
 
     return re.sub(r"\$\{([A-Z0-9_]+)\}", value, line)
@@ -92,7 +101,7 @@ def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
         else:
             option, value = _ALIASES.get(word[:2], ""), word[2:]
         if option in _BUILD_OPTIONS:
-            raise place.error(
+            raise place.obstacle(
                 f"--{option} changes how a package is built and cannot be honoured. "
                 "Remove it, or build a wheel and name its path."
             )
@@ -133,3 +142,4 @@ def _include(
         draft.constraints += included.requirements + included.constraints
         draft.index_options += included.index_options
         draft.notes += included.notes
+        draft.obstacles += included.obstacles
