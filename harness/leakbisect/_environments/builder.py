@@ -18,7 +18,7 @@ from .._releases.settings import IndexSettings
 from . import folders, interpreters, inventory, upkeep
 from .commands import TookTooLong
 from .interpreters import Interpreter
-from .recipe import Contents, Environment, Recipe
+from .recipe import Contents, Environment, Recipe, name_of
 from .uv import NoSolution, Uv
 
 CHEAP_TO_RETRY = 10.0
@@ -154,6 +154,10 @@ class Builder:
                 # uv takes a 401 or a 403 for "no such package". Our own client raises on them.
                 for name in _NOT_FOUND.findall(str(error)):
                     self.index(site.recipe).client().files(name)
+                    if name in map(name_of, site.recipe.requirements):
+                        raise InputError(
+                            f"the index has no package named {name!r}. Check its spelling, or your index settings."
+                        ) from error
                 raise
             except BuildError as error:
                 refusal = error

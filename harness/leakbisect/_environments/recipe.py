@@ -40,6 +40,8 @@ class Recipe:
     constraints: tuple[str, ...] = ()
     flexible: tuple[str, ...] = ()
     """Packages whose pins give way where they conflict with the other requirements."""
+    overrides: tuple[str, ...] = ()
+    """Pins that stand whatever other packages require."""
     as_of: date | None = None
     without: tuple[str, ...] = ()
     conda: tuple[str, ...] = ()

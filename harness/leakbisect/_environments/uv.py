@@ -21,7 +21,7 @@ from .._releases.release import is_native_wheel_for_this_machine, wheel_rank
 from . import dates
 from .commands import run_installer
 from .interpreters import Interpreter
-from .recipe import Package, Recipe, local_requirement, name_of
+from .recipe import Package, Recipe, local_requirement, name_of, pinned_version
 
 _REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 
@@ -77,6 +77,10 @@ class Uv:
             resolution = self.resolve(loosened, provided)
             moved = ", ".join(sorted(set(recipe.flexible) - set(loosened.flexible)))
             return replace(resolution, notes=(f"{moved} could not stay pinned", *resolution.notes))
+        if overruled := _refused_by_local_projects(recipe, last_failure.output):
+            resolution = self.resolve(replace(recipe, overrides=(*recipe.overrides, *overruled)), provided)
+            note = f"your project's requirement was overruled to install {', '.join(overruled)}"
+            return replace(resolution, notes=(note, *resolution.notes))
         raise last_failure
 
     def install(self, resolution: Resolution, folder: Path) -> None:
@@ -99,6 +103,7 @@ class Uv:
             "in": [*recipe.requirements, *local],
             "constraints": recipe.constraints,
             "excludes": excluded,
+            "overrides": recipe.overrides,
         }
         for name, lines in files.items():
             (self._work / f"{name}.txt").write_text("\n".join(lines) + "\n")
@@ -131,9 +136,10 @@ class Uv:
     def _compile(self, options: list[str]) -> list[dict[str, Any]]:
         lock = self._work / "pylock.toml"
         lock.unlink(missing_ok=True)  # or uv would prefer the versions in it
-        files = ("in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt", "-o", lock)
+        files = ("in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt", "--overrides", "overrides.txt")
         try:
-            self._run("pip", "compile", "--python", self._interpreter.executable, "--no-header", *files, *options)
+            python = self._interpreter.executable
+            self._run("pip", "compile", "--python", python, "--no-header", *files, "-o", lock, *options)
         except BuildError as error:
             text = " ".join(error.output.split())
             if "No solution found" in text and not _REFUSED_METADATA.search(text):
@@ -180,6 +186,16 @@ def _is_between_pins(recipe: Recipe, complaint: str) -> bool:
     text = " ".join(complaint.split())
     pairs, pinned = _DEPENDENCY.findall(text), dates.pins(recipe)
     return len(pairs) == 1 and all(name in pinned and f"you require {name}==" in text for name in pairs[0])
+
+
+def _refused_by_local_projects(recipe: Recipe, complaint: str) -> list[str]:
+    """The pins that a project of the user's rules out. It often pins the very package that is bisected."""
+    text = " ".join(complaint.split())
+    # uv says this of a project that comes from a folder, whose name we may not know.
+    projects = re.findall(r"only ([\w.-]+)==\S+ is available", text) if recipe.local else []
+    local = {*projects, *(package.name for package in recipe.local)} - set(map(name_of, recipe.requirements))
+    refused = {needed for project, needed in _DEPENDENCY.findall(text) if project in local}
+    return [r for r in recipe.requirements if name_of(r) in refused and pinned_version(r) and r not in recipe.overrides]
 
 
 def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:
