@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -61,7 +62,10 @@ class Session:
         else:
             terminal.print_bisection(self.console, finding)
             diff_terminal.print_commits(self.console, finding)
-        self.results.save(finding, environments)
+        replaced = self.results.save(finding, environments)
+        if replaced and replaced.command != finding.command:
+            earlier = shlex.join(replaced.command)
+            self.progress.note(f"This replaces the result of `{earlier}`. Give each its own --results to keep both.")
         if isinstance(finding, Bisection):
             terminal.say(self.console, f"Report: {report_path(self.results, finding)}")
         self.findings.append(finding)

@@ -96,6 +96,8 @@ def _answer(spans: list[Span], verdicts: dict[int, Verdict], complete: bool) -> 
     if not complete:
         return "could not tell"
     kinds = {verdict.kind for verdict in verdicts.values()} - {"untestable"}
+    if kinds == {"leak"} and verdicts[min(verdicts)].kind == "untestable":
+        return "could not tell"  # the oldest may be the clean one
     return "leaks alike" if kinds == {"leak"} else "could not tell" if "leak" in kinds else "no leak"
 
 

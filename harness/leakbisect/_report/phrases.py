@@ -100,6 +100,13 @@ def _window(package: str, window: Window) -> str:
     return f"{start}; {window.first_fixed} fixed it." if is_exact else f"{start}; it is gone in {window.first_fixed}."
 
 
+def _only_leaks(bisection: Bisection) -> list[str]:
+    """The releases that leak, where the oldest was untestable and no release did anything else."""
+    kinds = {version: probe.verdict.kind for version, probe in bisection.probes.items()}
+    is_so = bisection.complete and set(kinds.values()) == {"leak", "untestable"}
+    return [v for v in kinds if kinds[v] == "leak"] if is_so and next(iter(kinds.values())) == "untestable" else []
+
+
 def headline(bisection: Bisection) -> str:
     package, probes = bisection.package, bisection.probes
     if bisection.answer == "windows":
@@ -109,11 +116,15 @@ def headline(bisection: Bisection) -> str:
     if bisection.answer == "leaks alike":
         if tested == 1:
             return f"the one release of {package} that was tested leaks; widen the range to find where that began."
+        if bisection.releases[0].status != "measured":
+            return f"all {releases} that could be installed leak alike; an older one may have introduced it."
         return f"all {releases} leak alike, so no release in this range introduced it."
     if bisection.answer == "no leak":
         return f"no leak found in {releases}."
     if not tested:
         return f"could not tell: no release of {package} could be tested."
+    if leaking := _only_leaks(bisection):
+        return f"could not tell: {package} leaks from {leaking[0]} on, and the releases before it were untestable."
     return "could not tell: no leak stands out, but some releases were inconclusive or measured too coarsely."
 
 
@@ -186,6 +197,11 @@ def explanations(bisection: Bisection) -> Iterator[str]:
     yield coverage(bisection)
 
 
+def _listed(versions: list[str]) -> str:
+    count = len(versions)
+    return ", ".join(versions) if count <= 6 else f"{count} releases from {versions[0]} to {versions[-1]}"
+
+
 def coverage(bisection: Bisection) -> str:
     statuses: list[str] = [row.status for row in bisection.releases]
     measured, skipped, inferred = map(statuses.count, ("measured", "not installable", "inferred leak"))
@@ -195,10 +211,11 @@ def coverage(bisection: Bisection) -> str:
     )
     if inferred:
         text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to leak."
+    if untestable := [version for version, probe in bisection.probes.items() if probe.verdict.kind == "untestable"]:
+        text += f" Untestable: {_listed(untestable)}."
     if skipped:
         versions = [row.version for row in bisection.releases if row.status == "not installable"]
-        listed = ", ".join(versions) if skipped <= 6 else f"{skipped} releases from {versions[0]} to {versions[-1]}"
-        text += f" Nothing to install for this Python: {listed}."
+        text += f" Nothing to install for this Python: {_listed(versions)}."
     return text
 
 
