@@ -2,6 +2,7 @@
 
 import csv
 import platform
+import sys
 
 import pytest
 
@@ -109,6 +110,38 @@ def test_releases_that_leak_alike_point_elsewhere(user, index):
     assert "bisect python" in printed
 
 
+def test_an_untestable_oldest_release_may_have_been_clean(user, index):
+    index.publish("tiny", "0.9", tag="cp27-cp27m-win32")
+    index.publish("tiny", "1.0", "raise ImportError('broken release')")
+    index.publish_history("tiny", "1.1 1.2", leaks=("1.1", "1.2"))
+    printed = user.run("bisect", "tiny", *QUICK, status=125).stdout
+    assert "leaks from 1.1 on, and the releases before it were untestable" in printed
+    assert "Untestable: 1.0." in printed
+    again = user.run("bisect", "tiny!=1.0", *QUICK)
+    assert "an older one may have introduced it" in again.stdout
+    assert "This replaces the result of `leakbisect bisect tiny job.py --budget 1.5`" in again.stderr
+
+
+@pytest.mark.parametrize("line", ["-e ./app", "app @ ./app"])
+def test_a_project_that_pins_the_package_does_not_stop_its_bisection(user, index, line):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    name, content = packages.wheel("app", "0.1", requires=["tiny==1.1"])
+    backend = f"""
+        def build_wheel(folder, *settings, **more):
+            with open(folder + "/{name}", "wb") as wheel:
+                wheel.write({content!r})
+            return {name!r}
+
+        build_editable = build_wheel
+        """
+    user.write("app/backend.py", backend)
+    user.write("app/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n')
+    user.write("mine.txt", f"{line}\ntiny==1.1\n")
+    done = user.run("bisect", "tiny", *QUICK, "--env", "mine.txt")
+    assert "tiny 1.1 introduced a leak" in done.stdout
+    assert "overruled to install tiny==1.0" in done.stderr
+
+
 def test_dependencies_come_as_of_each_release_and_the_suspect_is_changed_alone(user, index):
     index.publish("helper", "1.0")
     index.publish("tiny", "1.0", requires=["helper"])
@@ -150,6 +183,10 @@ def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
         (["run", "missing.py"], "no script at missing.py", "leakbisect list"),
         (["run", "job.py", "--env", "nowhere"], "no environment 'nowhere'", "requirements"),
         (["run", "job.py", "--as-of", "March"], "not a date", "2024-03-01"),
+        (["run", "job.py", "--with", "tinny"], "no package named 'tinny'", "spelling"),
+        (["run", "job.py", "--epochs", "3"], "--epochs", "go after `--`"),
+        (["run", "job.ipynb"], "is a notebook", "nbconvert"),
+        (["run", "job.py", "--env", sys.executable], "is an interpreter", "environment's folder"),
         (["report"], "holds no evidence", "--results"),
     ],
 )

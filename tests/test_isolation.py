@@ -189,6 +189,15 @@ def test_writes_outside_its_folder_are_thrown_away_or_refused(user):
 
 
 @needs_namespaces
+def test_what_the_discarding_layer_cannot_do_gets_advice_that_works(user):
+    user.write("runs/last.txt", "")
+    user.write("job.py", "import os\nos.rename('runs', 'older')\n\ndef step():\n    pass\n")
+    done = user.start("run", "job.py").communicate()[0]
+    assert "job.py: flat" in done or "try --in-place" in done  # some kernels let an overlay rename a folder
+    assert user.measure("job.py", "--in-place")["verdict"] == "flat"
+
+
+@needs_namespaces
 def test_a_workload_has_no_network_unless_asked(user):
     with socket.create_server(("127.0.0.1", 0)) as server:
         user.write("online.py", f"import socket\nsocket.create_connection({server.getsockname()})\ndef step(): pass")

@@ -163,3 +163,45 @@ def test_a_fix_tried_in_their_own_environment_is_measured(user, index):
     [module] = venv.glob("lib/*/site-packages/alpha.py")
     module.write_text(leaking().replace("append", "count "))
     assert user.measure(*words)["verdict"] == "flat"
+
+
+def test_a_main_block_that_is_skipped_is_named_and_can_be_run(user):
+    script = """
+        import time
+
+        def step():
+            return bytearray(10_000)
+
+        if __name__ == "__main__":
+            history, start = [], time.monotonic()
+            while True:
+                history += [step() for _ in range(int(1000 * (time.monotonic() - start)) - len(history))]
+                time.sleep(0.002)
+        """
+    user.write("job.py", script)
+    assert "pass --as-script" in user.run("run", "job.py", "--budget", "2").stderr
+    assert user.measure("job.py", "--budget", "2", "--as-script", status=1)["unit"] == "second"
+
+
+def test_a_file_in_the_home_folder_gets_advice_that_finds_it(user, tmp_path):
+    (tmp_path / "settings.ini").touch()
+    user.environ["HOME"] = str(tmp_path)
+    user.write("job.py", "import os\n\ndef step():\n    os.stat(os.path.expanduser('~/settings.ini'))\n")
+    assert "--setenv HOME" in user.measure("job.py", status=125)["reason"]
+    assert user.measure("job.py", "--setenv", "HOME")["verdict"] == "flat"
+
+
+def test_arguments_named_like_secrets_are_not_stored(user):
+    user.write("job.py", "import sys\nsys.exit(str(sys.argv))\n")
+    arguments = ["--hf-token", "first-secret", "--api_key=second-secret", "--tokenizer", "bert-base-cased"]
+    user.run("run", "job.py", "--", *arguments, status=125)
+    stored = b"".join(path.read_bytes() for path in user.results.rglob("*") if path.is_file())
+    assert b"-secret" not in stored
+    assert b"bert-base-cased" in stored
+
+
+def test_a_reader_that_goes_away_is_not_told_of_a_leak(user):
+    user.write("job.py", "def step():\n    pass\n")
+    with user.start("run", "job.py") as process:
+        process.stdout.close()
+        assert process.wait() == 130

@@ -37,6 +37,10 @@ def form_of(source: bytes, module: ast.Module | None) -> Form:
     return "async step" if isinstance(step, ast.AsyncFunctionDef) else "step"
 
 
+def has_main_block(module: ast.Module | None) -> bool:
+    return module is not None and any(map(_is_main_guard, module.body))
+
+
 def _is_main_guard(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) in ("__name__ == '__main__'", "'__main__' == __name__")
 

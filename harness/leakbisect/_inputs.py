@@ -32,7 +32,7 @@ def _files_below(folder: Path) -> Iterator[Path]:
                 name
                 for name in folders
                 if not name.startswith((".", "__pycache__", "leakbisect-results"))
-                and not Path(parent, name, "pyvenv.cfg").exists()
+                and not os.path.exists(Path(parent, name, "pyvenv.cfg"))
                 and Path(parent, name) != _cache.root()
             )
             yield from (Path(parent, name) for name in sorted(names))

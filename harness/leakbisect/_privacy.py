@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _cache
@@ -13,12 +13,25 @@ from ._envfiles.place import redact
 _ADDRESS = re.compile(r"\b(?:[a-z]+\+)?(?:https?|ftp|ssh|file)://[^\s'\"`<>)]*", re.IGNORECASE)
 _SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(/copy(?=/))?")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
+# Narrower than for variables, since --tokenizer and --obs-key are needed to repeat a run.
+_SECRET_OPTION = re.compile(r"[\w.-]*?(token|secret|passw(or)?d|(api|access|secret)[_-]?key)", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 
 
 def _file_name(match: re.Match[str]) -> str:
     path = match[0].partition("://")[2].partition("?")[0].partition("#")[0].rpartition("@")[2]
     return "<url>/" + path.partition("/")[2].rstrip("/").rpartition("/")[2]
+
+
+def secrets_among(arguments: Sequence[str]) -> dict[str, str]:
+    """The values of arguments such as `--api-key VALUE` and `token=VALUE`, for `scrub`."""
+    secrets = {}
+    for word, following in zip(arguments, (*arguments[1:], ""), strict=False):
+        name, has_value, value = word.partition("=")
+        value = value if has_value else following if name.startswith("-") and not following.startswith("-") else ""
+        if _SECRET_OPTION.fullmatch(name) and len(value) >= _SHORTEST_SECRET:
+            secrets[value] = f"<{name.lstrip('-')}>"
+    return secrets
 
 
 def scrub(text: str, private: Mapping[str, str] | None = None, urls: bool = True) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import _cache
 from ._errors import InputError, LeakbisectError
-from ._forms import Form, form_of
+from ._forms import Form, form_of, has_main_block
 from ._inputs import CODE, parse, parts_of
 from ._verdict.series import Unit
 
@@ -31,6 +31,10 @@ class Workload:
     @property
     def unit(self) -> Unit:
         return "second" if self.form == "script" else "step"
+
+    @property
+    def skips_main_block(self) -> bool:
+        return self.form != "script" and has_main_block(parse(self.source.encode()))
 
     def check_unchanged(self) -> None:
         """An edit between two probes would pass for a difference between their environments."""

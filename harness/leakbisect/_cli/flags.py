@@ -153,6 +153,7 @@ measuring = _together(
         metavar="N",
         help="Probes side by side.  [default: one per core, as memory allows]",
     ),
+    click.option("--as-script", is_flag=True, help="Run the script as __main__ even if it has a step or run function."),
     click.option("--network", is_flag=True, help="Let the workload use the network."),
     click.option("--in-place", is_flag=True, help="Let the workload write to its folder."),
     click.option(

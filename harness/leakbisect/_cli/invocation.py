@@ -20,7 +20,7 @@ class Invocation:
 
     def to_repeat(self, target: str | None = None) -> tuple[str, ...]:
         """The command for a report, without secrets or local paths. `target` is added where it was implied."""
-        from .._privacy import scrub
+        from .._privacy import scrub, secrets_among
 
         kept, words = [], iter(self.own)
         for word in words:
@@ -32,4 +32,5 @@ class Invocation:
                 kept.append(word)
         kept += [target] if target else []
         kept += ["--", *self.for_workload] if self.for_workload else []
-        return ("leakbisect", *map(scrub, kept))
+        secrets = secrets_among(self.for_workload)
+        return ("leakbisect", *(scrub(word, secrets) for word in kept))

@@ -54,6 +54,8 @@ def _status_of(words: list[str]) -> int:
         return int(leakbisect.main(invocation.own, "leakbisect", standalone_mode=False, obj=invocation) or 0)
     except click.ClickException as error:
         error.show()
+        if isinstance(error, click.NoSuchOption) and any(word.endswith(".py") for word in words):
+            click.echo("The script's own arguments go after `--`.", err=True)
         return 2
     except LeakbisectError as error:
         _complain(str(error))
@@ -61,6 +63,11 @@ def _status_of(words: list[str]) -> int:
     except (KeyboardInterrupt, click.Abort):
         _complain("interrupted. Finished probes are kept; the same command goes on from there.")
         return INTERRUPTED
+    except SystemExit as error:
+        # click and rich exit with 1 when the reader of our output goes away, which would say "leak".
+        if isinstance(error.__context__, BrokenPipeError):
+            return INTERRUPTED
+        raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             _complain("the disk is full. Free some space (`leakbisect cache prune`); finished probes are kept.")

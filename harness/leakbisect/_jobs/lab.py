@@ -1,5 +1,6 @@
 """Makes one measurement: environment, probe, verdict, evidence."""
 
+import errno
 import platform
 import threading
 import time
@@ -16,7 +17,7 @@ from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Contents, Environment, Recipe, name_of
 from .._errors import BuildError, InputError
 from .._evidence.probe import Probe, machine
-from .._privacy import scrub
+from .._privacy import scrub, secrets_among
 from .._probe import sandbox
 from .._probe.limits import DEFAULT_BUDGET, Limits
 from .._probe.run import Recording, record
@@ -31,6 +32,8 @@ _SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 _NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
+# An overlay cannot rename an existing folder, nor copy up a file of another user.
+_SHIELD_SIGNS = (f"[Errno {errno.EXDEV}]", f"[Errno {errno.EOVERFLOW}]")
 
 
 @dataclass(frozen=True)
@@ -154,8 +157,8 @@ def _path(key: str) -> Path:
 
 def own_facts(job: Job) -> list[object]:
     """What can change a job's outcome, apart from its environment and the machine."""
-    workload = job.workload
-    return [_METHOD, workload.fingerprint, workload.arguments, job.limits, sorted(job.variables), job.depth, job.repeat]
+    workload = [job.workload.fingerprint, job.workload.form, job.workload.arguments]
+    return [_METHOD, *workload, job.limits, sorted(job.variables), job.depth, job.repeat]
 
 
 def _key(job: Job, contents: Contents) -> str:
@@ -189,7 +192,7 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
 
 def scrubbed_for(job: Job, text: str) -> str:
     secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
-    return scrub(text, {str(job.workload.script.parent): ".", **secrets})
+    return scrub(text, {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets})
 
 
 def _advice(job: Job, recording: Recording) -> str:
@@ -198,6 +201,10 @@ def _advice(job: Job, recording: Recording) -> str:
         return "; add the package that provides it with --with, or use your environment with --env"
     if recording.isolated and not job.limits.network and any(s in error + recording.output for s in _NETWORK_SIGNS):
         return "; workloads have no network unless you pass --network"
+    if recording.isolated and not job.limits.in_place and any(sign in error for sign in _SHIELD_SIGNS):
+        return "; the layer that discards its writes may be the cause, so try --in-place"
+    if "<scratch>/home/" in scrub(error):
+        return "; a workload's home folder is empty, so give a full path, or pass yours with --setenv HOME"
     return ""
 
 

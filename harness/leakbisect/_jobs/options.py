@@ -15,6 +15,7 @@ class Options:
     env: str | None = None
     from_source: bool = False
     arguments: tuple[str, ...] = ()
+    as_script: bool = False
     variables: tuple[tuple[str, str], ...] = ()
     budget: float | None = None
     horizon: int | None = None
@@ -34,4 +35,4 @@ class Options:
     def changes_the_experiment(self) -> bool:
         """Whether a case's expectations no longer apply."""
         packages = (self.python, self.requirements, self.requirement_files, self.as_of)
-        return any((*packages, self.arguments, self.variables))
+        return any((*packages, self.arguments, self.as_script, self.variables))

@@ -38,6 +38,8 @@ def case_target(corpus: Corpus, name: str) -> Target:
 
 def find_target(text: str) -> Target:
     path = Path(text)
+    if path.suffix == ".ipynb":
+        raise InputError(f"{text} is a notebook. Make a script of it with `jupyter nbconvert --to script`.")
     if os.path.isfile(path):
         return Target(path.name, path)
     if os.sep in text or path.suffix == ".py":
@@ -141,6 +143,13 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     stated = next((layer.args for layer in reversed(layers) if layer.args is not None), ())
     cwd = target.script.parent if case else Path.cwd()
     workload = load_workload(target.name, target.script, cwd, options.arguments or stated)
+    if options.as_script:
+        workload = replace(workload, form="script")
+    elif not case and workload.skips_main_block:
+        progress.note(
+            f"{target.name}: only its `{workload.form.split()[-1]}` function is measured, and its main block does not "
+            "run. To measure the whole script, pass --as-script."
+        )
     block = read_script_metadata(workload.source, target.script.name)
     job = Job(
         workload,
