@@ -130,7 +130,9 @@ class Repository:
         }
         for number, (key, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return run_installer(["git", *words], cwd or self._folder, variables, threading.Event()).strip()
+        # git calls a folder that is no repository an unreadable remote, which is no fault of the network.
+        downloads = "update" in words or not self._is_local
+        return run_installer(["git", *words], cwd or self._folder, variables, threading.Event(), downloads).strip()
 
 
 def _as_version(text: str) -> Version | None:
