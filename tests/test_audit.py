@@ -56,8 +56,19 @@ def test_lines_that_only_hinder_installing_are_named_and_the_rest_is_audited(use
     user.write("mine.txt", "\n".join([*lines, "tiny==1.1"]))
     done = user.run("audit", "mine.txt", status=1)
     assert all(f"`{line}`" in done.stderr for line in lines)
-    user.write("mine.txt", "other==1\ntiny==${UNSET_VERSION}\n")
-    assert "UNSET_VERSION is not set" in user.refusal("audit", "mine.txt")
+    pylock = """
+        lock-version = "1.0"
+        created-by = "tests"
+        packages = [{name = "app", directory = {path = "gone"}}]
+        """
+    user.write("pylock.toml", pylock)
+    assert "Left out" in user.run("audit", "pylock.toml", status=2).stderr
+
+
+@pytest.mark.parametrize("line", ["tiny==${UNSET}", "./tiny-1.1-py3-none-any.whl", "-r https://${UNSET}@a.invalid/b"])
+def test_a_line_that_may_name_a_release_is_never_left_out(user, corpus, line):
+    user.write("mine.txt", f"other==1\n{line}\n")
+    assert "mine.txt:2" in user.refusal("audit", "mine.txt")
 
 
 def test_a_failed_export_is_not_declared_clean(user, corpus):

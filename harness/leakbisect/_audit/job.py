@@ -37,7 +37,8 @@ def _listing(env: Path | None) -> Listing:
 
 def audit_environment(env: Path | None, results: Path) -> Outcome:
     listing = _listing(env)
-    if not (listing.requirements or listing.constraints or listing.conda or listing.python):
+    wanted = wants(listing)
+    if not (wanted or listing.requirements):
         raise InputError(" ".join([*listing.notes, f"{env} lists no released package. Give a freeze or a lock."]))
     knowledge = known.load([results, known.corpus_results()])
     if not knowledge.packages:
@@ -47,7 +48,6 @@ def audit_environment(env: Path | None, results: Path) -> Outcome:
             + "could not tell: there are no stored bisections to check against. Run `leakbisect bisect` first, "
             "or give --results the folder that holds them."
         )
-    wanted = wants(listing)
     result = match.audit(wanted, knowledge.leaks)
     names = {want.package for want in wanted}
     if PYTHON not in names:

@@ -1,7 +1,11 @@
 """What every format is read into."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from leakbisect._envfiles.place import Obstacle
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,13 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Lines that were left out, and without which the environment must not be built."""
+
+    @contextmanager
+    def going_past_obstacles(self) -> Iterator[None]:
+        try:
+            yield
+        except Obstacle as obstacle:
+            self.obstacles.append(str(obstacle))
 
     def finish(self) -> Listing:
         """Drop repeats, which files that include each other produce, and keep the order."""

@@ -97,9 +97,8 @@ def add_local(draft: Draft, place: Place, package: LocalPackage, marker: Conditi
         draft.notes.append(place.note("left out, because its marker excludes this platform."))
         return
     if not exists(package.path):
-        raise place.obstacle(
-            f"{package.path} does not exist. Restore it, or name a released version of the package instead."
-        )
+        failure = place.error if package.path.name.endswith(ARCHIVES) else place.obstacle  # an archive is a release
+        raise failure(f"{package.path} does not exist. Restore it, or name a released version of the package instead.")
     if False in outcomes:
         draft.notes.append(place.note("installed on every Python, whatever its marker says."))
     draft.local.append(LocalPackage(package.path.resolve(), package.editable, package.name, package.extras))

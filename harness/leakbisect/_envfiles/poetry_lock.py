@@ -38,7 +38,8 @@ def read(path: Path, text: str) -> Draft:
         if marker is False or entry.get("optional"):
             draft.notes.append(place.note("left out: the project does not need it without extras."))
             continue
-        _add(draft, place, entry, marker, base)
+        with draft.going_past_obstacles():
+            _add(draft, place, entry, marker, base)
         if entry.get("source", {}).get("type") == "legacy":
             indexes.setdefault(entry["source"]["url"], place)
     for index, place in indexes.items():

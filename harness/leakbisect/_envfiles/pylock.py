@@ -31,7 +31,8 @@ def read(path: Path, text: str) -> Draft:
         if marker is False:
             draft.notes.append(place.note("left out: only an extra or a group that is not a default needs it."))
             continue
-        _add(draft, place, package, marker, path.absolute().parent)
+        with draft.going_past_obstacles():
+            _add(draft, place, package, marker, path.absolute().parent)
         if package.index:
             indexes.append((package.index, place))
     packages.note_further_indexes(draft, indexes)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from leakbisect._envfiles import packages, requirement_line
 from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Obstacle, Place
+from leakbisect._envfiles.place import Place
 from leakbisect._envfiles.text import read_text
 
 _ALIASES = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links"}
@@ -38,10 +38,8 @@ def read(path: Path, text: str) -> Draft:
 
 def add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...] = ()) -> None:
     """Read `place.text`. `parents` are the files that led here."""
-    try:
+    with draft.going_past_obstacles():
         _add_line(draft, place, base, parents)
-    except Obstacle as obstacle:
-        draft.obstacles.append(str(obstacle))
 
 
 def _add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...]) -> None:
@@ -81,8 +79,8 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 def _expand_variables(line: str, place: Place) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
-            # Anywhere but in an address, it may stand for a version or a whole file of them.
-            failure = place.obstacle if re.search(r"://|index-url|^-[if]|find-links", line) else place.error
+            # Anywhere but in an index's address, it may stand for a release or a whole file of them.
+            failure = place.obstacle if re.match(r"-[if]|--(extra-)?index-url|--find-links", line) else place.error
             raise failure(f"the variable {match[1]} is not set. Set it, or write its value here.")
         return os.environ[match[1]]
 
