@@ -124,8 +124,10 @@ def test_an_untestable_oldest_release_may_have_been_clean(user, index):
 
 @pytest.mark.parametrize("line", ["-e ./app", "app @ ./app"])
 def test_a_project_that_pins_the_package_does_not_stop_its_bisection(user, index, line):
-    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    name, content = packages.wheel("app", "0.1", requires=["tiny==1.1"])
+    index.publish("helper", "1.0")
+    for version, code in (("1.0", packages.CLEAN), ("1.1", packages.leaking())):
+        index.publish("tiny", version, "import helper\n" + code, requires=["helper ; extra == 'fast'"])
+    name, content = packages.wheel("app", "0.1", requires=["tiny[fast]==1.1"])
     backend = f"""
         def build_wheel(folder, *settings, **more):
             with open(folder + "/{name}", "wb") as wheel:

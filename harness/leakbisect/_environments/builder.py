@@ -18,7 +18,7 @@ from .._releases.settings import IndexSettings
 from . import folders, interpreters, inventory, upkeep
 from .commands import TookTooLong
 from .interpreters import Interpreter
-from .recipe import Contents, Environment, Recipe, name_of
+from .recipe import Contents, Environment, Recipe
 from .uv import NoSolution, Uv
 
 CHEAP_TO_RETRY = 10.0
@@ -152,12 +152,8 @@ class Builder:
                 return self._with_uv(site)
             except (NoSolution, TookTooLong) as error:
                 # uv takes a 401 or a 403 for "no such package". Our own client raises on them.
-                for name in _NOT_FOUND.findall(str(error)):
+                for name in unknown_packages(error):
                     self.index(site.recipe).client().files(name)
-                    if name in map(name_of, site.recipe.requirements):
-                        raise InputError(
-                            f"the index has no package named {name!r}. Check its spelling, or your index settings."
-                        ) from error
                 raise
             except BuildError as error:
                 refusal = error
@@ -212,6 +208,10 @@ class Builder:
             (folder / upkeep.READY).unlink()
             return self._with_pip(site)
         return contents, folder
+
+
+def unknown_packages(error: BuildError) -> list[str]:
+    return _NOT_FOUND.findall(str(error))
 
 
 def _folder(key: str) -> Path:

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -78,7 +79,8 @@ class Uv:
             moved = ", ".join(sorted(set(recipe.flexible) - set(loosened.flexible)))
             return replace(resolution, notes=(f"{moved} could not stay pinned", *resolution.notes))
         if overruled := _refused_by_local_projects(recipe, last_failure.output):
-            resolution = self.resolve(replace(recipe, overrides=(*recipe.overrides, *overruled)), provided)
+            overrides = (*recipe.overrides, *self._with_extras_asked_for(overruled, recipe, provided))
+            resolution = self.resolve(replace(recipe, overrides=overrides), provided)
             note = f"your project's requirement was overruled to install {', '.join(overruled)}"
             return replace(resolution, notes=(note, *resolution.notes))
         raise last_failure
@@ -93,6 +95,17 @@ class Uv:
             with contextlib.suppress(BuildError, OutsideError):
                 return self._run(*command, "--offline")
         self._run(*command)
+
+    def _with_extras_asked_for(self, pins: list[str], recipe: Recipe, provided: set[str]) -> Iterator[str]:
+        """An override replaces a requirement whole, so it must repeat the extras that other packages ask for."""
+        others = tuple(requirement for requirement in recipe.requirements if requirement not in pins)
+        options = self.resolve(replace(recipe, requirements=others), provided).options
+        listing = self._compiled("extras.txt", [*options, "--no-strip-extras"])
+        asked = dict(re.findall(r"(?m)^([\w.-]+)\[([^]]*)\]", listing))
+        for pin in pins:
+            requirement = Requirement(pin)
+            requirement.extras |= set(re.findall(r"[\w.-]+", asked.get(name_of(pin), "")))
+            yield str(requirement)
 
     def _resolve_at(self, recipe: Recipe, day: date | None, provided: set[str]) -> Resolution:
         local = [("-e " if package.editable else "") + local_requirement(package) for package in recipe.local]
@@ -134,7 +147,10 @@ class Uv:
         return []
 
     def _compile(self, options: list[str]) -> list[dict[str, Any]]:
-        lock = self._work / "pylock.toml"
+        return list(tomllib.loads(self._compiled("pylock.toml", options)).get("packages", ()))
+
+    def _compiled(self, file_name: str, options: list[str]) -> str:
+        lock = self._work / file_name
         lock.unlink(missing_ok=True)  # or uv would prefer the versions in it
         files = ("in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt", "--overrides", "overrides.txt")
         try:
@@ -145,7 +161,7 @@ class Uv:
             if "No solution found" in text and not _REFUSED_METADATA.search(text):
                 raise NoSolution(str(error), error.output) from error
             raise
-        return list(tomllib.loads(lock.read_text()).get("packages", ()))
+        return lock.read_text()
 
     def _had_native_wheels(self, name: str, day: date | None) -> bool:
         cut_off = str(day or date.max)
@@ -195,7 +211,8 @@ def _refused_by_local_projects(recipe: Recipe, complaint: str) -> list[str]:
     projects = re.findall(r"only ([\w.-]+)==\S+ is available", text) if recipe.local else []
     local = {*projects, *(package.name for package in recipe.local)} - set(map(name_of, recipe.requirements))
     refused = {needed for project, needed in _DEPENDENCY.findall(text) if project in local}
-    return [r for r in recipe.requirements if name_of(r) in refused and pinned_version(r) and r not in recipe.overrides]
+    refused -= set(map(name_of, recipe.overrides))
+    return [pin for pin in recipe.requirements if name_of(pin) in refused and pinned_version(pin)]
 
 
 def _loosened(recipe: Recipe, complaint: str) -> Recipe | None:

@@ -12,7 +12,7 @@ from typing import Protocol
 from .. import _cache, _records
 from .._corpus.schema import SystemNeed
 from .._environments import folders, modules
-from .._environments.builder import CHEAP_TO_RETRY, Builder
+from .._environments.builder import CHEAP_TO_RETRY, Builder, unknown_packages
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Contents, Environment, Recipe, name_of
 from .._errors import BuildError, InputError
@@ -47,6 +47,8 @@ class Job:
     label: str = field(default="", compare=False)
     private: tuple[str, ...] = field(default=(), compare=False)
     """Variables that the user passed, whose values must not be stored."""
+    typed: tuple[str, ...] = field(default=(), compare=False)
+    """Packages that the user named on the command line."""
     system: tuple[SystemNeed, ...] = field(default=(), compare=False)
     bisected: str | None = field(default=None, compare=False)
 
@@ -102,6 +104,9 @@ class Lab:
         try:
             environment = self.builder.build(job.recipe, cancel)
         except BuildError as error:
+            if name := next((name for name in unknown_packages(error) if name in job.typed), None):
+                advice = "Check its spelling, or your index settings."
+                raise InputError(f"the index has no package named {name!r}. {advice}") from error
             verdict = Verdict("untestable", job.workload.unit, reason=f"did not build: {error}")
             return replace(_blank(job, verdict, time.monotonic() - started), output=error.output), False
         key = _key(job, environment.contents)

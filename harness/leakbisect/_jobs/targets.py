@@ -176,4 +176,5 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
         limits=replace(job.limits, **options.limits()),
         variables=tuple((dict(job.variables) | dict(options.variables)).items()),
         private=tuple(name for name, _ in options.variables),
+        typed=tuple(map(name_of, options.requirements)),
     )
