@@ -185,6 +185,7 @@ def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, i
     failures = user.json("corpus", status=1)["failures"]
     assert list(failures) == ["first", "needy"]
     assert "apt-get install no-such-program" in failures["needy"]
+    user.run("corpus", "needy", status=125)
 
     user.write("envs.yaml", (CORPUS % "leak").replace("max_rate: 10", "max_rate: 1"))
     assert user.measure("second", status=1)["verdict"] == "flat"  # but a leak of 2 B/step would not have shown

@@ -14,7 +14,9 @@ _ADDRESS = re.compile(r"\b(?:[a-z]+\+)?(?:https?|ftp|ssh|file)://[^\s'\"`<>)]*",
 _SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(/copy(?=/))?")
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
 # Narrower than for variables, since --tokenizer and --obs-key are needed to repeat a run.
-_SECRET_OPTION = re.compile(r"[\w.-]*?(token|secret|passw(or)?d|(api|access|secret)[_-]?key)", re.IGNORECASE)
+_SECRET_OPTION = re.compile(
+    r"[\w.-]*?(token|secret|passw(or)?d|credentials?|(api|access|secret)[_-]?key)", re.IGNORECASE
+)
 _SHORTEST_SECRET = 8
 
 

@@ -177,4 +177,4 @@ def corpus(names: Sequence[str], quick: bool, with_bisections: bool, given: dict
         terminal.print_table(session.console, ["case", "outcome"], rows)
         terminal.say(session.console, f"{len(targets) - len(failures)} of {len(targets)} cases as expected.", "bold")
     session.print_document({**documents.findings_document(session.findings), "failures": failures})
-    return NOT_AS_EXPECTED if failures else 0
+    return _worst([*map(status_of, session.findings), COULD_NOT_TELL if failures else 0])

@@ -50,9 +50,10 @@ def _title(bisection: Bisection) -> str:
     return f"{what} leak with {bisection.package} {' and '.join(spans)}"
 
 
-def _run_command(name: str, probe: Probe) -> list[str]:
+def _run_command(name: str, probe: Probe, as_script: bool) -> list[str]:
     limits = probe.limits
     words = ["leakbisect", "run", f"./{name}" if name.startswith("-") else name]
+    words += ["--as-script"] * as_script
     words += ["--budget", f"{limits.budget:g}"] if limits.budget else []
     words += ["--horizon", str(limits.horizon)] if limits.horizon else []
     words += ["--network"] * limits.network
@@ -78,11 +79,12 @@ def _reproduction(bisection: Bisection) -> Iterator[Block]:
     # A case may need settings that a header cannot hold, and it ships with leakbisect.
     if probe and contents and not about.is_case:
         yield line("With leakbisect installed, this builds that environment and measures the script:")
-        yield Code(shlex.join(_run_command(about.script_name, probe)), "sh")
+        yield Code(shlex.join(_run_command(about.script_name, probe, "--as-script" in bisection.command)), "sh")
     else:
         yield line("With leakbisect installed, this builds each environment and repeats the search:")
         yield Code(shlex.join(bisection.command), "sh")
-    if form := re.search(r"(?m)^def (step(?=\(\))|run(?=\(tick))", about.source):
+    form = re.search(r"(?m)^def (step(?=\(\))|run(?=\(tick))", about.source)
+    if form and probe and probe.verdict.unit == "step":
         yield line(_FORMS[form[1]])
 
 
