@@ -176,6 +176,13 @@ def test_a_trickle_in_a_script_is_watched_past_an_early_jump():
     assert (verdict.kind, round(verdict.rate, -3)) == ("leak", 5000)
 
 
+def test_a_script_is_watched_past_a_drift_that_follows_its_warm_up():
+    def timed_cache(n):
+        return reading(1400 * min(n, 15_000) + 40 * min(n, 85_000))
+
+    assert probe(timed_cache, unit="second").kind == "bounded"
+
+
 def test_steady_growth_that_is_too_small_yet_is_called_that():
     assert "too little so far; rerun with --budget" in probe(lambda n: reading(10 * n), budget=1).reason
 

@@ -175,7 +175,9 @@ def is_settled(series: Series, demands: Demands) -> bool:
     is_plenty = (verdict.grown or 0) >= patience.plenty[verdict.resource or "memory"]
     if verdict.kind == "leak":
         if not by_steps:
-            return seconds >= max(demands.leak_seconds, 3) or (is_plenty and seconds >= _SHORTEST_SCRIPT)
+            # A cache with a time limit follows the script's speed once it is full, and that can drift for a while.
+            is_warm = demands.depth == "scan" or any(s.trend.is_warm for s in found if s.state == "leaking")
+            return (is_warm and seconds >= max(demands.leak_seconds, 3)) or (is_plenty and seconds >= _SHORTEST_SCRIPT)
         wait = demands.leak_seconds if steps >= patience.leak_steps else max(4 * demands.leak_seconds, 10)
         return is_plenty or seconds >= wait
     if any(signal.state == "filling" for signal in found):

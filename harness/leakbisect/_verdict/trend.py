@@ -36,6 +36,8 @@ class Trend:
     """It rose in each of them, though perhaps by less than the noise."""
     climbing: bool
     """It rose often before the last of them, and in proportion. Fluctuation lifts a floor near its end alone."""
+    is_warm: bool
+    """The earliest of them holds no warm-up that dwarfs the present rate."""
     rest_span: float
     """The length of a final pause that is far longer than any before it; else 0."""
     rest_gain: float
@@ -122,6 +124,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         steady=steady,
         creeping=gains[0] > noise / 4 and gains[1] > noise / 8 and gains[2] > 0,
         climbing=early_rises >= 4 and gains[1] + gains[2] > gains[0] / 2 > 0,
+        is_warm=rates[2] <= 4 * rates[0],
         rest_span=xs[-1] - xs[rest] if has_stopped else 0,
         rest_gain=floor[-1] - floor[rest],
         rises=sum(floor[i] - floor[i - 1] > total / 100 for i in range(1, len(xs))),
