@@ -19,7 +19,7 @@ from leakbisect._jobs.sides import _stowaways
 from leakbisect._jobs.targets import Target
 from leakbisect._jobs.workbench import Workbench
 from leakbisect._report.documents import diff_document
-from support.packages import CLEAN, leaking, wheel
+from support.packages import CLEAN, backend, leaking, source_archive, wheel
 
 QUICK = ("--budget", "0.5")
 
@@ -78,6 +78,17 @@ def test_dates_lead_to_the_culprit_and_on_to_its_releases(user, index):
     assert "alpha 1.1 introduced a leak; 1.3 fixed it." in printed
     assert (user.folder / printed.partition("Report: ")[2].split()[0]).is_file()
     assert {path.name for path in user.results.glob("evidence/*/*.json")} == {"diff.json", "bisect-alpha.json"}
+
+
+def test_a_culprit_that_a_side_had_to_compile_is_bisected_too(user, index):
+    index.publish("alpha", "1.0", tag="cp27-cp27m-win32")
+    index.add_file("alpha", *source_archive("alpha", "1.0", backend(*wheel("alpha", "1.0"))))
+    index.publish("alpha", "1.1", leaking())
+    script_using(user, "alpha")
+    user.write("good.txt", "alpha==1.0")
+    user.write("bad.txt", "alpha==1.1")
+    [bisection] = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", *QUICK)["bisections"]
+    assert bisection["windows"][0]["last_clean"] == "1.0"
 
 
 def test_two_that_leak_only_in_combination(user, index):

@@ -62,3 +62,12 @@ def test_a_release_that_takes_setuptools_for_granted_gets_it(user, index):
     index.publish("odd", "1.0", "import pkg_resources\n" + packages.CLEAN)
     user.write("job.py", SCRIPT)
     assert user.measure("job.py", "--with", "odd")["packages"] == {"odd": "1.0", "setuptools": "40.0"}
+
+
+def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
+    files = packages.backend(*packages.wheel("odd", "1.0")) | {"backend.py": "print('needs Python 2')\nexit(1)"}
+    index.add_file("odd", *packages.source_archive("odd", "1.0", files))
+    user.write("job.py", SCRIPT)
+    reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
+    assert "needs Python 2" in reason
+    assert "--python" in reason

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import tarfile
 import zipfile
 
 CLEAN = "def work():\n    return bytes(2000)\n"
@@ -34,3 +35,27 @@ def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_p
         for path, text in files.items():
             archive.writestr(zipfile.ZipInfo(path), text)
     return f"{stem}-{version}-{tag}.whl", content.getvalue()
+
+
+def backend(file_name, content):
+    """The files of a project whose build gives this wheel, and needs nothing."""
+    code = f"""
+def build_wheel(folder, *settings, **more):
+    with open(folder + "/{file_name}", "wb") as wheel:
+        wheel.write({content!r})
+    return {file_name!r}
+
+build_editable = build_wheel
+"""
+    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    return {"backend.py": code, "pyproject.toml": settings}
+
+
+def source_archive(name, version, files):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+        for path, text in files.items():
+            entry = tarfile.TarInfo(f"{name}-{version}/{path}")
+            entry.size = len(text.encode())
+            archive.addfile(entry, io.BytesIO(text.encode()))
+    return f"{name}-{version}.tar.gz", content.getvalue()

@@ -12,12 +12,15 @@ from .._jobs.lab import Job
 from .._report import escape, phrases
 from .._report.terminal import STYLES, make_console, say, spark
 
+_LONG_BUILD = 20.0
+
 
 class ConsoleProgress:
     def __init__(self) -> None:
         self._console = make_console(stderr=True)
         self._lock = threading.Lock()
         self._active: dict[Job, tuple[str, float]] = {}
+        self._reminders: dict[Job, threading.Timer] = {}
         self._said: set[str] = set()
         self._live: Live | None = None
 
@@ -26,6 +29,7 @@ class ConsoleProgress:
             others = {other: state for other, state in self._active.items() if other != job}
             self._active = {**others, job: (activity, time.monotonic())} if activity else others
             if not self._console.is_terminal:
+                self._remind_while_building(job, activity)
                 if activity == "running":
                     say(self._console, f"{job.label}: running")
             elif self._active and not self._live:
@@ -59,6 +63,16 @@ class ConsoleProgress:
         if text not in self._said:
             self._said.add(text)
             say(self._console, text, indent="")
+
+    def _remind_while_building(self, job: Job, activity: str | None) -> None:
+        """Most builds take a moment and get no line of their own, but a long one must not look like a hang."""
+        if reminder := self._reminders.pop(job, None):
+            reminder.cancel()
+        if activity == "building":
+            text = f"{job.label}: still building; it may be a large download, or compiling from source"
+            self._reminders[job] = reminder = threading.Timer(_LONG_BUILD, say, (self._console, text))
+            reminder.daemon = True
+            reminder.start()
 
     def _under_way(self) -> Group:
         now = time.monotonic()

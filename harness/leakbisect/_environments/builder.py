@@ -163,7 +163,7 @@ class Builder:
             if refusal is None:
                 raise
             raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
-        return replace(contents, notes=(f"uv refused it: {refusal}",) if refusal else ()), folder
+        return replace(contents, notes=(f"pip installed it, since uv could not: {refusal}",) if refusal else ()), folder
 
     def _with_uv(self, site: _Site) -> tuple[Contents, Path]:
         recipe, interpreter = site.recipe, site.interpreter

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from .._errors import BuildError, Cancelled, OutsideError
@@ -45,6 +46,10 @@ def _summary(output: str) -> str:
     if "No solution found" in text:
         return text[text.index("No solution found") :].partition(" hint:")[0][:400]
     lines = [line.strip() for line in output.splitlines() if line.strip()]
+    if "[stdout]" in lines or "[stderr]" in lines:
+        # A build script's last words name the cause; uv's own only say that it failed.
+        script = [line for line in takewhile(lambda line: not line.startswith("hint:"), lines) if line[0] != "["]
+        return f"{lines[0]}: {script[-1]}"[:400]
     errors = [line for line in lines if re.search(r"(?i)error|failed|cause", line)]
     return " ".join(dict.fromkeys([*errors[:1], *errors[-1:]] or lines[-1:]))[:400]
 

@@ -56,7 +56,10 @@ class Candidates:
                 f"{self.package} {text} is outside the range {versions[0]} to {versions[-1]}. Widen the range."
             )
         if not self.in_range[versions.index(version)].recipes:
-            raise InputError(f"{self.package} {text} has nothing to install on this Python. Choose another --python.")
+            raise InputError(
+                f"{self.package} {text} has nothing to install on this Python. "
+                "Choose another --python, or compile it with --build-from-source."
+            )
         return versions.index(version)
 
 

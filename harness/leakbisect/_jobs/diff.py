@@ -12,12 +12,13 @@ from .._errors import BuildError, InputError
 from .._evidence.findings import Change, Diff, DiffAnswer, Run
 from .._evidence.probe import Probe
 from .._privacy import scrub
+from .._releases.index import Index
 from .._report.diff_phrases import changes
 from .._search.outcomes import carries
 from .._verdict.verdict import RESOURCES
 from .bisect import Question
 from .blame import Blame, flatten
-from .candidates import PYTHON
+from .candidates import PYTHON, is_installable
 from .lab import Job
 from .mixes import loosened, mix, told_apart
 from .pool import Pool
@@ -153,13 +154,21 @@ def _question(change: Change, good: Side, bad: Side) -> Question | None:
     return Question(PYTHON, SpecifierSet(f">=3.{minors[0][1]},<=3.{minors[1][1]}")) if has_others else None
 
 
-def _leads(target: Target, groups: list[list[Move]], good: Side, bad: Side) -> Iterator[Lead]:
+def _for_releases(job: Job, question: Question, good: Side, index: Index) -> Job:
+    """Where a side had to compile the package, so must the releases between the two."""
+    ends = filter(None, (question.good, question.bad))
+    compiles = not all(is_installable(index, question.package, end, good.contents.minor, False) for end in ends)
+    return loosened(replace(job, recipe=replace(job.recipe, from_source=job.recipe.from_source or compiles)))
+
+
+def _leads(target: Target, groups: list[list[Move]], good: Side, bad: Side, index: Index) -> Iterator[Lead]:
     for group in map(flatten, groups):
         job = mix(good, bad, group)
         job = replace(job, recipe=replace(job.recipe, as_of=None))
         for change in group:
             if question := _question(change, good, bad):
-                yield Lead(replace(target, job=job if change.package == PYTHON else loosened(job)), question)
+                own = job if change.package == PYTHON else _for_releases(job, question, good, index)
+                yield Lead(replace(target, job=own), question)
 
 
 def diff_target(
@@ -203,4 +212,4 @@ def _compare(
         checks=tuple(blame.checks.values()),
         notes=tuple(notes),
     )
-    return diff, list(_leads(target, groups, good, bad))
+    return diff, list(_leads(target, groups, good, bad, blame.index))

@@ -107,7 +107,8 @@ class Lab:
             if name := next((name for name in unknown_packages(error) if name in job.typed), None):
                 advice = "Check its spelling, or your index settings."
                 raise InputError(f"the index has no package named {name!r}. {advice}") from error
-            verdict = Verdict("untestable", job.workload.unit, reason=f"did not build: {error}")
+            advice = " (another --python may have a wheel, or build it)" * ("Failed to build" in str(error))
+            verdict = Verdict("untestable", job.workload.unit, reason=f"did not build: {error}{advice}")
             return replace(_blank(job, verdict, time.monotonic() - started), output=error.output), False
         key = _key(job, environment.contents)
         # Another job or another run may be making this very measurement.
