@@ -87,6 +87,24 @@ def test_a_cache_that_fools_the_scan_is_reported_as_bounded(user, index):
     assert (plateau["first"], plateau["ceiling"]) == ("1.1", pytest.approx(200e6, rel=0.02))
 
 
+def test_a_leak_behind_a_buffer_that_fools_every_scan_is_confirmed(user, index):
+    ring = "import collections\nring, kept = collections.deque(maxlen=9000), []\n"
+    ring += "def work():\n    time.sleep(0.00005)\n    ring.append(bytearray(5000))\n"
+    index.publish("tiny", "1.0", "import time\n" + ring)
+    index.publish("tiny", "1.1", "import time\n" + ring + "    kept.append(bytearray(3000))\n")
+    [window] = user.bisect("tiny", "job.py", "--budget", "6")["windows"]
+    assert (window["first_bad"], window["confirmed"]) == ("1.1", True)
+
+
+def test_a_fluke_that_the_repeats_contradict_is_not_advised_against(user, index):
+    index.publish("tiny", "1.0")
+    only_twice = "runs = open('runs', 'ab', 0)\nruns.write(b'.')\nif runs.tell() > 2:\n    work = int\n"
+    index.publish("tiny", "1.1", packages.leaking() + only_twice)
+    found = user.bisect("tiny", *QUICK, "--in-place", "--jobs", "1", status=125)
+    assert (found["windows"][0]["confirmed"], found["specifier"]) == (False, "")
+    assert "Unconfirmed memory leak" in (user.results / "reports/job.py/tiny.md").read_text()
+
+
 def test_a_release_that_dies_of_its_leak_is_not_cleared(user, index):
     index.publish("tiny", "1.0")
     dies = "import time\nend = time.monotonic() + 3\nkept = []\ndef work():\n    kept.append(bytearray(100))\n"
@@ -127,17 +145,8 @@ def test_a_project_that_pins_the_package_does_not_stop_its_bisection(user, index
     index.publish("helper", "1.0")
     for version, code in (("1.0", packages.CLEAN), ("1.1", packages.leaking())):
         index.publish("tiny", version, "import helper\n" + code, requires=["helper ; extra == 'fast'"])
-    name, content = packages.wheel("app", "0.1", requires=["tiny[fast]==1.1"])
-    backend = f"""
-        def build_wheel(folder, *settings, **more):
-            with open(folder + "/{name}", "wb") as wheel:
-                wheel.write({content!r})
-            return {name!r}
-
-        build_editable = build_wheel
-        """
-    user.write("app/backend.py", backend)
-    user.write("app/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n')
+    for name, text in packages.backend(*packages.wheel("app", "0.1", requires=["tiny[fast]==1.1"])).items():
+        user.write(f"app/{name}", text)
     user.write("mine.txt", f"{line}\ntiny==1.1\n")
     done = user.run("bisect", "tiny", *QUICK, "--env", "mine.txt")
     assert "tiny 1.1 introduced a leak" in done.stdout

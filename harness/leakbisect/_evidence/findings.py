@@ -149,6 +149,11 @@ class Window:
         return bool(self.edges) and all(edge.confirmed for edge in self.edges)
 
     @property
+    def is_doubted(self) -> bool:
+        """Whether the repeats bore out none of its edges."""
+        return bool(self.edges) and all(edge.agreeing < edge.runs for edge in self.edges)
+
+    @property
     def culprits(self) -> list[str]:
         return list(dict.fromkeys(change.package for edge in self.edges for change in edge.culprits))
 

@@ -129,7 +129,8 @@ def bisect_target(target: Target, question: Question, bench: Workbench, command:
         _window(span, found, verdicts, tuple(confirm(border, pool, index) for border in sweep.borders(span)))
         for span in spans
     )
-    inside = {position for span in spans for position in range(span.first_bad, span.last_bad + 1)}
+    upheld = (span for span, window in zip(spans, windows, strict=True) if not window.is_doubted)
+    inside = {position for span in upheld for position in range(span.first_bad, span.last_bad + 1)}
 
     def status(position: int) -> Status:
         if position in probes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from .._evidence.findings import Check, Edge
 from .._releases.index import Index
 from .._search.outcomes import carries
+from .._verdict.rule import Depth
 from .._verdict.verdict import Resource
 from .blame import Blame, Side, differences
 from .candidates import PYTHON, Candidate
@@ -24,6 +25,8 @@ class Border:
     bad: Candidate
     clean_job: Job
     bad_job: Job
+    depth: Depth
+    """What it takes to tell the two apart."""
 
     def on_one_interpreter(self) -> "Border":
         shared = [minor for minor in self.bad.recipes if minor in self.clean.recipes]
@@ -37,14 +40,15 @@ class Border:
         return replace(self, clean_job=moved(self.clean_job, self.clean), bad_job=moved(self.bad_job, self.bad))
 
     def repeats(self) -> tuple[list[Job], list[Job]]:
-        """RUNS jobs for each side. One of the bad side's has the long horizon."""
+        """RUNS jobs for each side. At least one of the bad side's has the long horizon."""
 
         def numbered(job: Job, repeat: int) -> Job:
-            return replace(job, depth="scan", repeat=repeat, label=f"{job.label}, run {repeat + 1}")
+            return replace(job, depth=self.depth, repeat=repeat, label=f"{job.label}, run {repeat + 1}")
 
         long = replace(self.bad_job, depth="full", label=f"{self.bad_job.label}, long run")
         clean = [numbered(self.clean_job, repeat) for repeat in range(RUNS)]
-        return clean, [long, *(numbered(self.bad_job, repeat) for repeat in range(RUNS - 1))]
+        bad = [job for repeat in range(RUNS) if (job := numbered(self.bad_job, repeat)) != long]
+        return clean, [long, *bad[: RUNS - 1]]
 
 
 def _repeat(border: Border, pool: Pool) -> tuple[int, list[Check], Side, Side]:
@@ -75,7 +79,7 @@ def _confirm(border: Border, pool: Pool, index: Index) -> Edge:
     edge = replace(edge, python=python, differences=tuple(differences(good, bad)))
     if agreeing < RUNS:
         return edge
-    blame = Blame(good, bad, border.resource, pool, index)
+    blame = Blame(good, bad, border.resource, pool, index, depth=border.depth)
     culprits = blame.culprits(border.package)
     names = {change.package for change in culprits}
     return replace(

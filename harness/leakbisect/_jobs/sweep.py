@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 from .._evidence.probe import Probe
+from .._search.outcomes import carries, rate
 from .._search.plan import Field, likely_edges, next_probes
 from .._search.windows import Span, find_windows
-from .._verdict.verdict import Verdict
+from .._verdict.rule import Depth
+from .._verdict.verdict import Resource, Verdict
 from .candidates import Candidates
 from .confirm import Border
 from .lab import Job
@@ -13,6 +15,8 @@ from .pool import Pool
 
 # When this many releases from all over the range fail alike, the workload is at fault.
 _HOPELESS = 8
+# Scans miss a leak of up to twice a buffer's rate, which leaves two thirds of the growth.
+_LASTING_SHARE = 0.75
 
 
 def _last_word(scan: Probe | None, long: Probe | None) -> Probe | None:
@@ -59,10 +63,22 @@ class Sweep:
                 releases[bad],
                 scans[clean],
                 scans[bad],
+                self._depth_between(clean, bad, span.resource),
             )
             for clean, bad in pairs
             if clean is not None
         ]
+
+    def _scan_saw_a_buffer(self, position: int) -> bool:
+        """Whether much of the growth in a scan had ended by the long run, so that scans make all releases alike."""
+        scan, long = (self._pool.done[jobs[position]].verdict for jobs in (self._scans, self._longs))
+        return (long.rate or 0) < _LASTING_SHARE * rate(scan, long.resource or "memory")
+
+    def _depth_between(self, clean: int, bad: int, resource: Resource) -> Depth:
+        """Scans of both sides look alike while a buffer fills, and repeating them would confirm nothing."""
+        clean_scan, bad_scan = (self._pool.done[self._scans[position]].verdict for position in (clean, bad))
+        needed_long_run = self._longs[clean] in self._pool.done
+        return "full" if needed_long_run and not carries(bad_scan, clean_scan, resource) else "scan"
 
     def _wanted(self) -> list[Job]:
         probes, verdicts = self.probes(), self.verdicts()
@@ -84,8 +100,10 @@ class Sweep:
             return [*longs[: self._pool.width // 2], *(self._scans[position] for position in positions), *longs]
         windows = find_windows(verdicts)
         if not windows:
-            has_long_leak = any(p.depth == "full" and p.verdict.kind == "leak" for p in probes.values())
-            return [] if has_long_leak else [self._longs[position] for position in hasty[-1:]]
+            long_leaks = [position for position, p in probes.items() if p.depth == "full" and p.verdict.kind == "leak"]
+            if any(map(self._scan_saw_a_buffer, long_leaks)):
+                return [self._longs[position] for position in hasty]
+            return [] if long_leaks else [self._longs[position] for position in hasty[-1:]]
         longs = [self._longs[position] for window in windows for position in (window.first_bad, window.last_bad)]
         # The repeats that will confirm the edges fill the cores meanwhile.
         borders = (border.on_one_interpreter() for window in windows for border in self.borders(window))

@@ -82,12 +82,13 @@ def _change(change: Change) -> str:
 def _window(package: str, window: Window) -> str:
     leak = _LEAK_OF[window.resource]
     first = window.first_bad
+    judged = "that could be judged" if window.suspects else "tested"
     opening = window.edges[0] if window.edges else None
     if opening and opening.culprits and package not in (change.package for change in opening.culprits):
         cause = ", ".join(map(_change, opening.culprits))
         start = f"{leak} shows from {package} {first}, but comes with the change of {cause}"
     elif window.last_clean is None:
-        start = f"{package} {first}, the oldest release tested, already has {leak}"
+        start = f"{package} {first}, the oldest release {judged}, already has {leak}"
     elif not window.confirmed:
         start = f"{package} {first} may have introduced {leak} (not confirmed)"
     elif window.suspects:
@@ -95,7 +96,7 @@ def _window(package: str, window: Window) -> str:
     else:
         start = f"{package} {first} introduced {leak}"
     if window.first_fixed is None:
-        return f"{start}; {window.last_bad}, the newest release tested, still has it."
+        return f"{start}; {window.last_bad}, the newest release {judged}, still has it."
     is_exact = window.confirmed and not window.suspects
     return f"{start}; {window.first_fixed} fixed it." if is_exact else f"{start}; it is gone in {window.first_fixed}."
 
@@ -148,7 +149,7 @@ def _confirmation(package: str, edge: Edge) -> str:
     runs = f"{edge.agreeing} runs of {edge.runs}" + (f" (Python {edge.python})" if edge.python else "")
     others = [change.package for change in edge.culprits if change.package != package]
     if edge.agreeing < edge.runs:
-        return f"Not confirmed: {edge.bad} leaked and {edge.clean} did not in only {runs}. Try a longer --budget."
+        return f"Not confirmed: {edge.bad} leaked and {edge.clean} did not in {runs}. Try a longer --budget."
     if not edge.culprits:
         return (
             f"Not confirmed: {edge.clean} and {edge.bad} also differ in other packages, and no mix of the two "
@@ -179,10 +180,13 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             partial = " (a partial fix)" if trend == "falls" else ""
             yield f"The rate {trend} {factor:,.0f}-fold at {shift.after}{partial}, from {before} to {after}."
         if window.suspects:
-            yield f"Suspects, next to an edge but untestable or undecided: {', '.join(window.suspects)}."
-        outside = filter(None, (window.last_clean, window.first_fixed))
+            suspects = ", ".join(window.suspects)
+            yield f"Suspects, next to an edge but untestable, undecided or measured too coarsely: {suspects}."
+        outside = list(filter(None, (window.last_clean, window.first_fixed)))
         if leaking := [f"{growth(probes[r].verdict)} in {r}" for r in outside if probes[r].verdict.kind == "leak"]:
-            yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)})."
+            is_hasty = any(probes[r].verdict.kind == "leak" and probes[r].depth == "scan" for r in outside)
+            doubt = ", or a buffer that their short runs did not fill" * is_hasty
+            yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)}){doubt}."
     for plateau in bisection.plateaus:
         until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
         ceiling = growth(probes[plateau.first_bad].verdict)

@@ -47,6 +47,8 @@ def _title(bisection: Bisection) -> str:
         for w in bisection.windows
     )
     what = {"memory": "Memory", "fds": "Descriptor", "threads": "Thread"}[bisection.windows[0].resource]
+    if all(window.is_doubted for window in bisection.windows):
+        what = f"Unconfirmed {what.lower()}"
     return f"{what} leak with {bisection.package} {' and '.join(spans)}"
 
 
