@@ -61,8 +61,12 @@ def windows(bisection):
 
 def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, callers_files):
     doomed = cluster.worker(callers_files).ready()
-    command = user.start("bisect", "tiny", *QUICK, *RAY, "--json", "--setenv", "PAUSE=0.3")
-    wait_until(lambda: (doomed.probes() and list(doomed.cache.glob("parcels/*/*"))) or command.poll() is not None)
+    # With --all no scan is dropped for having stopped to matter, so the one that is lost must be made again.
+    sweep = ("bisect", "tiny", *QUICK, *RAY, "--all", "--setenv", "PAUSE=0.5")
+    command = user.start(*sweep, "--json")
+    wait_until(lambda: doomed.probes() or command.poll() is not None)
+    ending = doomed.errands()
+    wait_until(lambda: doomed.errands() - ending or command.poll() is not None)
     doomed.kill()
     output, progress = command.communicate(timeout=300)
     assert command.returncode == 0, progress
@@ -75,7 +79,7 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ca
     for edge in json.loads(stored.read_text())["windows"][0]["edges"]:
         assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
 
-    assert "running" not in user.run("bisect", "tiny", *QUICK, *RAY, "--setenv", "PAUSE=0.3").stderr
+    assert "running" not in user.run(*sweep).stderr
     assert windows(remote) == windows(user.bisect("tiny", *QUICK)) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
 
 

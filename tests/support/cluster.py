@@ -66,6 +66,10 @@ class Node:
     def probes(self):
         return {path.stem for path in self.cache.glob("evidence/*.json")}
 
+    def errands(self):
+        """One name for each task under way."""
+        return {path.name for path in self.cache.glob("parcels/*")}
+
 
 def head(hidden):
     return Node(hidden, "--head", "--port=6379", "--ray-client-server-port=10001", "--include-dashboard=false").ready()
