@@ -13,6 +13,10 @@ class InputError(LeakbisectError):
     exit_status = 2
 
 
+def unknown_package(name: str) -> InputError:
+    return InputError(f"the package index has no package named {name!r}. Check its spelling and your index settings.")
+
+
 class OutsideError(LeakbisectError):
     """The index, the network or the disk failed. It says nothing about a release and is never stored."""
 

@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from .._environments import dates, interpreters
 from .._environments.recipe import Recipe
-from .._errors import InputError
+from .._errors import InputError, unknown_package
 from .._releases.index import Index
 from .._releases.release import Minor, Release
 from .._search.plan import Field
@@ -131,9 +131,7 @@ def find_candidates(
         return _pythons(specifier, recipe, index, hints)
     releases = index.releases(package)
     if not releases:
-        raise InputError(
-            f"the package index has no package named {package!r}. Check its spelling and your index settings."
-        )
+        raise unknown_package(package)
     # `<2.0rc1` names a pre-release only to leave it out.
     asked = prereleases or any(clause.prereleases for clause in specifier if clause.operator != "<")
     releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in hints]

@@ -1,6 +1,5 @@
 """Makes one measurement: environment, probe, verdict, evidence."""
 
-import errno
 import platform
 import threading
 import time
@@ -15,25 +14,23 @@ from .._environments import folders, modules
 from .._environments.builder import CHEAP_TO_RETRY, Builder, unknown_packages
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Contents, Environment, Recipe, name_of
-from .._errors import BuildError, InputError
+from .._errors import BuildError, InputError, unknown_package
 from .._evidence.probe import Probe, machine
 from .._privacy import scrub, secrets_among
 from .._probe import sandbox
 from .._probe.limits import DEFAULT_BUDGET, Limits
-from .._probe.run import Recording, record
+from .._probe.run import record
 from .._releases.settings import IndexSettings, user_settings
 from .._verdict import rule
 from .._verdict.verdict import Verdict
 from .._workload import Workload
+from . import advice
 
 _METHOD = 3
 """Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
-_NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
-# An overlay cannot rename an existing folder, nor copy up a file of another user.
-_SHIELD_SIGNS = (f"[Errno {errno.EXDEV}]", f"[Errno {errno.EOVERFLOW}]")
 
 
 @dataclass(frozen=True)
@@ -105,10 +102,9 @@ class Lab:
             environment = self.builder.build(job.recipe, cancel)
         except BuildError as error:
             if name := next((name for name in unknown_packages(error) if name in job.typed), None):
-                advice = "Check its spelling, or your index settings."
-                raise InputError(f"the index has no package named {name!r}. {advice}") from error
-            advice = " (another --python may have a wheel, or build it)" * ("Failed to build" in str(error))
-            verdict = Verdict("untestable", job.workload.unit, reason=f"did not build: {error}{advice}")
+                raise unknown_package(name) from error
+            reason = f"did not build: {error}{advice.after_failed_build(error)}"
+            verdict = Verdict("untestable", job.workload.unit, reason=reason)
             return replace(_blank(job, verdict, time.monotonic() - started), output=error.output), False
         key = _key(job, environment.contents)
         # Another job or another run may be making this very measurement.
@@ -201,30 +197,6 @@ def scrubbed_for(job: Job, text: str) -> str:
     return scrub(text, {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets})
 
 
-def _advice(job: Job, recording: Recording) -> str:
-    error = recording.error or ""
-    if error.startswith("ModuleNotFoundError"):
-        return "; add the package that provides it with --with, or use your environment with --env"
-    if recording.isolated and not job.limits.network and any(s in error + recording.output for s in _NETWORK_SIGNS):
-        return "; workloads have no network unless you pass --network"
-    if recording.isolated and not job.limits.in_place and any(sign in error for sign in _SHIELD_SIGNS):
-        return "; the layer that discards its writes may be the cause, so try --in-place"
-    if "<scratch>/home/" in scrub(error):
-        return "; a workload's home folder is empty, so give a full path, or pass yours with --setenv HOME"
-    return ""
-
-
-def _notes(recording: Recording) -> tuple[str, ...]:
-    notes = {
-        "No Linux namespaces here: workloads can reach the network and write outside their folder, and "
-        "files in /dev/shm are neither measured nor removed.": not recording.isolated,
-        "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file being "
-        "read. Failed children and a plain script that hangs go unnoticed.": not recording.sees_anonymous_memory,
-        "The workload uses a GPU. GPU memory is not measured.": recording.uses_gpu,
-    }
-    return tuple(note for note, applies in notes.items() if applies)
-
-
 def _shadowing(job: Job, environment: Environment) -> tuple[str, ...]:
     """A checkout beside the script is imported in place of every release, and would make them all look alike."""
     hidden = modules.hidden_by(job.workload.script.parent, environment)
@@ -252,7 +224,7 @@ def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
     with folders.in_use(environment.folder):
         recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
     job.workload.check_unchanged()
-    error = recording.error and scrubbed_for(job, recording.error) + _advice(job, recording)
+    error = recording.error and scrubbed_for(job, recording.error) + advice.after_failed_run(recording, job.limits)
     verdict = rule.judge(recording.series, demands, recording.ending, error)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
@@ -261,5 +233,5 @@ def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
         ending=recording.ending,
         output=scrubbed_for(job, recording.output),
         isolated=recording.isolated,
-        notes=(*shadowing, *_notes(recording)),
+        notes=(*shadowing, *advice.blind_spots(recording)),
     )
