@@ -1,5 +1,7 @@
 """Environments that take more than a plain uv install. They use the real index for pip and Python."""
 
+import threading
+
 from packaging.tags import sys_tags
 
 from support import packages
@@ -71,3 +73,21 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
     assert "needs Python 2" in reason
     assert "--python" in reason
+
+
+def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
+    index.publish("odd", "1.0")
+    user.write("job.py", SCRIPT)
+    noticed = threading.Event()
+
+    def stall_the_download(path):
+        if path.endswith(".whl"):
+            noticed.wait(60)
+
+    index.fault = stall_the_download
+    run = user.start("run", "job.py", "--with", "odd")
+    said = next((line for line in run.stderr if "building" in line or "running" in line), "")
+    noticed.set()
+    output, _ = run.communicate()
+    assert "still building" in said
+    assert run.returncode == 0, output

@@ -270,9 +270,11 @@ def test_isolation_works_for_an_ordinary_user(user):
         user.folder = home / "work"
         words = write_training(user)
         checks = "\nassert (os.getuid(), os.getppid()) == (65534, 1)\n"
+        checks += "assert not os.path.exists('locked/model.bin')\n"
         user.write("train.py", (user.folder / "train.py").read_text() + checks)
         (home / "cache").mkdir()
         subprocess.run(["chown", "-hR", "65534:65534", user.folder, home / "cache"], check=True)
+        user.write("locked/model.bin", "of another user").parent.chmod(0o700)
         before = contents(user.folder)
         variables = {**user.environ, "HOME": str(home), "LEAKBISECT_CACHE_DIR": str(home / "cache")}
         command = [*nobody, python, "-m", "leakbisect", "run", *words]
