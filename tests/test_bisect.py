@@ -1,6 +1,7 @@
 """Bisections of tiny packages from a local index, through the command line."""
 
 import csv
+import json
 import platform
 import sys
 
@@ -88,11 +89,14 @@ def test_a_cache_that_fools_the_scan_is_reported_as_bounded(user, index):
 
 
 def test_a_leak_behind_a_buffer_that_fools_every_scan_is_confirmed(user, index):
-    ring = "import collections\nring, kept = collections.deque(maxlen=9000), []\n"
+    # The ring outlasts a scan's 2,048 steps. A long run needs four times its length, which leaves a slow machine room.
+    ring = "import collections\nring, kept = collections.deque(maxlen=3600), []\n"
     ring += "def work():\n    time.sleep(0.00005)\n    ring.append(bytearray(5000))\n"
     index.publish("tiny", "1.0", "import time\n" + ring)
     index.publish("tiny", "1.1", "import time\n" + ring + "    kept.append(bytearray(3000))\n")
-    [window] = user.bisect("tiny", "job.py", "--budget", "6")["windows"]
+    done = user.run("bisect", "--json", "tiny", "job.py", "--budget", "8")
+    assert "tiny 1.0: leak" in done.stderr
+    [window] = json.loads(done.stdout)["bisections"][0]["windows"]
     assert (window["first_bad"], window["confirmed"]) == ("1.1", True)
 
 
