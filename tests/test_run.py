@@ -209,7 +209,8 @@ def test_old_garbage_that_appears_late_is_not_growth(user):
             time.sleep(0.0001)
         """,
     )
-    assert user.measure("job.py", "--budget", "2.4")["verdict"] in ("bounded", "flat")
+    # The run goes on to twice the time at which garbage was found, so the budget must reach well past 2.4 s.
+    assert user.measure("job.py", "--budget", "6")["verdict"] in ("bounded", "flat")
 
 
 def test_old_garbage_in_a_large_heap_does_not_fool_a_scan(user, index):
