@@ -431,6 +431,7 @@ cases:
     slow: true
     python: "3.11"
     requirements: [numpy==1.26.4, scipy==1.13.1]
+    budget: 240  # the resident size can step up late, and must then be seen to stay level
     bisect:
       package: scikit-learn
       range: "==1.1.3"
