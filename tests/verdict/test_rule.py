@@ -1,7 +1,5 @@
-import csv
 import math
 import random
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +7,7 @@ from hypothesis import strategies as st
 
 from leakbisect._verdict.rule import Demands, is_settled, judge
 from leakbisect._verdict.series import Reading, Series
+from support.recorded import trace
 
 MIB = 1 << 20
 FULL = Demands("full", leak_seconds=15)
@@ -230,19 +229,7 @@ def test_a_crash_is_never_clean():
 
 
 def recorded(name):
-    with open(Path(__file__).parent / "fixtures/traces" / f"{name}.csv") as file:
-        rows = list(csv.DictReader(file))
-    numbers = {process: number for number, process in enumerate(dict.fromkeys(row["process"] for row in rows))}
-    samples = []
-    for row in rows:
-        number, size = numbers[row["process"]], int(row["kib"]) * 1024
-        if not samples or number in samples[-1][2]:
-            samples.append((int(row["step"]), float(row["seconds"]), {}))
-        samples[-1][2][number] = (row["process"], Reading(size, None, size, 0, size, 0, 0))
-    series = Series("step")
-    for sample in samples:
-        series.add(*sample)
-    return judge(series, FULL, "budget")
+    return judge(trace(name), FULL, "budget")
 
 
 @pytest.mark.parametrize(

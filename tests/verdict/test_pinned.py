@@ -1,0 +1,64 @@
+"""Every recorded series is judged again. A change to the rule that moves an answer must move its pin on purpose.
+
+To write the pins anew: PYTHONPATH=tests python tests/verdict/test_pinned.py
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from leakbisect._jobs.lab import Job
+from leakbisect._verdict.rule import Demands, is_settled, judge
+from support import recorded
+from support.user import ROOT
+
+PINS = recorded.FIXTURES / "pinned-verdicts.json"
+
+
+def criteria_of(probe):
+    return Job(None, None, probe.limits, depth=probe.depth).demands
+
+
+def judged_again(probe):
+    return judge(probe.series, criteria_of(probe), probe.ending, probe.verdict.reason)
+
+
+def answer(series, criteria, verdict):
+    """The verdict, its rate, and the number of samples after which the rule first lets the run stop."""
+    lengths = range(1, len(series.steps) + 1)
+    stop = next((length for length in lengths if is_settled(series.between(0, length), criteria)), None)
+    return [verdict.kind, verdict.rate, stop]
+
+
+def answers(scratch):
+    probes = recorded.stored_probes(recorded.unpack_released_results(scratch))
+    probes |= recorded.stored_probes(recorded.FIXTURES / "format-1")
+    found = {name: answer(p.series, criteria_of(p), judged_again(p)) for name, p in probes.items()}
+    for name in recorded.TRACES:
+        series, criteria = recorded.trace(name), Demands("full", 15)
+        found[name] = answer(series, criteria, judge(series, criteria, "budget"))
+    return found
+
+
+def test_verdict_rate_and_stopping_point_are_as_pinned(tmp_path):
+    pins = json.loads(PINS.read_text())
+    expected = {name: [kind, rate and pytest.approx(rate, rel=1e-9), stop] for name, (kind, rate, stop) in pins.items()}
+    assert answers(tmp_path) == expected
+
+
+def test_the_rule_gives_the_verdicts_that_results_publishes():
+    probes = recorded.stored_probes(ROOT / "results")
+    assert probes
+    for name, probe in probes.items():
+        again, stored = judged_again(probe), probe.verdict
+        assert (again.kind, again.process, again.resources) == (stored.kind, stored.process, stored.resources), name
+        assert (again.rate, again.ceiling, again.plateau_at) == (stored.rate, stored.ceiling, stored.plateau_at), name
+        assert probe.ending != "settled" or is_settled(probe.series, criteria_of(probe)), name
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        lines = (f"{json.dumps(name)}: {json.dumps(pin)}" for name, pin in sorted(answers(Path(folder)).items()))
+        PINS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
