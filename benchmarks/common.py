@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from leakbisect._evidence.probe import Probe
-from leakbisect._jobs.lab import Job
+from leakbisect._measure.job import Job
+from leakbisect._model.probe import Probe
 
 DRIVER = Path(__file__).with_name("baseline") / "detect.py"
 

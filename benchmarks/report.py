@@ -13,13 +13,14 @@ import time
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 
-from leakbisect._environments.recipe import Contents, Package
-from leakbisect._evidence.findings import About, Bisection, Change, Edge, ReleaseRow, Window
-from leakbisect._evidence.probe import Probe, machine
-from leakbisect._evidence.results import Results
-from leakbisect._probe.limits import Limits
-from leakbisect._verdict.rule import Demands, judge
-from leakbisect._verdict.series import Reading, Series
+from leakbisect._measure.machine import describe_machine
+from leakbisect._model.contents import Contents, Package
+from leakbisect._model.findings import About, Bisection, Change, Edge, ReleaseRow, Window
+from leakbisect._model.limits import Limits
+from leakbisect._model.probe import Probe
+from leakbisect._model.results import Results
+from leakbisect._model.series import Reading, Series
+from leakbisect._verdict.rule import Criteria, judge
 
 from .common import scratch_folder
 
@@ -43,7 +44,7 @@ def drawn_probe(growth: Callable[[int], int], version: str = "1.0", horizon: int
     )
     return Probe(
         key=version,
-        verdict=judge(series, Demands("full", 5, horizon), "settled"),
+        verdict=judge(series, Criteria("full", 5, horizon), "settled"),
         contents=Contents("3.11.9", "3.11.9", installed, "uv"),
         series=series,
         ending="settled",
@@ -53,7 +54,7 @@ def drawn_probe(growth: Callable[[int], int], version: str = "1.0", horizon: int
         arguments=(),
         variables=(),
         isolated=True,
-        machine=machine(),
+        machine=describe_machine(),
         measured=datetime(2026, 1, 2, tzinfo=UTC),
         seconds=10,
     )
@@ -100,7 +101,7 @@ def main(argv: list[str]) -> int:
         sizes = {path: path.stat().st_size / 1e6 for path in results.folder.rglob("*") if path.is_file()}
         evidence = sum(sizes[path] for path in results.files())
         page = sizes[results.folder / "index.html"]
-    print(f"{count * _RELEASES:,} probes in {count} bisections, on {machine()}")
+    print(f"{count * _RELEASES:,} probes in {count} bisections, on {describe_machine()}")
     print(f"leakbisect report: {wall:.1f} s, of which {processor:.1f} s on a processor (limit: {LIMIT_SECONDS} s)")
     print(f"evidence {evidence:.1f} MB; generated {sum(sizes.values()) - evidence:.1f} MB, index.html {page:.1f} MB")
     return int(wall > LIMIT_SECONDS)

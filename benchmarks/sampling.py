@@ -7,8 +7,9 @@ from datetime import date
 from pathlib import Path
 
 from leakbisect._environments.recipe import Recipe
-from leakbisect._jobs.lab import Job, Lab
-from leakbisect._probe.limits import DEFAULT_BUDGET, Limits
+from leakbisect._measure.job import Job
+from leakbisect._measure.local import LocalExecutor
+from leakbisect._model.limits import DEFAULT_BUDGET, Limits
 from leakbisect._workload import load_workload
 
 from .common import Quiet
@@ -64,6 +65,6 @@ def slowdown(subject: Subject, scratch: Path) -> float:
     script = scratch / subject.name / "self_timed.py"
     script.parent.mkdir(exist_ok=True)
     script.write_text(subject.source + _SELF_TIMED.format(seconds=DEFAULT_BUDGET))
-    lab, workload = Lab(Quiet(), fresh=False), load_workload(script.name, script, script.parent, ())
+    lab, workload = LocalExecutor(Quiet(), fresh=False), load_workload(script.name, script, script.parent, ())
     job = Job(workload, subject.recipe, Limits(budget=2 * DEFAULT_BUDGET))
     return float(lab.measure(job, threading.Event()).output.partition("SLOWDOWN")[2].split()[0])

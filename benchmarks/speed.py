@@ -23,10 +23,9 @@ from uv import find_uv_bin
 
 from leakbisect._corpus.load import load_corpus
 from leakbisect._environments import interpreters
-from leakbisect._evidence.findings import Bisection
-from leakbisect._evidence.probe import machine
-from leakbisect._evidence.results import Results
-from leakbisect._jobs.machine import cores
+from leakbisect._measure.machine import cores, describe_machine
+from leakbisect._model.findings import Bisection
+from leakbisect._model.results import Results
 
 from . import sampling
 from .common import DRIVER, markdown, scratch_folder
@@ -220,7 +219,7 @@ def main(argv: list[str]) -> int:
             for name, value in _round(race, number, not options.cached_only).items():
                 figures[name].append(value)
         figures.update({subject.name: [sampling.slowdown(subject, scratch)] for subject in SAMPLED})
-    print(f"{CASE}, numpy{options.range}; medians of {options.runs} runs on {machine()}.\n")
+    print(f"{CASE}, numpy{options.range}; medians of {options.runs} runs on {describe_machine()}.\n")
     print(_tables({name: median(values) for name, values in figures.items()}, peak))
     print(f"\nThe bisections in results/:\n\n{_probes_per_case()}")
     return 0

@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from leakbisect._audit import known
 from leakbisect._corpus.load import corpus_path
-from leakbisect._evidence.probe import FORMAT
+from leakbisect._model.probe import FORMAT
 from support.index import LocalIndex
 from support.user import ROOT, User
 

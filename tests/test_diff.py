@@ -9,15 +9,15 @@ import pytest
 from uv import find_uv_bin
 
 from leakbisect._cli.progress import ConsoleProgress
+from leakbisect._commands.diff import diff_target
+from leakbisect._commands.options import Options
+from leakbisect._commands.targets import Target
+from leakbisect._commands.workbench import Workbench
+from leakbisect._compare.sides import _bundled_packages
 from leakbisect._corpus.schema import Case
 from leakbisect._environments import interpreters
-from leakbisect._environments.recipe import Contents, Package
-from leakbisect._jobs.diff import diff_target
-from leakbisect._jobs.lab import Lab
-from leakbisect._jobs.options import Options
-from leakbisect._jobs.sides import _stowaways
-from leakbisect._jobs.targets import Target
-from leakbisect._jobs.workbench import Workbench
+from leakbisect._measure.local import LocalExecutor
+from leakbisect._model.contents import Contents, Package
 from leakbisect._report.documents import diff_document
 from support.packages import CLEAN, backend, leaking, source_archive, wheel
 
@@ -145,10 +145,10 @@ def test_a_distribution_that_stands_in_for_another_moves_with_it(user, index):
 def test_metadata_that_came_inside_a_stand_in_is_not_taken_for_a_package():
     hashes = {"engine": "record:1", "setuptools": "record:2", "turbo": "sha256:3"}
     packages = tuple(Package(name, "1.0", digest) for name, digest in hashes.items())
-    assert _stowaways(Contents("3.7.16", "", packages, "pip 19.3.1")) == {"engine"}
+    assert _bundled_packages(Contents("3.7.16", "", packages, "pip 19.3.1")) == {"engine"}
     # An index that gives no hashes, or the user's own folder, says nothing either way.
-    assert not _stowaways(Contents("3.7.16", "", packages[:2], "pip 19.3.1"))
-    assert not _stowaways(Contents("3.7.16", "", packages, "existing"))
+    assert not _bundled_packages(Contents("3.7.16", "", packages[:2], "pip 19.3.1"))
+    assert not _bundled_packages(Contents("3.7.16", "", packages, "existing"))
 
 
 def wheel_with_module(name, module, code):
@@ -206,7 +206,7 @@ def test_variables_and_arguments_of_a_cases_environments_are_differences(user, m
         "tuned": {"variables": {"KEEP": "1", "OTHER": "1"}, "args": ["--debug"], "expect": "leak"},
     }
     case = Case.model_validate({"title": "A case", "report": "https://example.invalid/1", "environments": environments})
-    bench = Workbench(Options(budget=0.5), Lab(ConsoleProgress(), fresh=False))
+    bench = Workbench(Options(budget=0.5), LocalExecutor(ConsoleProgress(), fresh=False))
     found, leads = diff_target(Target("job", script, case), ("plain", "tuned"), bench, ())
     assert culprits(diff_document(found)) == {"$KEEP": (None, "1"), "--arguments": (None, "--debug")}
     assert not leads

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from leakbisect._evidence.explanation import load_explanations
-from leakbisect._evidence.results import Results
+from leakbisect._model.explanation import load_explanations
+from leakbisect._model.results import Results
 from support import packages
 
 BUDGET = "0.8"

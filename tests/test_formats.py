@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from leakbisect._corpus.load import load_corpus
-from leakbisect._evidence.results import Results
+from leakbisect._model.results import Results
 
 FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
 

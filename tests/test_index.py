@@ -12,7 +12,7 @@ import pytest
 
 from leakbisect import _records
 from leakbisect._environments import interpreters
-from leakbisect._environments.builder import Builder, _Outcome
+from leakbisect._environments.builder import Builder, _BuildOutcome
 from leakbisect._environments.recipe import Recipe
 from leakbisect._errors import InputError, OutsideError
 from leakbisect._releases.index import Index
@@ -125,7 +125,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
     index.stop()
     # Without dates, a resolution holds for a day.
     for path in user.cache.glob("recipes/*.json"):
-        _records.write(path, replace(_records.read(path, _Outcome), expires=date(2020, 1, 1)))
+        _records.write(path, replace(_records.read(path, _BuildOutcome), expires=date(2020, 1, 1)))
     replay = user.run("bisect", *words)
     assert "Going by the releases of tiny as listed on" in replay.stderr
     assert "running" not in replay.stderr

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from leakbisect._history.repository import Repository
-from leakbisect._history.search import earlier_start, find_turn
+from leakbisect._history.search import earlier_start, find_transition
 from support.packages import CLEAN, leaking
 
 SOURCE = """
@@ -158,7 +158,7 @@ def test_a_branch_that_forked_before_the_leak_gets_no_credit_for_the_fix(project
     fix = project.commit("Fix")
     tip = project.commit("Release", tag="v2")
     leaks = project.holds("leak")
-    assert find_turn(project.fetched(), leaky, tip, lambda commit: not leaks(commit)).suspects == (fix,)
+    assert find_transition(project.fetched(), leaky, tip, lambda commit: not leaks(commit)).suspects == (fix,)
 
 
 def test_a_merge_is_named_when_neither_parent_leaks(project):
@@ -169,7 +169,7 @@ def test_a_merge_is_named_when_neither_parent_leaks(project):
     project.commit("The other", {"b": ""})
     merge = project.merge("side")
     tip = project.commit("Later", tag="v2")
-    assert find_turn(project.fetched(), start, tip, project.holds("a", "b")).suspects == (merge,)
+    assert find_transition(project.fetched(), start, tip, project.holds("a", "b")).suspects == (merge,)
 
 
 def test_commits_that_do_not_build_are_suspects_and_never_the_answer(project):
@@ -179,7 +179,7 @@ def test_commits_that_do_not_build_are_suspects_and_never_the_answer(project):
     project.git("rm", "broken")
     mended = project.commit("Mend")
     tip = project.commit("Release", tag="v2")
-    turn = find_turn(project.fetched(), start, tip, project.holds("leak"))
+    turn = find_transition(project.fetched(), start, tip, project.holds("leak"))
     assert (turn.before, turn.suspects) == (last_clean, (*hidden, mended))
 
 
@@ -188,7 +188,7 @@ def test_a_leak_that_is_older_than_the_branch_point_is_followed_back(project):
     first_bad = project.commit("Leak", {"leak": ""})
     fork = [project.commit(f"Later {number}") for number in range(4)][-1]
     repository, leaks = project.fetched(), project.holds("leak")
-    assert find_turn(repository, earlier_start(repository, fork, leaks), fork, leaks).suspects == (first_bad,)
+    assert find_transition(repository, earlier_start(repository, fork, leaks), fork, leaks).suspects == (first_bad,)
 
 
 def test_tags_as_projects_write_them(project):

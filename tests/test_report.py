@@ -19,8 +19,8 @@ from rich.console import Console
 from leakbisect._cli.main import leakbisect
 from leakbisect._corpus.load import load_corpus
 from leakbisect._envfiles import read_script_metadata
-from leakbisect._evidence.explanation import save_explanation
-from leakbisect._evidence.results import Results
+from leakbisect._model.explanation import save_explanation
+from leakbisect._model.results import Results
 from leakbisect._report import curves, escape, terminal
 from leakbisect._report.publish import publish, report_path
 from leakbisect._report.render import render

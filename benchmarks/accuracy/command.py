@@ -14,10 +14,10 @@ from typing import TypeVar
 
 from leakbisect import _cache, _records
 from leakbisect._corpus.load import load_corpus
-from leakbisect._evidence.probe import Probe, machine
-from leakbisect._jobs.lab import Lab
-from leakbisect._jobs.machine import cores
-from leakbisect._probe.limits import DEFAULT_BUDGET
+from leakbisect._measure.local import LocalExecutor
+from leakbisect._measure.machine import cores, describe_machine
+from leakbisect._model.limits import DEFAULT_BUDGET
+from leakbisect._model.probe import Probe
 
 from ..common import Quiet, busy_cores, markdown, scratch_folder
 from . import family, scoring, subjects
@@ -70,7 +70,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 @dataclass
 class _Benchmark:
     options: argparse.Namespace
-    lab: Lab
+    lab: LocalExecutor
     rivals: Rivals
     serials: Iterator[int] = field(default_factory=itertools.count)
 
@@ -135,9 +135,9 @@ def main(argv: list[str]) -> int:
     options = _parse(argv)
     # Downloads may be reused; evidence and environments may not.
     os.environ.setdefault("UV_CACHE_DIR", str(_cache.root() / "uv"))
-    print(f"{machine()}; {options.jobs} at a time.")
+    print(f"{describe_machine()}; {options.jobs} at a time.")
     with scratch_folder() as scratch:
-        lab = Lab(Quiet(), fresh=False)
+        lab = LocalExecutor(Quiet(), fresh=False)
         benchmark = _Benchmark(options, lab, Rivals(scratch, options.timeout))
         if "family" in options.parts:
             budget = options.budget or DEFAULT_BUDGET

@@ -12,7 +12,7 @@ from uv import find_uv_bin
 
 from leakbisect._environments.recipe import Environment
 from leakbisect._errors import BuildError
-from leakbisect._jobs.lab import Lab
+from leakbisect._measure.local import LocalExecutor
 
 from ..common import DRIVER, run_in_group
 from .scoring import Answer
@@ -35,7 +35,7 @@ class Rivals:
     def _folder(self, tool: str, environment: Environment) -> Path:
         return self._scratch / f"{tool}-{environment.contents.python}"
 
-    def prepare(self, tools: Sequence[str], subject: Subject, lab: Lab) -> None:
+    def prepare(self, tools: Sequence[str], subject: Subject, lab: LocalExecutor) -> None:
         """Build the subject's environment and install the tools, so that neither is timed."""
         try:
             environment = self._environments[subject.name] = lab.builder.build(subject.job.recipe, threading.Event())

@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leakbisect import _records
+from leakbisect._commands.expectations import check_run
+from leakbisect._commands.options import Options
+from leakbisect._commands.run import dated
+from leakbisect._commands.targets import case_target, make_job
+from leakbisect._commands.workbench import Workbench
 from leakbisect._corpus.load import load_corpus
 from leakbisect._corpus.schema import Expectation
 from leakbisect._environments.recipe import Recipe
-from leakbisect._evidence.findings import Run
-from leakbisect._evidence.probe import Probe
-from leakbisect._jobs.expectations import check_run
-from leakbisect._jobs.lab import Job, Lab
-from leakbisect._jobs.options import Options
-from leakbisect._jobs.run import dated
-from leakbisect._jobs.targets import case_target, make_job
-from leakbisect._jobs.workbench import Workbench
-from leakbisect._probe.limits import Limits
+from leakbisect._measure.job import Job
+from leakbisect._measure.local import LocalExecutor
+from leakbisect._model.findings import Run
+from leakbisect._model.limits import Limits
+from leakbisect._model.probe import Probe
 from leakbisect._workload import load_workload
 
 from .family import Member
@@ -52,7 +53,7 @@ def generated(members: Sequence[Member], budget: float, scratch: Path) -> Iterat
         yield Subject(member.name, job, member.truth)
 
 
-def real(cases: Sequence[str], budget: float | None, lab: Lab) -> Iterator[Subject]:
+def real(cases: Sequence[str], budget: float | None, lab: LocalExecutor) -> Iterator[Subject]:
     """The named environments of these cases, set up as `leakbisect run` would."""
     corpus = load_corpus()
     for name in cases:
@@ -67,7 +68,7 @@ def real(cases: Sequence[str], budget: float | None, lab: Lab) -> Iterator[Subje
             yield Subject(f"{name}.{env}", job, Truth(named.expect.verdicts == ("leak",)), named.expect)
 
 
-def probe(subject: Subject, lab: Lab, repeat: int, keep: Path | None) -> Probe:
+def probe(subject: Subject, lab: LocalExecutor, repeat: int, keep: Path | None) -> Probe:
     """Probes with different values of `repeat` share no evidence."""
     try:
         made = lab.measure(replace(subject.job, repeat=repeat), threading.Event())

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from leakbisect._search.plan import Field, next_probes
+from leakbisect._model.verdict import Growth, Verdict
+from leakbisect._search.plan import SearchSpace, next_probes
 from leakbisect._search.specifier import excluding
-from leakbisect._search.windows import Span, find_plateaus, find_windows
-from leakbisect._verdict.verdict import Growth, Verdict
+from leakbisect._search.windows import Interval, find_plateaus, find_windows
 
 
 def measured(kind, rate=0, limit=4, resource="memory", **more):
@@ -28,9 +28,9 @@ VERDICTS = {
 
 def search(layout, openers=(), hints=(), exhaustive=False, width=1, order=min):
     testable = tuple(position for position, mark in enumerate(layout) if mark != "-")
-    field = Field(len(layout), testable, frozenset(openers) & set(testable), tuple(hints), exhaustive)
+    space = SearchSpace(len(layout), testable, frozenset(openers) & set(testable), tuple(hints), exhaustive)
     verdicts = {}
-    while wanted := next_probes(field, verdicts, width):
+    while wanted := next_probes(space, verdicts, width):
         assert len(wanted) <= width
         assert not set(wanted) & set(verdicts), "a release was asked for twice"
         position = order(wanted)
@@ -69,7 +69,7 @@ def test_measuring_everything_finds_every_window(layout, openers):
 def test_one_release_between_clean_ends_is_found_with_no_hint(count, data):
     bad = data.draw(st.integers(1, count - 2))
     windows, _ = search("." * bad + "L" + "." * (count - bad - 1), data.draw(openers))
-    assert windows == [Span("memory", bad - 1, bad, bad, bad + 1)]
+    assert windows == [Interval("memory", bad - 1, bad, bad, bad + 1)]
 
 
 def test_a_window_at_the_start_of_a_series_takes_few_probes():
@@ -85,22 +85,22 @@ def test_hints_are_measured_first_and_then_halved():
 
 
 def test_a_background_leak_is_not_a_window():
-    assert search("sssssLssss")[0] == [Span("memory", 4, 5, 5, 6)]
+    assert search("sssssLssss")[0] == [Interval("memory", 4, 5, 5, 6)]
     assert search("ssssss")[0] == []
 
 
 def test_a_partial_fix_is_located():
-    assert search("...LLLLsssss...", hints=[4])[0] == [Span("memory", 2, 3, 11, 12, ((6, 7),))]
+    assert search("...LLLLsssss...", hints=[4])[0] == [Interval("memory", 2, 3, 11, 12, ((6, 7),))]
 
 
 def test_a_run_too_coarse_to_see_the_leak_is_not_a_clean_edge():
     verdicts = {0: measured("flat"), 1: measured("flat", limit=500), 2: measured("leak", 60)}
-    assert find_windows(verdicts) == [Span("memory", 0, 2, 2, None)]
+    assert find_windows(verdicts) == [Interval("memory", 0, 2, 2, None)]
 
 
 def test_resources_are_compared_apart():
     verdicts = {0: measured("leak", 300), 1: measured("leak", 1, 0, "fds"), 2: measured("leak", 500)}
-    assert find_windows(verdicts) == [Span("fds", 0, 1, 1, 2)]
+    assert find_windows(verdicts) == [Interval("fds", 0, 1, 1, 2)]
 
 
 def test_memory_after_a_descriptor_fix_is_a_window_only_if_it_is_new():
@@ -113,7 +113,7 @@ def test_memory_after_a_descriptor_fix_is_a_window_only_if_it_is_new():
 
 def test_bounded_growth_is_a_plateau_and_no_window():
     verdicts = {0: measured("flat"), 1: measured("bounded", ceiling=17e6), 2: measured("flat")}
-    assert (find_windows(verdicts), find_plateaus(verdicts)) == ([], [Span("memory", 0, 1, 1, 2)])
+    assert (find_windows(verdicts), find_plateaus(verdicts)) == ([], [Interval("memory", 0, 1, 1, 2)])
 
 
 versions = st.builds(lambda *parts: Version(".".join(map(str, parts))), *[st.integers(0, 3)] * 3)

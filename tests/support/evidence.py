@@ -5,10 +5,10 @@ from datetime import date
 
 from benchmarks.report import SOURCE, drawn_bisection, drawn_probe
 
-from leakbisect._evidence.explanation import Explanation, Holder, Pile, Shares, Site, save_explanation
-from leakbisect._evidence.findings import About, Change, Commit, CommitSearch, Diff, ReleaseRow, Run, Runs
-from leakbisect._evidence.results import Results
-from leakbisect._verdict.verdict import Verdict
+from leakbisect._model.explanation import Explanation, Holder, Shares, Site, Tally, save_explanation
+from leakbisect._model.findings import About, Change, Commit, CommitSearch, Diff, ReleaseRow, Run, Runs
+from leakbisect._model.results import Results
+from leakbisect._model.verdict import Verdict
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"></pre></svg> [a](b) | **b** ``` \x1b[31m\x1b]0;t\x07\n# h [red]'
 
@@ -31,7 +31,7 @@ def runs(about, **probes):
 
 
 def explanation(about, text="cache"):
-    piles = (Pile(f"{text} type", 400, 360_000),)
+    piles = (Tally(f"{text} type", 400, 360_000),)
     return Explanation(
         about,
         ("leakbisect", "explain", about.name),

@@ -4,9 +4,9 @@ import csv
 import tarfile
 from dataclasses import fields, is_dataclass
 
-from leakbisect._evidence.probe import Probe
-from leakbisect._evidence.results import Results
-from leakbisect._verdict.series import Reading, Series
+from leakbisect._model.probe import Probe
+from leakbisect._model.results import Results
+from leakbisect._model.series import Reading, Series
 
 from .user import ROOT
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from leakbisect._jobs.lab import Job
-from leakbisect._verdict.rule import Demands, is_settled, judge
+from leakbisect._measure.job import Job
+from leakbisect._verdict.rule import Criteria, is_settled, judge
 from support import recorded
 from support.user import ROOT
 
@@ -37,7 +37,7 @@ def answers(scratch):
     probes |= recorded.stored_probes(recorded.FIXTURES / "format-1")
     found = {name: answer(p.series, criteria_of(p), judged_again(p)) for name, p in probes.items()}
     for name in recorded.TRACES:
-        series, criteria = recorded.trace(name), Demands("full", 15)
+        series, criteria = recorded.trace(name), Criteria("full", 15)
         found[name] = answer(series, criteria, judge(series, criteria, "budget"))
     return found
 

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbisect._verdict.rule import Demands, is_settled, judge
-from leakbisect._verdict.series import Reading, Series
+from leakbisect._model.series import Reading, Series
+from leakbisect._verdict.rule import Criteria, is_settled, judge
 from support.recorded import trace
 
 MIB = 1 << 20
-FULL = Demands("full", leak_seconds=15)
+FULL = Criteria("full", leak_seconds=15)
 BASE = 30 * MIB
 
 
@@ -208,14 +208,14 @@ def test_recycled_workers_are_no_leak():
 
 
 def test_no_leak_is_called_before_the_horizon():
-    verdict = probe(lambda n: reading(100 * n), Demands("full", 15, horizon=10**6), budget=20)
+    verdict = probe(lambda n: reading(100 * n), Criteria("full", 15, horizon=10**6), budget=20)
     assert verdict.kind == "inconclusive"
     assert verdict.ceiling == pytest.approx(100 * 10**6)
     assert "--budget" in verdict.reason
 
 
 def test_a_run_that_falls_short_of_its_horizon_is_not_clean():
-    verdict = probe(lambda n: reading(), Demands("full", 15, horizon=10**6), budget=20)
+    verdict = probe(lambda n: reading(), Criteria("full", 15, horizon=10**6), budget=20)
     assert (verdict.kind, verdict.rate) == ("inconclusive", 0)
     assert "--budget" in verdict.reason
 

@@ -40,7 +40,7 @@ class KnownLeak:
 
 
 @dataclass
-class Knowledge:
+class KnownLeaks:
     leaks: list[KnownLeak] = field(default_factory=list)
     packages: set[str] = field(default_factory=set)
     """Every package that was bisected, with or without a window."""
@@ -97,8 +97,8 @@ def _leaks(document: dict[str, Any]) -> Iterator[KnownLeak]:
         )
 
 
-def load(folders: Iterable[Path]) -> Knowledge:
-    knowledge = Knowledge()
+def load(folders: Iterable[Path]) -> KnownLeaks:
+    knowledge = KnownLeaks()
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
         for path in sorted(folder.glob("evidence/*/bisect-*.json")):
             try:

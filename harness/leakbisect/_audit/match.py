@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+from .._model.contents import PYTHON
 from .known import KnownLeak
-from .wants import PYTHON, Want
+from .wants import Want
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from .._envfiles import Listing
+from .._model.contents import PYTHON
 
-PYTHON = "python"
 # Where conda calls a project something else than the Python package index does.
 _CONDA_NAMES = {"msgpack-python": "msgpack", "pytorch": "torch", "mujoco-python": "mujoco", "numpy-base": "numpy"}
 _PYTHONS = [Version(f"3.{minor}.{micro}") for minor in range(6, 20) for micro in (0, 99)]

@@ -1,1 +1,1 @@
-"""The command line: it parses, calls and prints."""
+"""The command line: it parses, calls one function of `_commands`, and prints."""

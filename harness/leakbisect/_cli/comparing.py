@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from .._commands.bisect import bisect_target
+from .._commands.diff import diff_target
+from .._commands.targets import find_target
 from .._errors import LeakbisectError
-from .._evidence.findings import Bisection
-from .._jobs.bisect import bisect_target
-from .._jobs.diff import diff_target
-from .._jobs.targets import find_target
+from .._model.findings import Bisection
 from .._report import documents
 from .measuring import Session, status_of
 

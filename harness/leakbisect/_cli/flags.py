@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from .._probe import limits
+from .._model import limits
 from .._units import format_bytes, parse_size
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -10,19 +10,19 @@ from typing import Any
 
 import click
 
-from .._cluster.connect import connect
+from .._commands.bisect import bisect_target, cases_for, parse_spec
+from .._commands.commits import find_commits, open_repository
+from .._commands.options import Options
+from .._commands.run import run_target
+from .._commands.targets import Target, case_target, find_target
+from .._commands.workbench import Workbench
 from .._corpus.load import load_corpus
 from .._errors import InputError, LeakbisectError
-from .._evidence.findings import Bisection, Diff, Finding, Runs
-from .._evidence.results import Results
 from .._history.wheels import BuildSettings
-from .._jobs.bisect import bisect_target, cases_for, parse_spec
-from .._jobs.commits import find_commits, open_repository
-from .._jobs.lab import Lab
-from .._jobs.options import Options
-from .._jobs.run import run_target
-from .._jobs.targets import Target, case_target, find_target
-from .._jobs.workbench import Workbench
+from .._measure.cluster.connect import connect
+from .._measure.local import LocalExecutor
+from .._model.findings import Bisection, Diff, Finding, Runs
+from .._model.results import Results
 from .._report import diff_terminal, documents, terminal
 from .._report.publish import publish, report_path
 from .invocation import Invocation
@@ -49,7 +49,7 @@ class Session:
             self.console.file = sys.stderr if self.as_json else self._output
             sys.stdout = sys.stderr
             cluster = connect(options.ray, self.progress, options.fresh)
-        self.bench = Workbench(options, Lab(self.progress, options.fresh), cluster)
+        self.bench = Workbench(options, LocalExecutor(self.progress, options.fresh), cluster)
         self.findings: list[Finding] = []
 
     def add(self, finding: Finding, target: Target) -> None:

@@ -7,8 +7,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from .._evidence.probe import Probe
-from .._jobs.lab import Job
+from .._measure.job import Job
+from .._model.probe import Probe
 from .._report import escape, phrases
 from .._report.terminal import STYLES, make_console, say, spark
 

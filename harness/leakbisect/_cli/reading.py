@@ -7,8 +7,8 @@ import click
 
 from .._corpus.load import load_corpus
 from .._errors import InputError
-from .._evidence.explanation import load_explanations
-from .._evidence.results import Results
+from .._model.explanation import load_explanations
+from .._model.results import Results
 from .._report import documents, paths, terminal
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from .._errors import InputError
 from . import schema
 from .schema import Case
-from .yaml_text import Place, read_yaml
+from .yaml_text import KeyPath, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -39,11 +39,11 @@ def corpus_path() -> Path:
     return checkout if _PACKAGE.parent.name == "harness" and checkout.exists() else _PACKAGE / "_bundled/envs.yaml"
 
 
-def _valid_keys(place: Place) -> list[str]:
+def _valid_keys(place: KeyPath) -> list[str]:
     model: type[BaseModel]
     match place:
         case ():
-            model = schema.Document
+            model = schema.CorpusFile
         case (_, _):
             model = schema.Case
         case (_, _, "bisect"):
@@ -59,7 +59,7 @@ def _valid_keys(place: Place) -> list[str]:
     return sorted(model.model_fields)
 
 
-def _explain(path: Path, error: ValidationError, lines: dict[Place, int]) -> InputError:
+def _explain(path: Path, error: ValidationError, lines: dict[KeyPath, int]) -> InputError:
     # A misspelt key also makes the right one missing, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     place = tuple(word for word in problem["loc"] if word != "[key]")
@@ -95,7 +95,7 @@ def load_corpus(path: Path | None = None) -> Corpus:
             f"{path} has format {stated}, and this leakbisect reads up to {schema.FORMAT}. Upgrade leakbisect."
         )
     try:
-        corpus = Corpus(path, schema.Document.model_validate(document).cases)
+        corpus = Corpus(path, schema.CorpusFile.model_validate(document).cases)
     except ValidationError as error:
         raise _explain(path, error, lines) from None
     for name, case in corpus.cases.items():

@@ -10,8 +10,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from .._model.verdict import Kind, Resource
 from .._units import parse_size
-from .._verdict.verdict import Kind, Resource
 
 FORMAT = 1
 
@@ -131,6 +131,6 @@ class Case(Settings):
     environments: dict[Name, NamedEnvironment] = {}
 
 
-class Document(_Strict):
+class CorpusFile(_Strict):
     format: int = FORMAT
     cases: dict[Name, Case]

@@ -12,14 +12,14 @@ LARGEST_FILE = 1 << 20
 DEEPEST = 32
 MOST_VALUES = 200_000
 _TOO_DEEP = f"nested over {DEEPEST} deep. Check the brackets."
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class _Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.lines: dict[Place, int] = {}
+        self.lines: dict[KeyPath, int] = {}
         self.values = 0
 
     def refuse(self, line: int, problem: str) -> InputError:
@@ -33,7 +33,7 @@ class _Reader:
             if depth > DEEPEST and event.start_mark:
                 raise self.refuse(event.start_mark.line, _TOO_DEEP)
 
-    def convert(self, node: yaml.Node, place: Place) -> Any:
+    def convert(self, node: yaml.Node, place: KeyPath) -> Any:
         self.values += 1
         line = node.start_mark.line
         if self.values > MOST_VALUES or len(place) > DEEPEST:
@@ -64,7 +64,7 @@ class _Reader:
         return {k: {} if v is None else v for k, v in (merged | own).items() if v is not None or names_entries}
 
 
-def read_yaml(path: Path) -> tuple[Any, dict[Place, int]]:
+def read_yaml(path: Path) -> tuple[Any, dict[KeyPath, int]]:
     text = read_text(path).replace("\xa0", " ")
     if len(text) > LARGEST_FILE:
         raise InputError(f"{path} is over {LARGEST_FILE >> 20} MiB. Check that it is the corpus file, or split it.")

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from leakbisect._envfiles import conda_specs, packages
-from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Place
+from . import conda_specs, packages
+from .listing import Draft
+from .place import Place
 
 
 def read(path: Path, text: str) -> Draft:

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Place
+from .listing import Draft
+from .place import Place
 
 # Each channel numbers its compiler runtime and data packages in its own way, so their pins cannot be met.
 _PLUMBING = re.compile(

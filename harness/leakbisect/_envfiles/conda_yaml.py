@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from leakbisect._envfiles import conda_specs, requirements
-from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Place
+from . import conda_specs, requirements
+from .listing import Draft
+from .place import Place
 
 _PLATFORMS = {"linux": ("linux",), "osx": ("darwin",), "win": ("win32",), "unix": ("linux", "darwin")}
 

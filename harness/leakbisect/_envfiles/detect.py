@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from leakbisect._envfiles.listing import Draft, Listing
-from leakbisect._envfiles.place import Place
-from leakbisect._envfiles.text import read_text
-from leakbisect._errors import InputError
+from .._errors import InputError
+from .listing import Draft, Listing
+from .place import Place
+from .text import read_text
 
 _NOT_READ = {
     "pipfile": "Run `pipenv requirements > requirements.txt`",
@@ -31,7 +31,7 @@ def read_listing(path: Path, *, to_install: bool = True) -> Listing:
 
 def _draft(path: Path) -> Draft:
     if path.is_dir():
-        from leakbisect._envfiles import folder
+        from . import folder
 
         return folder.read(path.absolute())
     if path.parent.name == "bin" and re.fullmatch(r"python[\d.]*", path.name):
@@ -58,15 +58,15 @@ def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:
 
     name = path.name.lower()
     if (has(r"^[ \t]*lock-version\s*=") and not has(r"^[ \t]*\[metadata\]")) or re.match(r"pylock\..*toml$", name):
-        from leakbisect._envfiles.pylock import read
+        from .pylock import read
     elif has(r"^[ \t]*content-hash\s*=") or name == "poetry.lock":
-        from leakbisect._envfiles.poetry_lock import read
+        from .poetry_lock import read
     elif has(r"^[ \t]*\[\[package\]\]") or name == "uv.lock":
-        from leakbisect._envfiles.uv_lock import read
+        from .uv_lock import read
     elif has(r"^@EXPLICIT|^# \$ conda create --name"):
-        from leakbisect._envfiles.conda_list import read
+        from .conda_list import read
     elif has(r"^[ \t]*(dependencies|channels)\s*:") or name.endswith((".yml", ".yaml")):
-        from leakbisect._envfiles.conda_yaml import read
+        from .conda_yaml import read
     else:
-        from leakbisect._envfiles.requirements import read
+        from .requirements import read
     return read

@@ -9,10 +9,10 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from leakbisect._envfiles import conda_specs, packages
-from leakbisect._envfiles.listing import Draft, LocalPackage
-from leakbisect._envfiles.place import Place
-from leakbisect._envfiles.text import read_text
+from . import conda_specs, packages
+from .listing import Draft, LocalPackage
+from .place import Place
+from .text import read_text
 
 _INTERPRETERS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
 _SITES = (

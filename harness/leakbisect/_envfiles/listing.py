@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from leakbisect._envfiles.place import Obstacle
+from .place import Obstacle
 
 
 @dataclass(frozen=True)

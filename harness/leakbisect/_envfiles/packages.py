@@ -1,4 +1,4 @@
-"""Turn a package's name and source into a checked requirement or a local package."""
+"""Transition a package's name and source into a checked requirement or a local package."""
 
 import re
 from collections import Counter
@@ -9,9 +9,9 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
-from leakbisect._envfiles.listing import Draft, LocalPackage
-from leakbisect._envfiles.markers import Condition, outcomes_here
-from leakbisect._envfiles.place import Place
+from .listing import Draft, LocalPackage
+from .markers import Condition, outcomes_here
+from .place import Place
 
 ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 URL = re.compile(r"(?:(?:git|hg|svn|bzr)\+\w+|git|https?)://\S+|file:\S+", re.IGNORECASE)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakbisect._errors import InputError
+from .._errors import InputError
 
 _LONGEST_QUOTE = 160
 _SECRETS = (

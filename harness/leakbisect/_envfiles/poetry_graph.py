@@ -10,9 +10,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from leakbisect._envfiles.markers import Condition, all_of, any_of, negate, settle_selectors
+from .markers import Condition, all_of, any_of, negate, settle_selectors
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 # The markers that must all hold along one chain of dependencies.
 Route = frozenset[Condition]
 
@@ -34,13 +34,13 @@ def _clause(operator: str, version: str) -> str:
     return f">={version},<{'.'.join(map(str, (*release[:fixed], release[fixed] + 1)))}"
 
 
-def derive_markers(entries: list[Table], project: Table) -> list[Condition]:
+def derive_markers(entries: list[TomlTable], project: TomlTable) -> list[Condition]:
     """One condition per entry. `project` is the pyproject.toml beside the lock, or empty."""
     by_name = defaultdict(list)
     for index, entry in enumerate(entries):
         by_name[canonicalize_name(entry["name"])].append(index)
 
-    def edges(dependencies: Table) -> Iterator[tuple[int, Condition]]:
+    def edges(dependencies: TomlTable) -> Iterator[tuple[int, Condition]]:
         for name, value in dependencies.items():
             candidates = by_name.get(canonicalize_name(name), [])
             for need in value if isinstance(value, list) else [value]:
@@ -80,7 +80,7 @@ def _spread(
             queue.extend((target, route | {marker}) for target, marker in graph[index])
 
 
-def _prefer_newest(oldest_first: list[int], entries: list[Table], markers: list[Condition]) -> None:
+def _prefer_newest(oldest_first: list[int], entries: list[TomlTable], markers: list[Condition]) -> None:
     """A loose constraint admits several locked versions. Poetry takes the newest that applies."""
     newer: list[Condition] = []
     for index in reversed(oldest_first):
@@ -103,7 +103,7 @@ def _python_marker(constraint: str) -> Condition:
     )
 
 
-def _need_marker(need: Table) -> Condition:
+def _need_marker(need: TomlTable) -> Condition:
     return all_of(
         [
             # Poetry locks the dependencies of an extra only when something asks for that extra.
@@ -114,7 +114,7 @@ def _need_marker(need: Table) -> Condition:
     )
 
 
-def _direct_dependencies(project: Table) -> Iterator[Table]:
+def _direct_dependencies(project: TomlTable) -> Iterator[TomlTable]:
     poetry = project.get("tool", {}).get("poetry", {})
     yield poetry.get("dependencies", {})
     yield poetry.get("dev-dependencies", {})

@@ -5,11 +5,11 @@ from typing import Any
 
 from packaging.markers import InvalidMarker, Marker
 
-from leakbisect._envfiles import packages, poetry_graph
-from leakbisect._envfiles.listing import Draft, LocalPackage
-from leakbisect._envfiles.markers import Condition, any_of, settle_selectors
-from leakbisect._envfiles.place import LockPlaces, Place
-from leakbisect._envfiles.text import parse_toml, read_text
+from . import packages, poetry_graph
+from .listing import Draft, LocalPackage
+from .markers import Condition, any_of, settle_selectors
+from .place import LockPlaces, Place
+from .text import parse_toml, read_text
 
 
 def read(path: Path, text: str) -> Draft:

@@ -5,11 +5,11 @@ from pathlib import Path
 from packaging.markers import Marker
 from packaging.pylock import Package, Pylock, PylockValidationError
 
-from leakbisect._envfiles import packages
-from leakbisect._envfiles.listing import Draft, LocalPackage
-from leakbisect._envfiles.markers import Condition, settle_selectors
-from leakbisect._envfiles.place import LockPlaces, Place
-from leakbisect._envfiles.text import parse_toml
+from . import packages
+from .listing import Draft, LocalPackage
+from .markers import Condition, settle_selectors
+from .place import LockPlaces, Place
+from .text import parse_toml
 
 
 def read(path: Path, text: str) -> Draft:

@@ -7,10 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 
 from packaging.requirements import Requirement
 
-from leakbisect._envfiles import packages
-from leakbisect._envfiles.listing import Draft, LocalPackage
-from leakbisect._envfiles.markers import Condition
-from leakbisect._envfiles.place import Place
+from . import packages
+from .listing import Draft, LocalPackage
+from .markers import Condition
+from .place import Place
 
 _NAMED = re.compile(r"([A-Za-z0-9][\w.-]*\s*(?:\[[^]]*\])?)\s*@\s*(.+)")
 _EXTRAS = re.compile(r"(.*?)(\[[^]]*\])?")

@@ -9,10 +9,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from leakbisect._envfiles import packages, requirement_line
-from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import Place
-from leakbisect._envfiles.text import read_text
+from . import packages, requirement_line
+from .listing import Draft
+from .place import Place
+from .text import read_text
 
 _ALIASES = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links"}
 _INDEXES = {"index-url", "extra-index-url", "find-links"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from leakbisect._envfiles import packages
-from leakbisect._envfiles.listing import Draft, Listing
-from leakbisect._envfiles.place import Place
-from leakbisect._envfiles.text import parse_toml
+from . import packages
+from .listing import Draft, Listing
+from .place import Place
+from .text import parse_toml
 
 
 def read_script_metadata(source: str, origin: str) -> Listing | None:
@@ -35,7 +35,7 @@ def read_script_metadata(source: str, origin: str) -> Listing | None:
     for dependency in dependencies:
         requirement = packages.parse_requirement(dependency, place(dependency))
         if requirement.url:
-            from leakbisect._envfiles import requirement_line
+            from . import requirement_line
 
             requirement_line.add(draft, place(dependency), str(requirement), Path(origin).absolute().parent)
         else:

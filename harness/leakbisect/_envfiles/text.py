@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from leakbisect._envfiles.place import Place
+from .place import Place
 
 # Locks of large projects reach a few MiB. The limit stops a checkpoint that was passed by mistake.
 MAX_BYTES = 32 * 2**20

@@ -9,10 +9,10 @@ from typing import Any
 
 from uv import find_uv_bin
 
-from leakbisect._envfiles import packages, requirement_line
-from leakbisect._envfiles.listing import Draft
-from leakbisect._envfiles.place import LockPlaces, Place
-from leakbisect._envfiles.text import parse_toml
+from . import packages, requirement_line
+from .listing import Draft
+from .place import LockPlaces, Place
+from .text import parse_toml
 
 _LOCAL_SOURCES = ("editable", "directory", "path")
 

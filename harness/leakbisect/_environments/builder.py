@@ -13,12 +13,13 @@ from pathlib import Path
 
 from .. import _cache, _records
 from .._errors import BuildError, InputError, OutsideError
+from .._model.contents import Contents
 from .._releases.index import Index
 from .._releases.settings import IndexSettings
 from . import folders, interpreters, inventory, upkeep
 from .commands import TookTooLong
 from .interpreters import Interpreter
-from .recipe import Contents, Environment, Recipe
+from .recipe import Environment, Recipe
 from .uv import NoSolution, Uv
 
 CHEAP_TO_RETRY = 10.0
@@ -27,7 +28,7 @@ _NOT_FOUND = re.compile(r"([a-z0-9][a-z0-9-]*)(?:\[[^]]*\]|\{[^}]*\})? was not f
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _BuildOutcome:
     contents: Contents | None = None
     folder: str = ""
     failure: str = ""
@@ -42,7 +43,7 @@ class _Outcome:
 
 
 @dataclass(frozen=True)
-class _Site:
+class _Attempt:
     """What one attempt to build works with."""
 
     recipe: Recipe
@@ -78,7 +79,7 @@ class Builder:
                 self._described[request] = interpreters.find(*request, cancel, to_run=False)
             except BuildError:
                 return None  # `build` reports it
-        outcome = _records.read(self._path(recipe, self._described[request]), _Outcome)
+        outcome = _records.read(self._path(recipe, self._described[request]), _BuildOutcome)
         is_good = outcome and (outcome.is_current or self.index(recipe).is_offline)
         return outcome.contents if outcome and is_good else None
 
@@ -91,7 +92,7 @@ class Builder:
         path = self._path(recipe, interpreter)
         with contextlib.ExitStack() as holds:
             with _cache.locked(f"recipe-{path.stem}", cancel):
-                outcome = self._outcome(_Site(recipe, interpreter, _work(path), holds, cancel), path)
+                outcome = self._outcome(_Attempt(recipe, interpreter, _work(path), holds, cancel), path)
             upkeep.keep_within_limit()
             if outcome.contents is None:
                 raise BuildError(outcome.failure, outcome.output)
@@ -105,69 +106,69 @@ class Builder:
         facts = [replace(recipe, python=None), interpreter, self._settings, recipe.is_settled]
         return _cache.root() / "recipes" / f"{_cache.digest(facts)}.json"
 
-    def _outcome(self, site: _Site, path: Path) -> _Outcome:
-        known = _records.read(path, _Outcome)
+    def _outcome(self, attempt: _Attempt, path: Path) -> _BuildOutcome:
+        known = _records.read(path, _BuildOutcome)
         if known is None and path.exists():
             _cache.log.warning("The record of an environment was damaged; resolving it again.")
         if known and known.contents:
-            site.holds.enter_context(folders.hold(_folder(known.folder)))
+            attempt.holds.enter_context(folders.hold(_folder(known.folder)))
             if known.contents.can_change or not folders.is_ready(_folder(known.folder)):
                 known = None
         if known:
             is_trusted = known.contents or (not self._fresh and known.seconds > CHEAP_TO_RETRY)
-            if (is_trusted and known.is_current) or self._is_offline or self.index(site.recipe).is_offline:
+            if (is_trusted and known.is_current) or self._is_offline or self.index(attempt.recipe).is_offline:
                 return known
         try:
-            outcome = self._attempt(site)
+            outcome = self._try(attempt)
         except OutsideError:
             if known is None:
                 raise
             _cache.log.warning("An environment cannot be resolved again now; going by what was found last time.")
             self._is_offline = True
             return known
-        outcome = replace(outcome, expires=None if site.recipe.is_settled else date.today() + timedelta(1))
+        outcome = replace(outcome, expires=None if attempt.recipe.is_settled else date.today() + timedelta(1))
         _records.write(path, outcome)
         return outcome
 
-    def _attempt(self, site: _Site) -> _Outcome:
+    def _try(self, attempt: _Attempt) -> _BuildOutcome:
         started = time.monotonic()
-        with _cache.hold(upkeep.DOWNLOADS), _cache.writing_to(site.work):
-            shutil.rmtree(site.work, ignore_errors=True)  # left by a run that was killed
-            site.work.mkdir(parents=True, exist_ok=True)
+        with _cache.hold(upkeep.DOWNLOADS), _cache.writing_to(attempt.work):
+            shutil.rmtree(attempt.work, ignore_errors=True)  # left by a run that was killed
+            attempt.work.mkdir(parents=True, exist_ok=True)
             try:
-                contents, folder = self._install(site)
+                contents, folder = self._install(attempt)
             except BuildError as error:
-                return _Outcome(failure=str(error), output=error.output, seconds=time.monotonic() - started)
+                return _BuildOutcome(failure=str(error), output=error.output, seconds=time.monotonic() - started)
             finally:
-                shutil.rmtree(site.work, ignore_errors=True)
-        if site.recipe.conda:
-            from_conda = inventory.conda_packages(site.interpreter.prefix)
+                shutil.rmtree(attempt.work, ignore_errors=True)
+        if attempt.recipe.conda:
+            from_conda = inventory.conda_packages(attempt.interpreter.prefix)
             contents = replace(contents, packages=(*contents.packages, *from_conda))
-        return _Outcome(contents, folder.name)
+        return _BuildOutcome(contents, folder.name)
 
-    def _install(self, site: _Site) -> tuple[Contents, Path]:
+    def _install(self, attempt: _Attempt) -> tuple[Contents, Path]:
         refusal = None
-        if not site.recipe.pip:
+        if not attempt.recipe.pip:
             try:
-                return self._with_uv(site)
+                return self._with_uv(attempt)
             except (NoSolution, TookTooLong) as error:
                 # uv takes a 401 or a 403 for "no such package". Our own client raises on them.
                 for name in unknown_packages(error):
-                    self.index(site.recipe).client().files(name)
+                    self.index(attempt.recipe).client().files(name)
                 raise
             except BuildError as error:
                 refusal = error
         try:
-            contents, folder = self._with_pip(site)
+            contents, folder = self._with_pip(attempt)
         except BuildError as error:
             if refusal is None:
                 raise
             raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
         return replace(contents, notes=(f"pip installed it, since uv could not: {refusal}",) if refusal else ()), folder
 
-    def _with_uv(self, site: _Site) -> tuple[Contents, Path]:
-        recipe, interpreter = site.recipe, site.interpreter
-        uv = Uv(self.index(recipe), interpreter, site.work, site.cancel)
+    def _with_uv(self, attempt: _Attempt) -> tuple[Contents, Path]:
+        recipe, interpreter = attempt.recipe, attempt.interpreter
+        uv = Uv(self.index(recipe), interpreter, attempt.work, attempt.cancel)
         provided = inventory.installed(inventory.site_folders(interpreter.prefix)) if recipe.conda else ()
         resolution = uv.resolve(recipe, {package.name for package in provided})
         contents = Contents(
@@ -188,25 +189,27 @@ class Builder:
 
         # Recipes that come to the same packages share a folder.
         key = _cache.digest([interpreter, resolution.packages, _this_run(contents.can_change, recipe)])
-        return contents, site.provide(key, make)
+        return contents, attempt.provide(key, make)
 
-    def _with_pip(self, site: _Site) -> tuple[Contents, Path]:
+    def _with_pip(self, attempt: _Attempt) -> tuple[Contents, Path]:
         from .pip import build_with_pip
 
-        recipe = site.recipe
+        recipe = attempt.recipe
 
         def make(folder: Path) -> None:
-            contents = build_with_pip(recipe, site.interpreter, self.index(recipe), folder, site.work, site.cancel)
+            contents = build_with_pip(
+                recipe, attempt.interpreter, self.index(recipe), folder, attempt.work, attempt.cancel
+            )
             _records.write(folder / "contents.json", contents)
 
         # pip resolves as it installs, so the folder can only be named after the question.
-        question = site.work.name if recipe.is_settled else [site.work.name, date.today()]
+        question = attempt.work.name if recipe.is_settled else [attempt.work.name, date.today()]
         can_change = bool(recipe.local or recipe.by_url)
-        folder = site.provide(_cache.digest([question, _this_run(can_change, recipe)]), make)
+        folder = attempt.provide(_cache.digest([question, _this_run(can_change, recipe)]), make)
         contents = _records.read(folder / "contents.json", Contents)
         if contents is None:
             (folder / upkeep.READY).unlink()
-            return self._with_pip(site)
+            return self._with_pip(attempt)
         return contents, folder
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from .recipe import Package
+from .._model.contents import Package
 
 _LARGEST_HASHED = 1 << 20
 

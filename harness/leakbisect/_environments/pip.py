@@ -7,12 +7,13 @@ from datetime import date
 from pathlib import Path
 
 from .._errors import BuildError
+from .._model.contents import Contents
 from .._releases.index import Index
 from . import dates, inventory
 from .commands import run_installer
 from .dated_index import DatedIndex
 from .interpreters import Interpreter
-from .recipe import Contents, Recipe, local_requirement
+from .recipe import Recipe, local_requirement
 from .uv import Uv
 
 # 19.3 is the first pip that takes manylinux2014 wheels.

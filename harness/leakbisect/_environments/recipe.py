@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from .._envfiles import LocalPackage
-from .._releases.release import Minor
+from .._model.contents import Contents
 
 
 def name_of(requirement: str) -> str:
@@ -73,41 +73,6 @@ class Recipe:
             flexible=tuple(name for name in self.flexible if name != package),
             local=tuple(p for p in self.local if canonicalize_name(p.name or "") != package),
         )
-
-
-@dataclass(frozen=True, order=True)
-class Package:
-    name: str
-    version: str
-    hash: str | None = None
-    source: str = "index"
-    """`index`, `conda`, `url` or `local`."""
-
-
-@dataclass(frozen=True)
-class Contents:
-    """An environment without its place on the disk. Stored in evidence as it stands."""
-
-    python: str
-    python_build: str
-    packages: tuple[Package, ...]
-    installer: str
-    as_of: date | None = None
-    notes: tuple[str, ...] = ()
-
-    @property
-    def minor(self) -> Minor:
-        major, minor, *_ = self.python.split(".")
-        return int(major), int(minor)
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return {package.name: package.version for package in self.packages if package.source == "index"}
-
-    @property
-    def can_change(self) -> bool:
-        """Whether its code may differ next time though the versions are the same."""
-        return any(package.source in ("local", "url") for package in self.packages)
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,13 @@ from uv import find_uv_bin
 
 from .. import _cache
 from .._errors import BuildError, OutsideError
+from .._model.contents import Package
 from .._releases.index import Index
 from .._releases.release import is_native_wheel_for_this_machine, wheel_rank
 from . import dates
 from .commands import run_installer
 from .interpreters import Interpreter
-from .recipe import Package, Recipe, local_requirement, name_of, pinned_version
+from .recipe import Recipe, local_requirement, name_of, pinned_version
 
 _REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 

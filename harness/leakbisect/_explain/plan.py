@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from .._verdict.series import Ending, Series, Track
-from .._verdict.verdict import Verdict
+from .._model.series import Ending, Series, Track
+from .._model.verdict import Verdict
 
 _WARM_UP_SHARE, _LATE_SHARE = 0.1, 0.5
 # A workload that ends, or runs out of something, must be read well before it does.
@@ -11,7 +11,7 @@ _SAFE_SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class Course:
+class UntracedGrowth:
     """How one process grew while nothing traced it, in bytes per unit."""
 
     live: float | None
@@ -49,7 +49,7 @@ def growing_track(series: Series, label: str) -> Track | None:
     return max(matches, key=lambda track: _resident(track, -1) - _resident(track, 0), default=None)
 
 
-def course(series: Series, verdict: Verdict) -> Course | None:
+def course(series: Series, verdict: Verdict) -> UntracedGrowth | None:
     series = series.after_set_up()
     tracks = [track for track in series.processes if track.label == verdict.process]
     if not tracks:
@@ -65,7 +65,7 @@ def course(series: Series, verdict: Verdict) -> Course | None:
     if length <= 0:
         return None
     before, after = track.live[first], track.live[last]
-    return Course(
+    return UntracedGrowth(
         None if before is None or after is None else (after - before) / length,
         (_resident(track, last) - _resident(track, first)) / length,
         (track.size[last] - track.size[first]) / length,

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._evidence.explanation import Explanation, Holder, Pile, Shares, Site
+from .._model.explanation import Explanation, Holder, Shares, Site, Tally
 from .._units import format_bytes
-from .plan import Course
+from .plan import UntracedGrowth
 
 _MOST_ROWS = 6
 _SMALLEST_SHARE, _SMALLEST_HOLDER = 0.02, 0.08
@@ -19,7 +19,7 @@ _LEAST_SEEN = 0.3
 _GREATEST_SLOWDOWN = 100
 
 
-def shares(course: Course | None, python_part: float | None) -> Shares | None:
+def shares(course: UntracedGrowth | None, python_part: float | None) -> Shares | None:
     """Rates come from the untraced probe, since tracing takes memory and time of its own."""
     if course is None:
         return None
@@ -40,8 +40,8 @@ def parts(found: Shares | None) -> dict[str, float]:
     return {name: rate / total for name, rate in known.items()} if total else {}
 
 
-def _piles(rows: Iterable[Sequence[Any]], most: int) -> tuple[Pile, ...]:
-    piles = sorted((Pile(kind, max(count, 0), size) for kind, count, size in rows if size > 0), key=lambda p: -p.size)
+def _piles(rows: Iterable[Sequence[Any]], most: int) -> tuple[Tally, ...]:
+    piles = sorted((Tally(kind, max(count, 0), size) for kind, count, size in rows if size > 0), key=lambda p: -p.size)
     total = sum(pile.size for pile in piles)
     heavy = [pile for pile in piles if pile.size >= _SMALLEST_SHARE * total]
     # Python's own containers are in every leak. A library's small objects tell which leak this is.
@@ -84,7 +84,7 @@ def _unseen(answer: dict[str, Any], python: float, scale: float) -> Iterator[Hol
     if seen < _LEAST_SEEN * python:
         size = round(python - seen)
         count, data = (round(figure * scale) for figure in answer["arrays"])
-        holds = (Pile("numpy.ndarray", count, min(data, size)),) if data > size / 2 else ()
+        holds = (Tally("numpy.ndarray", count, min(data, size)),) if data > size / 2 else ()
         yield Holder("memory that the collector cannot see", False, size, holds)
 
 
@@ -95,7 +95,7 @@ def _python_growth(answer: dict[str, Any], scale: float) -> float:
     return python if answer["live"] is None else min(python, max(answer["live"], 0))
 
 
-def missed_growth(answer: dict[str, Any], steps: Sequence[int], course: Course | None) -> bool:
+def missed_growth(answer: dict[str, Any], steps: Sequence[int], course: UntracedGrowth | None) -> bool:
     """Whether the heap grew far less under tracing than without, so that what the trace shows is something else."""
     if course is None or course.live is None or answer["live"] is None or course.live < NOTABLE_SHARE * course.resident:
         return False
@@ -103,7 +103,7 @@ def missed_growth(answer: dict[str, Any], steps: Sequence[int], course: Course |
     return bool(answer["live"] < max(course.live * expected, _NOISE_BYTES))
 
 
-def _python_part(python: float, live: int | None, course: Course | None, steps: int) -> float | None:
+def _python_part(python: float, live: int | None, course: UntracedGrowth | None, steps: int) -> float | None:
     if course is None or course.live is None or live is None:
         return None
     if live <= _NOISE_BYTES:
@@ -128,7 +128,9 @@ def _with_objects(found: Explanation, answer: dict[str, Any], python: float, sca
     return replace(found, types=tuple(types), sites=lines, holders=tuple(holders))
 
 
-def read(found: Explanation, answer: dict[str, Any], steps: Sequence[int], course: Course | None) -> Explanation:
+def read(
+    found: Explanation, answer: dict[str, Any], steps: Sequence[int], course: UntracedGrowth | None
+) -> Explanation:
     """`steps` are those at which tracing began, was marked and ended. Lines are counted from the mark."""
     first, second = answer["seconds"] if found.verdict.unit == "second" else (steps[1] - steps[0], steps[2] - steps[1])
     scale = (first + second) / second
@@ -137,19 +139,19 @@ def read(found: Explanation, answer: dict[str, Any], steps: Sequence[int], cours
         found,
         traced=first + second,
         shares=shares(course, _python_part(python, answer["live"], course, steps[2] - steps[0])),
-        handles=tuple(Pile(kind, count) for kind, count in answer.get(str(found.verdict.resource), ())),
+        handles=tuple(Tally(kind, count) for kind, count in answer.get(str(found.verdict.resource), ())),
         notes=(*found.notes, *_reserved(answer, course)),
     )
     return _with_objects(found, answer, python, scale) if python > _NOISE_BYTES else found
 
 
-def fills_reserved_memory(course: Course | None) -> bool:
+def fills_reserved_memory(course: UntracedGrowth | None) -> bool:
     if course is None or course.resident <= 0:
         return False
     return max(course.address_space, course.live or 0) < NOTABLE_SHARE * course.resident
 
 
-def _reserved(answer: dict[str, Any], course: Course | None) -> Iterator[str]:
+def _reserved(answer: dict[str, Any], course: UntracedGrowth | None) -> Iterator[str]:
     if fills_reserved_memory(course):
         largest = ", ".join(f"{row['path']} ({format_bytes(row['size'])})" for row in answer["largest"][:3])
         yield (

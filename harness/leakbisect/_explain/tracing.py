@@ -9,12 +9,12 @@ from typing import Any
 
 from .._environments import folders
 from .._environments.recipe import Environment
-from .._jobs.lab import Job, launch_for
-from .._probe import sandbox
-from .._probe.channel import Channel
-from .._probe.run import Recorder
-from .._probe.tree import Tree
-from .._verdict.series import Series, Track
+from .._measure.job import Job, launch_for
+from .._model.series import Series, Track
+from .._sources.launched import sandbox
+from .._sources.launched.channel import Channel
+from .._sources.launched.source import Recorder
+from .._sources.launched.tree import Tree
 from .inspectors import Inspectors, NoAnswer
 from .plan import Plan, growing_track
 
@@ -35,7 +35,7 @@ class Trace:
     """At which each order was given."""
 
 
-class _Conductor:
+class _Tracer:
     """Gives the orders at even distances over the stretch that is traced."""
 
     def __init__(self, plan: Plan, orders: Sequence[Order], job: Job, tree: Tree, inspectors: Inspectors) -> None:
@@ -128,7 +128,7 @@ class _Conductor:
 
 def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order], cancel: threading.Event) -> Trace:
     launch = launch_for(replace(job, variables=(*job.variables, ("_LEAKBISECT_EXPLAIN", "1"))), environment)
-    # The conductor ends the run; these only catch one that never gets anywhere.
+    # The tracer ends the run; these only catch one that never gets anywhere.
     timeout = _SLOWDOWN * job.limits.timeout
     limits = replace(job.limits, timeout=timeout, budget=timeout + _SLOWDOWN * job.limits.longest)
     with (
@@ -136,14 +136,14 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
         sandbox.started(job.workload, launch, limits) as box,
         contextlib.closing(Channel(box)) as channel,
     ):
-        tree = Tree(box.warden.pid)
+        tree = Tree(box.supervisor.pid)
         probe = Recorder(job.workload, limits, channel, tree, cancel)
-        probe.collecting.is_always_full = True  # so that the conductor hears of each sample once
+        probe.collection.is_always_full = True  # so that the tracer hears of each sample once
         address = f"{box.listener.getsockname()}-explain"
         with contextlib.closing(Inspectors(address, probe.wait, job.limits.timeout)) as inspectors:
-            conductor = _Conductor(plan, orders, job, tree, inspectors)
-            recording = probe.run(conductor.on_sample)
-    result = conductor.trace
+            tracer = _Tracer(plan, orders, job, tree, inspectors)
+            recording = probe.run(tracer.on_sample)
+    result = tracer.trace
     if not result.failure and len(result.steps) < len(orders):
         result.failure = recording.error or "the workload ended too soon; make it run longer"
     return result

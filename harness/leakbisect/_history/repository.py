@@ -15,7 +15,7 @@ from .. import _cache
 from .._environments import upkeep
 from .._environments.commands import run_installer
 from .._errors import BuildError, InputError, OutsideError
-from .._evidence.findings import Commit
+from .._model.findings import Commit
 from .._privacy import scrub
 
 _ADDRESS = re.compile(r"(https?|ssh|git|file)://[^-\s]\S*|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*")

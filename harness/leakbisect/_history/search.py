@@ -12,28 +12,28 @@ from dataclasses import dataclass
 from .._search.minimise import boundary
 from .repository import Repository
 
-Test = Callable[[str], bool | None]
+CommitTest = Callable[[str], bool | None]
 """Whether a commit is in the new state; None when it cannot be tested."""
 
 _MOST_UNTESTABLE_IN_A_ROW = 12
 
 
 @dataclass(frozen=True)
-class Turn:
+class Transition:
     before: str
     """The last commit of the chain that is in the old state."""
     suspects: tuple[str, ...]
     """The untestable commits after it, then the first that is in the new state."""
 
 
-def earlier_start(repository: Repository, commit: str, test: Test) -> str | None:
+def earlier_start(repository: Repository, commit: str, test: CommitTest) -> str | None:
     """An ancestor in the old state, looked for in doubling strides."""
     line = repository.first_parents(commit)
     strides = (min(2**power, len(line) - 1) for power in range(len(line).bit_length() + 1))
     return next((line[back] for back in dict.fromkeys(strides) if test(line[back]) is False), None)
 
 
-def find_turn(repository: Repository, old: str, new: str, test: Test) -> Turn:
+def find_transition(repository: Repository, old: str, new: str, test: CommitTest) -> Transition:
     """`old` is in the old state and an ancestor of `new`, which is in the new state."""
     chain = repository.path(old, new)
     low, high = boundary(len(chain) - 1, lambda position: test(chain[position]), _MOST_UNTESTABLE_IN_A_ROW)
@@ -43,5 +43,5 @@ def find_turn(repository: Repository, old: str, new: str, test: Test) -> Turn:
                 continue
             fork = repository.branch_point(chain[low], merged)
             if fork and fork != merged and test(merged) and test(fork) is False:
-                return find_turn(repository, fork, merged, test)
-    return Turn(chain[low], tuple(chain[low + 1 : high + 1]))
+                return find_transition(repository, fork, merged, test)
+    return Transition(chain[low], tuple(chain[low + 1 : high + 1]))

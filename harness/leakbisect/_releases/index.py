@@ -39,7 +39,7 @@ class Index:
         self._locks: dict[str, threading.Lock] = {}
 
     def client(self, patient: bool = True) -> "Client":
-        from .client import Client  # requests is slow to import, and a repeated run does without it
+        from .client import Client
 
         return Client(self.settings, patient)
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._audit.job import Outcome
 from .._audit.match import Hit, window_text
+from .._commands.audit import AuditResult
 from .._units import format_rate
 
 
@@ -12,7 +12,7 @@ def _plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def headline(outcome: Outcome) -> str:
+def headline(outcome: AuditResult) -> str:
     hits, doubts = outcome.audit.hits, outcome.audit.doubts
     if hits:
         return f"{outcome.name}: {_plural(len(hits), 'known leak')}."
@@ -38,7 +38,7 @@ def _hit_lines(hit: Hit) -> Iterator[str]:
         yield f"  Report:    {leak.report}"
 
 
-def lines(outcome: Outcome) -> Iterator[str]:
+def lines(outcome: AuditResult) -> Iterator[str]:
     """What follows the headline."""
     for hit in outcome.audit.hits:
         yield ""
@@ -53,7 +53,7 @@ def lines(outcome: Outcome) -> Iterator[str]:
     )
 
 
-def document(outcome: Outcome) -> dict[str, Any]:
+def document(outcome: AuditResult) -> dict[str, Any]:
     findings = [
         {
             "package": hit.leak.package,

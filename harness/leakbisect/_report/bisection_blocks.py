@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterable, Iterator
 
-from .._evidence.findings import Bisection, ReleaseRow
-from .._evidence.probe import Probe
-from .._verdict.verdict import Resource
+from .._model.findings import Bisection, ReleaseRow
+from .._model.probe import Probe
+from .._model.verdict import Resource
 from . import diff_phrases, exhibits, paths, phrases
 from .blocks import Block, Bullets, Details, Figure, Heading, Span, line, table
 from .charts import rates

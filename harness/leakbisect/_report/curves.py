@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from .._evidence.probe import Probe
-from .._verdict.series import Series, Track
+from .._model.probe import Probe
+from .._model.series import Series, Track
 from .._verdict.signals import NEW_CHILDREN
 
 METERS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._evidence.findings import Change, Commit, CommitSearch, Diff
+from .._model.findings import Change, Commit, CommitSearch, Diff
 from . import phrases
 
 _MOST_NAMED = 8

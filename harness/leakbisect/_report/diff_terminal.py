@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
-from .._evidence.findings import Bisection, Diff
-from .._evidence.probe import Probe
+from .._model.findings import Bisection, Diff
+from .._model.probe import Probe
 from . import diff_phrases, phrases
 from .terminal import print_table, say
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from .._evidence.findings import Bisection, Change, Commit, CommitSearch, Diff, Finding, Runs, Window
-from .._evidence.probe import Probe
+from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Finding, Runs, Window
+from .._model.probe import Probe
 from . import diff_phrases, phrases
 
 SCHEMA = 1

@@ -4,9 +4,9 @@ import functools
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .._evidence.findings import Change, Check
-from .._evidence.probe import Probe
-from .._verdict.verdict import Verdict
+from .._model.findings import Change, Check
+from .._model.probe import Probe
+from .._model.verdict import Verdict
 from . import curves, phrases
 from .blocks import Block, Bullets, Cell, Code, Details, Figure, Line, Span, line, table
 from .charts import growth

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 from rich.console import Console
 
-from .._evidence.explanation import Explanation, Holder, Pile, Shares, Site
+from .._model.explanation import Explanation, Holder, Shares, Site, Tally
 from .._units import format_bytes, format_rate
 from . import phrases
 from .documents import SCHEMA, Document
@@ -19,7 +19,7 @@ def _rates(shares: Shares | None) -> dict[str, float]:
     return {name: rate for name, rate in asdict(shares).items() if rate is not None} if shares else {}
 
 
-def _contents(piles: Sequence[Pile]) -> str:
+def _contents(piles: Sequence[Tally]) -> str:
     """The heaviest type, and the heaviest that is no built-in, since that tells whose objects these are."""
     kinds = [pile.kind for pile in piles]
     named = dict.fromkeys([*kinds[:1], *[kind for kind in kinds if "." in kind][:1]])

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from .._evidence.explanation import Explanation, Pile, Site
+from .._model.explanation import Explanation, Site, Tally
 from .._units import format_bytes, format_rate
 from . import phrases
 from .blocks import Block, Bullets, Cell, Code, Heading, Span, line, table
@@ -15,7 +15,7 @@ def _size(size: int) -> Span:
     return Span(format_bytes(size) if size else "", "word")
 
 
-def _piles(heading: str, piles: Sequence[Pile]) -> Iterator[Block]:
+def _piles(heading: str, piles: Sequence[Tally]) -> Iterator[Block]:
     if piles:
         yield table([heading, "added", "size"], ([pile.kind, f"{pile.count:,}", _size(pile.size)] for pile in piles))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from .._evidence.findings import About
+from .._model.findings import About
 from . import escape, paths, phrases
 from .blocks import Block, Bullets, Cell, Details, Span, line, table
 from .exhibits import growth_cell

@@ -1,7 +1,7 @@
 """Where things are inside a results folder. Each name is safe in a file system and in a link."""
 
-from .._evidence.findings import About, Bisection
-from .._evidence.results import slug
+from .._model.findings import About, Bisection
+from .._model.results import slug
 
 TABLE, CSV, PAGE = "README.md", "results.csv", "index.html"
 PLOTS, REPORTS = "plots", "reports"

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from .._evidence.findings import Bisection, Change, Edge, Runs, Window
-from .._evidence.probe import Probe
+from .._model.findings import Bisection, Change, Edge, Runs, Window
+from .._model.probe import Probe
+from .._model.verdict import Verdict
 from .._units import format_amount, format_rate
-from .._verdict.verdict import Verdict
 
 _MOST_RELEASES = 16
 _LEAK_OF = {"memory": "a leak", "fds": "a descriptor leak", "threads": "a thread leak"}

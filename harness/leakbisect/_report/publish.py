@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .. import _cache
-from .._evidence.findings import Bisection
-from .._evidence.results import Results
+from .._model.findings import Bisection
+from .._model.results import Results
 from . import paths
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .._evidence.explanation import Explanation, load_explanations
-from .._evidence.findings import Bisection, Finding
-from .._evidence.results import Results
+from .._model.explanation import Explanation, load_explanations
+from .._model.findings import Bisection, Finding
+from .._model.results import Results
 from . import generated, markdown, overview, paths, web
 from .blocks import Figure, Span, line
 from .charts import svg

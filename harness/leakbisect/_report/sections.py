@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from .._evidence.explanation import Explanation
-from .._evidence.findings import About, Bisection, Diff, Finding, Run, Runs
+from .._model.explanation import Explanation
+from .._model.findings import About, Bisection, Diff, Finding, Run, Runs
 from . import diff_phrases, exhibits, paths, phrases
 from .bisection_blocks import bisection_blocks
 from .blocks import Block, Code, Details, Heading, Line, Section, Span, line, table

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from packaging.version import InvalidVersion, Version
 
-from .._evidence.explanation import Explanation
-from .._evidence.findings import About, Bisection, Diff, Finding, Run, Runs
-from .._verdict.verdict import Verdict
+from .._model.explanation import Explanation
+from .._model.findings import About, Bisection, Diff, Finding, Run, Runs
+from .._model.verdict import Verdict
 
 Record = TypeVar("Record", bound=Finding | Explanation)
 

@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from .._evidence.explanation import Explanation
-from .._evidence.findings import Bisection, Finding, Runs
-from .._evidence.probe import Probe
+from .._model.explanation import Explanation
+from .._model.findings import Bisection, Finding, Runs
+from .._model.probe import Probe
 from . import curves, escape, phrases
 from .summary import CONFIRMED, Row, summary_rows
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._environments.recipe import Contents
-from .._evidence.findings import Bisection
-from .._evidence.probe import Probe
+from .._model.contents import Contents
+from .._model.findings import Bisection
+from .._model.probe import Probe
 from . import exhibits, phrases
 from .bisection_blocks import commits, edge_details, edge_figure, edge_probes, release_table, telling_rows
 from .blocks import Block, Bullets, Code, Heading, Span, line

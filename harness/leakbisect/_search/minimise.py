@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 T = TypeVar("T")
-Test = Callable[[frozenset[T]], bool | None]
+SubsetTest = Callable[[frozenset[T]], bool | None]
 """Whether the good side leaks with these changes made; None when that mix cannot be tested."""
 
 
@@ -42,7 +42,7 @@ def boundary(last: int, test: Callable[[int], bool | None], patience: int | None
     return low, high
 
 
-def minimise(changes: Sequence[T], test: Test[T]) -> list[T]:
+def minimise(changes: Sequence[T], test: SubsetTest[T]) -> list[T]:
     """All the changes together are known to leak, and none of them not to.
 
     The result was tested and leaks, and no longer does (or cannot be installed) with any one change less.

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from .._verdict.verdict import RESOURCES, Growth, Resource, Verdict
+from .._model.verdict import RESOURCES, Growth, Resource, Verdict
 
-Side = Literal["clean", "bad", "unknown"]
+Standing = Literal["clean", "bad", "unknown"]
 
 CLEARLY_FASTER = 3
 """Runs of one release differ by tens of percent, so this many times the rate is another behaviour."""
@@ -34,7 +34,7 @@ def _threshold(growth: Growth, seen_by: str | None) -> float:
     return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, limit)
 
 
-def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side]:
+def standings(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Standing]:
     """A release is bad if it leaks clearly faster than the slowest, and clean if it clearly does not."""
     growths = {key: growth for key, verdict in verdicts.items() if (growth := _growth(verdict, resource))}
     ways = {growth.seen_by for growth in growths.values()}
@@ -42,7 +42,7 @@ def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side
     bad = {key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest[growth.seen_by]}
     slowest_bad = min((growths[key] for key in bad), key=lambda growth: growth.rate, default=None)
 
-    def side(key: int) -> Side:
+    def standing(key: int) -> Standing:
         if key in bad:
             return "bad"
         growth = growths.get(key)
@@ -54,12 +54,12 @@ def sides(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Side
         could_see = _threshold(growth, slowest_bad.seen_by) < slowest_bad.rate
         return "clean" if growth.kind == "leak" or could_see else "unknown"
 
-    return {key: side(key) for key in verdicts}
+    return {key: standing(key) for key in verdicts}
 
 
 def carries(leaking: Verdict, clean: Verdict, resource: Resource) -> bool:
     """Whether the first leaks clearly faster than the second."""
-    return sides({0: leaking, 1: clean}, resource) == {0: "bad", 1: "clean"}
+    return standings({0: leaking, 1: clean}, resource) == {0: "bad", 1: "clean"}
 
 
 def rate(verdict: Verdict, resource: Resource) -> float:

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 
-from .._verdict.verdict import Verdict
+from .._model.verdict import Verdict
 from .windows import find_windows
 
 
 @dataclass(frozen=True)
-class Field:
+class SearchSpace:
     """What is known of the releases before any is measured."""
 
     count: int
@@ -36,70 +36,72 @@ def _coarse_to_fine(candidates: Sequence[int], fixed: Collection[int]) -> Iterat
             heapq.heappush(stretches, (middle + 1 - end, middle + 1, end))
 
 
-def _scan(field: Field, measured: Collection[int]) -> Iterator[int]:
-    ends = [position for position in (*field.testable[:1], *field.testable[-1:]) if position not in measured]
-    openers = [p for p in field.testable if p in field.openers and p not in measured and p not in ends]
+def _scan(space: SearchSpace, measured: Collection[int]) -> Iterator[int]:
+    ends = [position for position in (*space.testable[:1], *space.testable[-1:]) if position not in measured]
+    openers = [p for p in space.testable if p in space.openers and p not in measured and p not in ends]
     # One end shows at once whether the workload runs at all; the other waits for the likelier releases.
-    yield from ends[:1] if field.testable[0] not in measured else ()
+    yield from ends[:1] if space.testable[0] not in measured else ()
     yield from _coarse_to_fine(openers, measured)
     yield from ends
     taken = {*measured, *openers, *ends}
-    yield from _coarse_to_fine([position for position in field.testable if position not in taken], taken)
+    yield from _coarse_to_fine([position for position in space.testable if position not in taken], taken)
 
 
-def _untried(field: Field, gap: range, measured: Collection[int]) -> list[int]:
-    return [position for position in field.testable if position in gap and position not in measured]
+def _untried(space: SearchSpace, gap: range, measured: Collection[int]) -> list[int]:
+    return [position for position in space.testable if position in gap and position not in measured]
 
 
-def _close_in(field: Field, gap: range, measured: Collection[int], opening: bool, is_alone: bool = False) -> list[int]:
+def _close_in(
+    space: SearchSpace, gap: range, measured: Collection[int], opening: bool, is_alone: bool = False
+) -> list[int]:
     """The untried releases of a gap, the most telling first."""
-    untried = _untried(field, gap, measured)
+    untried = _untried(space, gap, measured)
     if not untried:
         return []
-    if is_alone and (gap.stop if opening else gap.start - 1) in field.openers:
+    if is_alone and (gap.stop if opening else gap.start - 1) in space.openers:
         # A leak often comes with x.y.0 and goes with its first patch, and one probe a side settles that.
         guess = untried[-1 if opening else 0]
-    elif openers := [position for position in untried if position in field.openers]:
+    elif openers := [position for position in untried if position in space.openers]:
         guess = openers[len(openers) // 2]
-    elif opening and gap.stop in field.openers:
+    elif opening and gap.stop in space.openers:
         guess = untried[-1]
-    elif not opening and gap.start - 1 in field.openers:
+    elif not opening and gap.start - 1 in space.openers:
         guess = untried[0]
-    elif not opening and gap.stop in field.openers:
+    elif not opening and gap.stop in space.openers:
         guess = untried[-1]
     else:
         guess = untried[(len(untried) - 1) // 2]
     return [guess, *_coarse_to_fine([position for position in untried if position != guess], [guess])]
 
 
-def likely_edges(field: Field, verdicts: Mapping[int, Verdict]) -> list[int]:
+def likely_edges(space: SearchSpace, verdicts: Mapping[int, Verdict]) -> list[int]:
     """Bad releases that are known to be an edge, or good bets for one, while the search goes on."""
     edges = []
     for window in find_windows(verdicts):
-        is_bet = window.first_bad == window.last_bad and window.first_bad in field.openers
-        for edge, gap in zip((window.first_bad, window.last_bad), window.gaps(field.count), strict=True):
-            if is_bet or not _untried(field, gap, verdicts):
+        is_bet = window.first_bad == window.last_bad and window.first_bad in space.openers
+        for edge, gap in zip((window.first_bad, window.last_bad), window.gaps(space.count), strict=True):
+            if is_bet or not _untried(space, gap, verdicts):
                 edges.append(edge)
     return edges
 
 
-def next_probes(field: Field, verdicts: Mapping[int, Verdict], width: int) -> list[int]:
+def next_probes(space: SearchSpace, verdicts: Mapping[int, Verdict], width: int) -> list[int]:
     """Up to `width` releases worth measuring side by side; none when the search is over."""
-    if not field.testable:
+    if not space.testable:
         return []
-    if hints := [position for position in field.hints if position not in verdicts]:
+    if hints := [position for position in space.hints if position not in verdicts]:
         return hints[:width]
     windows = find_windows(verdicts)
-    if field.exhaustive or not windows:
-        return list(dict.fromkeys(islice(_scan(field, verdicts), width + 1)))[:width]
+    if space.exhaustive or not windows:
+        return list(dict.fromkeys(islice(_scan(space, verdicts), width + 1)))[:width]
     queues = []
     for window in windows:
-        before, after = window.gaps(field.count)
+        before, after = window.gaps(space.count)
         is_alone = window.first_bad == window.last_bad
         queues += [
-            _close_in(field, before, verdicts, True, is_alone),
-            _close_in(field, after, verdicts, False, is_alone),
+            _close_in(space, before, verdicts, True, is_alone),
+            _close_in(space, after, verdicts, False, is_alone),
         ]
-        queues += [_close_in(field, range(a + 1, b), verdicts, False) for a, b in window.shifts]
+        queues += [_close_in(space, range(a + 1, b), verdicts, False) for a, b in window.shifts]
     in_turn = (position for row in zip_longest(*queues) for position in row if position is not None)
     return list(dict.fromkeys(in_turn))[:width]

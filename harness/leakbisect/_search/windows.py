@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from .._verdict.verdict import RESOURCES, Resource, Verdict
-from .outcomes import CLEARLY_FASTER, rate, sides
+from .._model.verdict import RESOURCES, Resource, Verdict
+from .outcomes import CLEARLY_FASTER, rate, standings
 
 SEVERALFOLD = 4
 
 
 @dataclass(frozen=True)
-class Span:
+class Interval:
     resource: Resource
     last_clean: int | None
     first_bad: int
@@ -36,7 +36,7 @@ def _runs(is_bad: Mapping[int, bool]) -> list[tuple[int | None, list[int], int |
     ]
 
 
-def _is_left_by(span: Span, earlier: Span, verdicts: Mapping[int, Verdict]) -> bool:
+def _is_left_by(span: Interval, earlier: Interval, verdicts: Mapping[int, Verdict]) -> bool:
     """Whether it is only what remains after another resource's leak was fixed, and so began with no release."""
     growth = verdicts[earlier.last_bad].growth(span.resource)
     if not growth or span.last_clean is None or not span.last_clean < earlier.last_bad < span.first_bad:
@@ -44,20 +44,22 @@ def _is_left_by(span: Span, earlier: Span, verdicts: Mapping[int, Verdict]) -> b
     return rate(verdicts[span.first_bad], span.resource) <= CLEARLY_FASTER * max(growth.rate, growth.detection_limit)
 
 
-def find_windows(verdicts: Mapping[int, Verdict]) -> list[Span]:
-    spans: list[Span] = []
+def find_windows(verdicts: Mapping[int, Verdict]) -> list[Interval]:
+    spans: list[Interval] = []
     for resource in RESOURCES:
-        is_bad = {key: side == "bad" for key, side in sides(verdicts, resource).items() if side != "unknown"}
+        is_bad = {
+            key: standing == "bad" for key, standing in standings(verdicts, resource).items() if standing != "unknown"
+        }
         for before, run, after in _runs(is_bad):
             rates = {key: rate(verdicts[key], resource) for key in run}
             shifts = [(a, b) for a, b in pairwise(run) if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD]
-            span = Span(resource, before, run[0], run[-1], after, tuple(shifts))
+            span = Interval(resource, before, run[0], run[-1], after, tuple(shifts))
             if not any(_is_left_by(span, other, verdicts) for other in spans):
                 spans.append(span)
     return sorted(spans, key=lambda span: span.first_bad)
 
 
-def find_plateaus(verdicts: Mapping[int, Verdict]) -> list[Span]:
+def find_plateaus(verdicts: Mapping[int, Verdict]) -> list[Interval]:
     """Runs of releases whose memory grows and levels off, among others where it hardly grows."""
     ceilings = {
         key: verdict.ceiling or verdict.grown or 0 if verdict.kind == "bounded" else 0
@@ -65,4 +67,4 @@ def find_plateaus(verdicts: Mapping[int, Verdict]) -> list[Span]:
         if verdict.kind in ("flat", "bounded") and verdict.resource == "memory"
     }
     grows = {key: ceiling > SEVERALFOLD * min(ceilings.values()) for key, ceiling in ceilings.items()}
-    return [Span("memory", before, run[0], run[-1], after) for before, run, after in _runs(grows)]
+    return [Interval("memory", before, run[0], run[-1], after) for before, run, after in _runs(grows)]

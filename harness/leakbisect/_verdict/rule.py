@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from .._model.series import Ending, Series, Unit
+from .._model.verdict import RESOURCES, Growth, Kind, Resource, Verdict
 from .._units import format_bytes, format_rate
-from .series import Ending, Series, Unit
 from .signals import KIB, MIB, NEW_CHILDREN, SMALLEST_RATE, Signal, signals
-from .verdict import RESOURCES, Growth, Kind, Resource, Verdict
 
 Depth = Literal["scan", "full"]
 """A scan tells releases apart quickly. Only a full probe waits to see whether growth levels off."""
@@ -37,7 +37,7 @@ _PATIENCE: dict[Depth, _Patience] = {
 
 
 @dataclass(frozen=True)
-class Demands:
+class Criteria:
     depth: Depth
     leak_seconds: float
     """How long steady growth is watched before it is called a leak."""
@@ -161,7 +161,7 @@ def _is_trickling(signal: Signal) -> bool:
     return signal.column == "live" and found.climbing and found.gain >= max(16 * KIB, 4 * found.noise)
 
 
-def is_settled(series: Series, demands: Demands) -> bool:
+def is_settled(series: Series, demands: Criteria) -> bool:
     """Whether running longer is unlikely to change the verdict."""
     series = series.after_set_up()
     by_steps, patience = series.unit == "step", _PATIENCE[demands.depth]
@@ -222,7 +222,7 @@ def _why_undecided(series: Series, ending: Ending, verdict: Verdict) -> str:
     return f"{cause}; rerun with --budget {max(4 * seconds, 10):.0f}{sharper}"
 
 
-def judge(series: Series, demands: Demands, ending: Ending, error: str | None = None) -> Verdict:
+def judge(series: Series, demands: Criteria, ending: Ending, error: str | None = None) -> Verdict:
     """The verdict on a probe that has ended."""
     series = series.after_set_up()
     found = list(signals(series))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .series import Reading, Series, Track, Unit
+from .._model.series import Reading, Series, Track, Unit
+from .._model.verdict import Resource
 from .trend import Trend, trend
-from .verdict import Resource
 
 KIB, MIB = 1 << 10, 1 << 20
 State = Literal["quiet", "stopped", "drifting", "littered", "unclear", "leaking", "filling"]

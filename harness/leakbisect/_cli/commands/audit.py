@@ -32,7 +32,7 @@ def audit(env: Path | None, results: Path, as_json: bool) -> int:
     """
     import json
 
-    from ..._audit.job import audit_environment
+    from ..._commands.audit import audit_environment
     from ..._errors import InputError
     from ..._report import audit as report
     from ..._report.escape import plain

@@ -23,9 +23,9 @@ def explain(target: str, **given: Any) -> int:
       leakbisect explain pipe-pickle
       leakbisect explain train.py --env .venv -- --batch 32
     """
-    from ..._evidence.explanation import save_explanation
-    from ..._explain.job import explain_target
-    from ..._jobs.targets import find_target
+    from ..._commands.explain import explain_target
+    from ..._commands.targets import find_target
+    from ..._model.explanation import save_explanation
     from ..._report.explanation import explanation_document, print_explanation
     from ..._report.publish import publish
     from ..._report.terminal import say

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ..._evidence.probe import Probe
+from ..._model.probe import Probe
 from .. import phrases
 from ..curves import METERS, WARM_UP, Curve, curves, telling_meter
 from .svg import LETTER, Canvas, Scale, shorten, ticks

@@ -2,9 +2,9 @@
 
 import math
 
-from ..._evidence.findings import Bisection, ReleaseRow
+from ..._model.findings import Bisection, ReleaseRow
+from ..._model.verdict import Resource
 from ..._units import format_amount
-from ..._verdict.verdict import Resource
 from .. import phrases
 from .svg import LETTER, Canvas, Scale, shorten
 

@@ -1,0 +1,1 @@
+"""One module per question. Each is a plain function that returns findings and prints nothing."""

@@ -1,0 +1,1 @@
+"""Does this side leak where that one does not?"""

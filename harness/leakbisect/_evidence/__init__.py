@@ -1,1 +1,0 @@
-"""What is stored: probes, and the findings that are made of them."""

@@ -1,1 +1,0 @@
-"""Puts the stages together: from a target and options to findings."""

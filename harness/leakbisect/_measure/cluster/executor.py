@@ -1,0 +1,134 @@
+"""Runs jobs as Ray tasks."""
+
+import copy
+import functools
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from ..._errors import Cancelled, InputError, MachineLost, OutsideError
+from ..._model.probe import Probe
+from ..._releases.settings import user_settings
+from ..._units import format_bytes
+from ..job import Job, Progress, scrubbed_for
+from . import bundle, node
+from .members import Members, Node, pinned_to
+from .store import ClusterStore, NodeProbe
+
+_ATTEMPTS = 4
+_POLL = 0.2
+_TIME_TO_END = 10
+
+
+class Cluster:
+    def __init__(self, progress: Progress, fresh: bool) -> None:
+        self._progress, self._fresh = progress, fresh
+        self._settings = user_settings()
+        self._members = Members(progress)
+        self._store = ClusterStore(self._settings, self._members.traits, fresh)
+        self._task = ray.remote(node.measure)
+        self._bundle = functools.cache(lambda workload: ray.put(bundle.pack(workload)))
+        self._lost: set[str] = set()
+        self._only_on: str | None = None
+
+    def room(self, jobs: Sequence[Job]) -> int:
+        for job in jobs:
+            bundle.check_travels(job)
+        cap = max(job.limits.max_memory for job in jobs)
+        if room := sum(fit.room(cap) for fit in self._members.fit()):
+            return room
+        raise InputError(f"no node offers the {format_bytes(cap)} that a probe may use. Lower --max-memory.")
+
+    def beside(self, job: Job) -> "Cluster":
+        pinned, record = copy.copy(self), self._store.get(job)
+        # Even a node that is gone will do, as long as its stored probes are all that is needed.
+        if record and record.node not in self._lost:
+            pinned._only_on = record.node
+        else:
+            pinned._only_on = max(self._able(job), key=lambda able: able.room(job.limits.max_memory)).id
+        return pinned
+
+    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
+        record = self._store.get(job)
+        return record.probe if record and self._only_on in (None, record.node) else None
+
+    def measure(self, job: Job, cancel: threading.Event) -> Probe:
+        if probe := self.recall(job, cancel):
+            self._progress.measured(job, probe, True)
+            return probe
+        self._progress.doing(job, "running")
+        try:
+            reply = self._obtain(job, cancel)
+        finally:
+            self._progress.doing(job, None)
+        for note in reply.notes:
+            self._progress.note(note)
+        if reply.error:
+            raise type(reply.error)(f"on node {self._members.name(reply.node)}, {reply.error}")
+        assert reply.probe
+        probe = replace(reply.probe, arguments=tuple(scrubbed_for(job, word) for word in job.workload.arguments))
+        self._store.put(job, NodeProbe(reply.node, probe))
+        self._progress.measured(job, probe, reply.reused)
+        return probe
+
+    def _able(self, job: Job) -> list[Node]:
+        able = [fit for fit in self._members.fit() if fit.room(job.limits.max_memory) and fit.id not in self._lost]
+        if self._only_on and self._only_on not in (fit.id for fit in able):
+            self._lost.add(self._only_on)
+            self._progress.note("A node is gone, so the comparison that it was making starts again on another.")
+            raise MachineLost
+        if not able:
+            raise OutsideError(
+                "the cluster has no node left that can run a probe. Add one and run the command again; "
+                "finished probes are kept."
+            )
+        return able
+
+    def _obtain(self, job: Job, cancel: threading.Event) -> node.Reply:
+        cause = "it kept landing on nodes of another platform"
+        for _ in range(_ATTEMPTS):
+            try:
+                reply = self._await(job, self._submit(job), cancel)
+            except RayError as error:
+                cause = str(error).strip()[-400:]
+                self._progress.note(f"{job.label}: its worker was lost; measuring it again.")
+            else:
+                if reply.probe or reply.error:
+                    return reply
+            # The list of members has heard of the cause by then.
+            if cancel.wait(Members.TRUSTED_FOR):
+                raise Cancelled
+        raise OutsideError(
+            f"{job.label} was lost {_ATTEMPTS} times on the cluster: {cause}\nCheck its nodes, then run the command "
+            "again; finished probes are kept."
+        )
+
+    def _submit(self, job: Job) -> "ray.ObjectRef[node.Reply]":
+        self._able(job)
+        placement: dict[str, Any] = {}
+        if self._only_on:
+            placement["scheduling_strategy"] = pinned_to(self._only_on)
+        elif misfits := self._members.misfits():
+            placement["label_selector"] = {"ray.io/node-id": f"!in({','.join(misfits)})"}
+        settings = self._settings.with_options(job.recipe.index_options)
+        job = replace(job, recipe=replace(job.recipe, index_options=()))
+        work = node.NodeTask(job, settings, self._fresh, self._members.traits)
+        task = self._task.options(num_cpus=1, memory=job.limits.max_memory, max_retries=0, name=job.label, **placement)
+        pending: ray.ObjectRef[node.Reply] = task.remote(work, self._bundle(job.workload))
+        return pending
+
+    def _await(self, job: Job, pending: "ray.ObjectRef[node.Reply]", cancel: threading.Event) -> node.Reply:
+        try:
+            while not ray.wait([pending], timeout=_POLL)[0]:
+                if cancel.is_set():
+                    raise Cancelled
+                self._able(job)  # or it would wait for ever
+        except (Cancelled, MachineLost, OutsideError):
+            ray.cancel(pending)
+            ray.wait([pending], timeout=_TIME_TO_END)
+            raise
+        return ray.get(pending)

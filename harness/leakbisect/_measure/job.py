@@ -1,0 +1,63 @@
+"""One measurement that is wanted, and how its progress is told."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from .._corpus.schema import SystemNeed
+from .._environments.recipe import Environment, Recipe
+from .._model.limits import DEFAULT_BUDGET, Limits
+from .._model.probe import Probe
+from .._privacy import scrub, secrets_among
+from .._sources.launched import sandbox
+from .._verdict import rule
+from .._workload import Workload
+
+_SCAN_SECONDS = 0.2
+_SHORTEST_SECRET = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: Workload
+    recipe: Recipe
+    limits: Limits
+    variables: tuple[tuple[str, str], ...] = ()
+    depth: rule.Depth = "full"
+    repeat: int = 0
+    label: str = field(default="", compare=False)
+    private: tuple[str, ...] = field(default=(), compare=False)
+    """Variables that the user passed, whose values must not be stored."""
+    typed: tuple[str, ...] = field(default=(), compare=False)
+    """Packages that the user named on the command line."""
+    system: tuple[SystemNeed, ...] = field(default=(), compare=False)
+    bisected: str | None = field(default=None, compare=False)
+
+    @property
+    def demands(self) -> rule.Criteria:
+        # With a horizon the user has said how long growth must last; else it must last the budget.
+        patience = DEFAULT_BUDGET if self.limits.horizon else self.limits.budget or DEFAULT_BUDGET
+        return rule.Criteria(self.depth, _SCAN_SECONDS if self.depth == "scan" else patience, self.limits.horizon)
+
+
+class Progress(Protocol):
+    def doing(self, job: Job, activity: str | None) -> None:
+        """None when the job is no longer under way."""
+
+    def measured(self, job: Job, probe: Probe, reused: bool) -> None: ...
+
+    def note(self, text: str) -> None:
+        """Something that the user should hear once."""
+
+
+def scrubbed_for(job: Job, text: str) -> str:
+    secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
+    return scrub(text, {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets})
+
+
+def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
+    return sandbox.Launch(
+        environment.python,
+        (environment.python.parent, environment.prefix / "bin"),
+        tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),
+        environment.folder,
+    )

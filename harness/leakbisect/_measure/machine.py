@@ -1,0 +1,57 @@
+"""How much of this machine the probes may use, and whether it has what a case needs."""
+
+import contextlib
+import ctypes.util
+import functools
+import math
+import os
+import platform
+import shutil
+from collections.abc import Iterable
+
+import psutil
+
+from .._corpus.schema import SystemNeed
+from .._errors import InputError
+from .._model.limits import DEFAULT_MAX_MEMORY
+from .._sources.launched import headroom
+
+
+def default_max_memory() -> int:
+    return min(DEFAULT_MAX_MEMORY, headroom.memory()[0] // 2)
+
+
+def available_memory() -> int:
+    return headroom.memory()[1]
+
+
+def cores() -> int:
+    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    for folder in headroom.own_cgroups():
+        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = (int(word) for name in files for word in (folder / name).read_text().split())
+                counts += [math.ceil(quota / period)] if quota > 0 else []
+    return min(counts)
+
+
+def width(jobs: int | None, max_memory: int) -> int:
+    """How many probes may run at once, so that all of them can reach their cap."""
+    return max(1, min(jobs or cores(), available_memory() // max_memory))
+
+
+def check_system(name: str, needs: Iterable[SystemNeed]) -> None:
+    for need in needs:
+        lacks_command = need.command and not shutil.which(need.command)
+        if lacks_command or (need.library and not ctypes.util.find_library(need.library)):
+            missing = need.command if lacks_command else f"lib{need.library}"
+            raise InputError(f"{name} needs {missing} from the system. Install it with: {need.install}")
+
+
+@functools.cache
+def describe_machine() -> str:
+    library = " ".join(platform.libc_ver()).strip()
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
+    return ", ".join(
+        filter(None, [f"{platform.system()} {platform.machine()}", library, f"{os.cpu_count()} cores", memory])
+    )

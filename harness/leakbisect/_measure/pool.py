@@ -1,0 +1,73 @@
+"""Runs jobs side by side, and drops those that stop mattering."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Protocol, TypeVar
+
+from .._errors import Cancelled, MachineLost
+from .._model.probe import Probe
+from .job import Job
+
+T = TypeVar("T")
+
+
+class Executor(Protocol):
+    """Where measurements are made."""
+
+    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
+        """Stored evidence for the job, if there is any."""
+
+    def measure(self, job: Job, cancel: threading.Event) -> Probe:
+        """Blocks until the probe is made. Raises Cancelled soon after `cancel` is set."""
+
+    def beside(self, job: Job) -> "Executor":
+        """One that keeps to a single machine, by preference the job's, and raises MachineLost once that is gone."""
+
+
+class Pool:
+    def __init__(self, executor: Executor, width: int) -> None:
+        self.width = width
+        self.done: dict[Job, Probe] = {}
+        self._executor = executor
+
+    def recall(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            if probe := self._executor.recall(job, threading.Event()):
+                self.done[job] = probe
+
+    def on_one_machine(self, near: Job, work: Callable[["Pool"], T]) -> T:
+        """For measurements that are compared. Should the machine be lost, `work` starts again on another."""
+        while (executor := self._executor.beside(near)) is not self._executor:
+            with contextlib.suppress(MachineLost):
+                return work(Pool(executor, self.width))
+        return work(self)
+
+    def measure_all(self, jobs: Sequence[Job]) -> list[Probe]:
+        self.measure_while_wanted(lambda: jobs)
+        return [self.done[job] for job in jobs]
+
+    def measure_while_wanted(self, wanted: Callable[[], Sequence[Job]]) -> None:
+        """Measure until `wanted`, asked again after each result, names nothing that is not done.
+
+        The first jobs that it names are started; those under way go on as long as it names them at all.
+        """
+        running: dict[Future[Probe], tuple[Job, threading.Event]] = {}
+        with ThreadPoolExecutor(self.width) as threads:
+            try:
+                while jobs := [job for job in dict.fromkeys(wanted()) if job not in self.done]:
+                    for job, cancel in running.values():
+                        if job not in jobs:
+                            cancel.set()
+                    under_way = [job for job, _ in running.values()]
+                    for job in [job for job in jobs if job not in under_way][: self.width - len(running)]:
+                        cancel = threading.Event()
+                        running[threads.submit(self._executor.measure, job, cancel)] = job, cancel
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        job, _ = running.pop(future)
+                        if not isinstance(future.exception(), Cancelled):
+                            self.done[job] = future.result()
+            finally:
+                for _, cancel in running.values():
+                    cancel.set()

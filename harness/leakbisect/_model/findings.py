@@ -1,0 +1,219 @@
+"""What a command found, with the probes that show it. Reports are rendered from these alone."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from .probe import FORMAT, Probe
+from .verdict import Resource
+
+
+@dataclass(frozen=True)
+class About:
+    """The workload that a finding is about."""
+
+    name: str
+    is_case: bool
+    script_name: str
+    source: str
+    title: str = ""
+    report: str = ""
+    incident: int | None = None
+    """Its place among the documented incidents that lead the table."""
+    stand_in: str | None = None
+    finding: str | None = None
+    package: str | None = None
+    """The package that the case bisects."""
+    neighbours: tuple[str, ...] = ()
+    """The names of other files that the script uses. Their contents are not stored."""
+
+
+@dataclass(frozen=True)
+class Run:
+    env: str
+    probe: Probe
+    expected: str | None = None
+    as_expected: bool | None = None
+    reason: str | None = None
+    """Why the expectation is what it is."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    about: About
+    command: tuple[str, ...]
+    runs: tuple[Run, ...]
+    kind: Literal["runs"] = "runs"
+    format: int = FORMAT
+
+    @property
+    def verified(self) -> datetime:
+        return max(run.probe.measured for run in self.runs)
+
+
+Status = Literal["measured", "inferred leak", "not measured", "not installable"]
+
+
+@dataclass(frozen=True)
+class ReleaseRow:
+    version: str
+    status: Status
+    released: date | None = None
+    yanked: bool = False
+    probe: Probe | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    package: str
+    good: str | None
+    bad: str | None
+    kind: Literal["package", "variable", "arguments"] = "package"
+    """The interpreter counts as the package `python`. For a variable, `package` holds its name."""
+
+
+@dataclass(frozen=True)
+class Check:
+    """A probe that was made to confirm an edge."""
+
+    label: str
+    probe: Probe
+
+
+@dataclass(frozen=True)
+class Edge:
+    clean: str
+    bad: str
+    confirmed: bool
+    agreeing: int
+    runs: int
+    """Of each side."""
+    python: str | None
+    """The one interpreter that both sides were compared on."""
+    differences: tuple[Change, ...]
+    culprits: tuple[Change, ...]
+    checks: tuple[Check, ...]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A severalfold change of rate inside a window: a partial fix, or a second leak."""
+
+    before: str
+    after: str
+    rate_before: float
+    rate_after: float
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    subject: str
+    day: date
+
+
+@dataclass(frozen=True)
+class CommitSearch:
+    """One edge of a window, followed into the project's history."""
+
+    role: Literal["introduced", "fixed"]
+    older: str
+    newer: str
+    """The edge's two releases."""
+    commit: Commit | None = None
+    """None unless one commit was found, and repeats against its parent agreed."""
+    suspects: tuple[Commit, ...] = ()
+    """The commits that it may be, where untestable ones hide which."""
+    reason: str | None = None
+    """Why no one commit is named, with the next step."""
+    count: int = 0
+    """Of the commits between the two releases."""
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class Window:
+    resource: Resource
+    last_clean: str | None
+    first_bad: str
+    last_bad: str
+    first_fixed: str | None
+    suspects: tuple[str, ...] = ()
+    shifts: tuple[Shift, ...] = ()
+    edges: tuple[Edge, ...] = ()
+    commits: tuple[CommitSearch, ...] = ()
+    """Only with --repo."""
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self.edges) and all(edge.confirmed for edge in self.edges)
+
+    @property
+    def is_doubted(self) -> bool:
+        """Whether the repeats bore out none of its edges."""
+        return bool(self.edges) and all(edge.agreeing < edge.runs for edge in self.edges)
+
+    @property
+    def culprits(self) -> list[str]:
+        return list(dict.fromkeys(change.package for edge in self.edges for change in edge.culprits))
+
+
+Answer = Literal["windows", "no leak", "leaks alike", "could not tell"]
+
+
+@dataclass(frozen=True)
+class Bisection:
+    about: About
+    command: tuple[str, ...]
+    package: str
+    range: str
+    answer: Answer
+    releases: tuple[ReleaseRow, ...]
+    windows: tuple[Window, ...]
+    plateaus: tuple[Window, ...]
+    """Releases whose memory grows and levels off, where others' does not grow."""
+    complete: bool
+    specifier: str
+    notes: tuple[str, ...] = ()
+    expected: str | None = None
+    as_expected: bool | None = None
+    kind: Literal["bisection"] = "bisection"
+    format: int = FORMAT
+
+    @property
+    def probes(self) -> dict[str, Probe]:
+        """By version, in order."""
+        return {row.version: row.probe for row in self.releases if row.probe}
+
+    @property
+    def verified(self) -> datetime:
+        return max(probe.measured for probe in self.probes.values())
+
+
+DiffAnswer = Literal["culprits", "no leak", "leaks alike", "reversed", "could not tell"]
+
+
+@dataclass(frozen=True)
+class Diff:
+    """Two environments compared. The bisection of a culprit's releases is a finding of its own."""
+
+    about: About
+    command: tuple[str, ...]
+    good: Run
+    bad: Run
+    answer: DiffAnswer
+    differences: tuple[Change, ...] = ()
+    culprits: tuple[Change, ...] = ()
+    """The smallest set of differences that makes the good side leak."""
+    checks: tuple[Check, ...] = ()
+    """The mixes of the two sides that were measured, and the repeats."""
+    notes: tuple[str, ...] = ()
+    kind: Literal["diff"] = "diff"
+    format: int = FORMAT
+
+    @property
+    def verified(self) -> datetime:
+        return max(probe.measured for probe in (self.good.probe, self.bad.probe, *(c.probe for c in self.checks)))
+
+
+Finding = Runs | Bisection | Diff

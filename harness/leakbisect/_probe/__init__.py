@@ -1,1 +1,0 @@
-"""Runs a workload in fresh processes and records a series."""

@@ -1,0 +1,1 @@
+"""Where samples come from, and the one loop that records them."""

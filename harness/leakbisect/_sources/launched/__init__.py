@@ -1,0 +1,1 @@
+"""A workload that we start ourselves, in fresh and isolated processes."""

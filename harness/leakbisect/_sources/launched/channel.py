@@ -1,0 +1,120 @@
+"""Receives what a probe's processes and its supervisor say, and keeps the end of their output."""
+
+import ast
+import contextlib
+import os
+import selectors
+import socket
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+from .sandbox import Sandbox
+
+OUTPUT_KEPT = 8192
+Message = dict[str, Any]
+
+
+@dataclass
+class _Peer:
+    connection: socket.socket | None = None
+    pid: int = 0
+    unread: bytes = b""
+
+
+class Channel:
+    def __init__(self, sandbox: Sandbox) -> None:
+        assert sandbox.supervisor.stdout and sandbox.supervisor.stderr
+        self.scratch = sandbox.scratch
+        self._listener = sandbox.listener
+        self._output_fd = sandbox.supervisor.stderr.fileno()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._listener, selectors.EVENT_READ)
+        self._selector.register(self._output_fd, selectors.EVENT_READ)
+        self._selector.register(sandbox.supervisor.stdout, selectors.EVENT_READ, _Peer())
+        self._output = b""
+        self._main: _Peer | None = None
+        self._agents: dict[int, _Peer] = {}
+
+    @property
+    def output(self) -> str:
+        return self._output.decode(errors="replace")
+
+    @property
+    def agent_pids(self) -> set[int]:
+        return set(self._agents)
+
+    def close(self) -> None:
+        for key in self._selector.get_map().values():
+            if key.data and key.data.connection:
+                key.data.connection.close()
+        self._selector.close()
+
+    def tell_main(self, line: str) -> None:
+        assert self._main
+        self._send(self._main, line)
+
+    def ask_agents(self, serial: int, full: bool) -> None:
+        for agent in self._agents.values():
+            self._send(agent, f"{serial} {full:d}")
+
+    def receive(self, seconds: float) -> list[Message]:
+        """The messages that arrive next, each with its sender's pid as we see it."""
+        messages: list[Message] = []
+        for key, _ in self._selector.select(max(seconds, 0)):
+            if key.fileobj is self._listener:
+                connection = self._listener.accept()[0]
+                connection.setblocking(False)
+                self._selector.register(connection, selectors.EVENT_READ, _Peer(connection))
+                continue
+            try:
+                data = os.read(key.fd, 1 << 16)
+            except ConnectionError:
+                data = b""
+            if not data:
+                self._selector.unregister(key.fileobj)
+                messages += self._forget(key.data)
+            elif key.fd == self._output_fd:
+                self._output = (self._output + data)[-OUTPUT_KEPT:]
+            else:
+                messages += self._parse(key.data, data)
+        return messages
+
+    @staticmethod
+    def _send(peer: _Peer, line: str) -> None:
+        assert peer.connection
+        # A process that died meanwhile is noticed by the reading side.
+        with contextlib.suppress(OSError):
+            peer.connection.send(line.encode() + b"\n")
+
+    def _forget(self, peer: _Peer | None) -> list[Message]:
+        if peer is None:
+            return []
+        if peer.connection is None:
+            return [{"event": "supervisor gone"}]
+        peer.connection.close()
+        if self._agents.get(peer.pid) is peer:
+            del self._agents[peer.pid]
+        return []
+
+    def _parse(self, peer: _Peer, data: bytes) -> list[Message]:
+        *lines, peer.unread = (peer.unread + data).split(b"\n")
+        messages = [ast.literal_eval(line.decode()) for line in lines]
+        for message in messages:
+            if message["event"] == "hello":
+                peer.pid = self._pid_of(peer, message["pid"])
+                if message["role"] == "main":
+                    self._main = peer
+                else:
+                    self._agents[peer.pid] = peer
+            message["pid"] = peer.pid
+        return messages
+
+    @staticmethod
+    def _pid_of(peer: _Peer, claimed: int) -> int:
+        # Inside a PID namespace a process knows itself by another number; the kernel translates.
+        if not hasattr(socket, "SO_PEERCRED"):
+            return claimed
+        assert peer.connection
+        credentials = peer.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return int(struct.unpack("3i", credentials)[0])

@@ -1,0 +1,26 @@
+"""When a sample includes a full garbage collection, which takes a tenth of a second in a heap like TensorFlow's."""
+
+from .pace import WORK_PER_SAMPLING
+
+_FEWEST_PER_BUDGET = 6
+
+
+class CollectionSchedule:
+    def __init__(self, budget: float) -> None:
+        self.is_full = True
+        """Whether the sample under way has one."""
+        self.is_always_full = False
+        self.doubted_until = 0.0
+        """Garbage that was left swells the resident size too, which needs time to show that it has stopped."""
+        self._longest_wait = budget / _FEWEST_PER_BUDGET
+        self._due = 0.0
+
+    def found_garbage(self, worked: float) -> None:
+        if not self.is_always_full:
+            self.is_always_full, self.doubted_until = True, 2 * worked
+
+    def plan(self, worked: float, cost: float) -> None:
+        """After a sample that took `cost` seconds, for the next one."""
+        if self.is_full:
+            self._due = worked + min(WORK_PER_SAMPLING * cost, self._longest_wait)
+        self.is_full = self.is_always_full or worked >= self._due

@@ -1,0 +1,81 @@
+"""What is left of the machine's memory and disk, container limits included."""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from ..._errors import OutsideError
+from ..._units import format_bytes
+
+FASTEST_GROWTH = 4 << 30
+"""Bytes a second. A costly check can wait for as long as this rate needs to use up what is left."""
+_RESERVE = 256 << 20
+_CGROUPS = Path("/sys/fs/cgroup")
+# Version 2, then version 1. The page cache is left out, since the kernel takes it back.
+_MEMORY_FILES = (("memory.max", "anon", "shmem"), ("memory.limit_in_bytes", "total_rss", "total_shmem"))
+
+
+def own_cgroups() -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller == "" or {"memory", "cpu"} & set(controller.split(",")):
+                own = _CGROUPS / controller / path.lstrip("/")
+                yield from (folder for folder in (own, *own.parents) if folder.is_relative_to(_CGROUPS))
+
+
+def memory() -> tuple[int, int]:
+    """Bytes in all and bytes available, under the tightest limit that applies to us."""
+    machine = psutil.virtual_memory()
+    total, available = machine.total, machine.available
+    for folder in own_cgroups():
+        for limit_file, private, shared in _MEMORY_FILES:
+            with contextlib.suppress(OSError, ValueError, KeyError):
+                if (limit := int((folder / limit_file).read_text())) < machine.total:
+                    usage = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+                    used = int(usage[private]) + int(usage.get(shared, 0))
+                    total, available = min(total, limit), min(available, max(limit - used, 0))
+    return total, available
+
+
+def full_disk(scratch: Path) -> OutsideError:
+    return OutsideError(
+        f"the disk of {scratch.parent}, which takes a workload's writes, is full or nearly so. Free some space, "
+        "set TMPDIR to a larger disk, or make the workload write less; finished probes are kept."
+    )
+
+
+class Guard:
+    """Stops a probe before the machine runs out. That depends on what else runs, so it is no verdict."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._disk_reserve = min(_RESERVE, shutil.disk_usage(scratch).free // 4)
+        self._next_check = 0.0
+
+    def check(self, in_use: int) -> None:
+        """`in_use` is the probe's own memory."""
+        if time.monotonic() < self._next_check:
+            return
+        total, available = memory()
+        spare_memory = available - min(_RESERVE, total // 8)
+        # A probe that holds next to nothing is not the cause, and ending it would not help.
+        if spare_memory < 0 and in_use > available / 4:
+            raise OutsideError(
+                f"the machine is down to {format_bytes(available)} of free memory, so a probe that used "
+                f"{format_bytes(in_use)} was stopped. Free some, or lower --max-memory or --jobs; finished "
+                "probes are kept."
+            )
+        spare_disk = shutil.disk_usage(self._scratch).free - self._disk_reserve
+        if spare_disk <= 0:
+            raise full_disk(self._scratch)
+        self._next_check = time.monotonic() + min(1.0, min(spare_memory, spare_disk) / FASTEST_GROWTH)
+
+    def blame_disk(self, error: str) -> None:
+        """Raise if a workload's error came from our disk rather than from its own code."""
+        if "No space left on device" in error or "Disk quota exceeded" in error:
+            raise full_disk(self._scratch)

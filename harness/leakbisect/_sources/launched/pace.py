@@ -1,0 +1,31 @@
+"""When to take the next sample: often enough to judge, rarely enough not to slow the workload."""
+
+import random
+
+from ..._model.series import Series
+
+_FAST_GROWTH = 8 << 20
+# Shares of the run so far. They give between 4 and 22 samples each time the run doubles.
+_DENSEST, _SPARSEST = 1 / 32, 1 / 6
+WORK_PER_SAMPLING = 25
+
+
+def _is_racing(series: Series) -> bool:
+    """Whether the last interval used up something that will run out."""
+    for track in series.processes:
+        if len(track.anon) >= 2 and track.first + len(track.anon) == len(series.steps):
+            memory = track.anon[-1] + track.shared[-1] - track.anon[-2] - track.shared[-2]
+            if memory > _FAST_GROWTH or track.fds[-1] > track.fds[-2] or track.threads[-1] > track.threads[-2]:
+                return True
+    return False
+
+
+def next_sample(series: Series, cost: float, seconds_left: float) -> tuple[int, float]:
+    """The step and the seconds of work, whichever comes first, after which to sample again."""
+    step, worked = series.steps[-1], series.seconds[-1]
+    # Uneven intervals keep the samples from locking onto one phase of a periodic flush.
+    jitter = random.Random(len(series.steps)).uniform(0.8, 1.2)
+    seconds = min(max(WORK_PER_SAMPLING * cost, _DENSEST * worked), _SPARSEST * worked)
+    seconds = max(seconds, min(2 * cost, 0.05), 0.005) * jitter
+    factor = 1 + 0.2 * jitter if _is_racing(series) else 8
+    return max(step + 1, int(step * factor)), max(min(seconds, seconds_left), 0.001)

@@ -1,0 +1,172 @@
+"""Reads a probe's processes from the outside."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from ..._model.series import Reading
+from . import footprint
+from .sandbox import switched_off
+
+_GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
+_SHARED_FILES, _MEMORY_FILES = -1, -2
+
+
+def describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+
+
+@dataclass
+class _Member:
+    process: psutil.Process
+    number: int
+    name: str = ""
+
+
+def _affordable_after(started: float) -> float:
+    """When to repeat a search so that it takes a fiftieth of a core."""
+    return time.monotonic() + 50 * (time.thread_time() - started)
+
+
+class Tree:
+    def __init__(self, supervisor_pid: int) -> None:
+        self._supervisor = psutil.Process(supervisor_pid)
+        self._has_proc = not switched_off("proc") and Path("/proc/self/status").exists()
+        self._main_pid = 0
+        self._supervisors: set[int] = set()
+        self._members: dict[int, _Member] = {}
+        self._next_number = 1
+        self._shared_memory: Path | None = None
+        self._footprint = footprint.Footprint(self._has_proc)
+        self._all_pids: list[int] = []
+        self._memory_files: list[str] = []
+        self._had_memory_files = False
+        self._next_search = self._next_file_search = 0.0
+        self.sees_anonymous_memory = self._has_proc
+
+    @property
+    def pids(self) -> list[int]:
+        return list(self._members)
+
+    @property
+    def pids_by_number(self) -> dict[int, int]:
+        return {member.number: pid for pid, member in self._members.items()}
+
+    def adopt_main(self, pid: int, isolated: bool) -> None:
+        self._main_pid = pid
+        with contextlib.suppress(psutil.Error):
+            self._supervisors = {parent.pid for parent in psutil.Process(pid).parents()}
+        if isolated and self._has_proc:
+            self._shared_memory = Path(f"/proc/{pid}/root/dev/shm")
+
+    def may_have_grown(self) -> bool:
+        """Whether a refresh would be both worthwhile and affordable."""
+        return time.monotonic() >= self._next_search and psutil.pids() != self._all_pids
+
+    def refresh(self, agents: set[int]) -> None:
+        """On Linux the supervisor adopts orphans. Elsewhere we know only those that have reported as `agents`."""
+        if not self._main_pid:
+            return
+        started, before, self._all_pids = time.thread_time(), self._all_pids, psutil.pids()
+        if self._all_pids == before and agents <= self._members.keys():
+            return
+        found = {p.pid: p for p in self._supervisor.children(recursive=True) if p.pid not in self._supervisors}
+        for pid in agents - found.keys():
+            with contextlib.suppress(psutil.Error):
+                found[pid] = psutil.Process(pid)
+        self._next_search = _affordable_after(started)
+        self._members = {pid: m for pid, m in self._members.items() if found.get(pid) == m.process}
+        for pid in sorted(found.keys() - self._members.keys()):
+            is_main = pid == self._main_pid
+            self._members[pid] = _Member(found[pid], 0 if is_main else self._next_number)
+            self._next_number += not is_main
+
+    def read(self, counters: dict[int, dict[str, object]]) -> dict[int, tuple[str, Reading]]:
+        """Each process's label and reading, by its number. Negative numbers stand for files in memory."""
+        readings = {}
+        for pid, member in self._members.items():
+            reported = counters.get(pid, {})
+            live, garbage = reported.get("live"), reported.get("garbage")
+            with contextlib.suppress(psutil.Error, OSError):
+                reading = self._read_process(member.process, live if isinstance(live, int) else None)
+                reading = reading._replace(garbage=garbage if isinstance(garbage, int) else 0)
+                if reported or not member.name:
+                    member.name = str(reported.get("name") or self._program(member))
+                readings[member.number] = (self._label(member), reading)
+        if self._shared_memory:
+            paths = (os.path.join(parent, name) for parent, _, names in os.walk(self._shared_memory) for name in names)
+            readings[_SHARED_FILES] = ("files in /dev/shm", footprint.read_files(paths, follow_links=False))
+        memory_files = self._read_memory_files()
+        self._had_memory_files |= memory_files.shared > 0
+        if self._had_memory_files:
+            readings[_MEMORY_FILES] = ("memfd files", memory_files)
+        return readings
+
+    def memory(self, cap: int) -> int:
+        """Bytes that the whole tree holds."""
+        in_files = self._read_memory_files().shared
+        if self._shared_memory:
+            with contextlib.suppress(OSError):
+                usage = os.statvfs(self._shared_memory)
+                in_files += (usage.f_blocks - usage.f_bfree) * usage.f_frsize
+        return self._footprint.measure([member.process for member in self._members.values()], in_files, cap)
+
+    def dead_children(self) -> dict[int, str]:
+        """Children that failed and that no parent has waited for, so the workload does not know."""
+        dead = {}
+        for pid, member in self._members.items() if self._has_proc else ():
+            with contextlib.suppress(OSError, ValueError, IndexError):
+                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                status = os.waitstatus_to_exitcode(int(fields[49])) if fields[0] == b"Z" else 0
+                if status not in (0, -signal.SIGTERM):
+                    dead[pid] = f"{self._label(member)} {describe_exit(status)}"
+        return dead
+
+    def uses_gpu(self) -> bool:
+        return any(target.startswith(_GPU_DEVICES) for _, target in self._descriptors())
+
+    def _descriptors(self) -> Iterator[tuple[str, str]]:
+        for pid in self._members if self._has_proc else ():
+            with contextlib.suppress(OSError):
+                for number in os.listdir(f"/proc/{pid}/fd"):
+                    with contextlib.suppress(FileNotFoundError):
+                        yield (link := f"/proc/{pid}/fd/{number}"), os.readlink(link)
+
+    def _read_memory_files(self) -> Reading:
+        """What is written to a memfd, and not mapped, shows in no process's size."""
+        if time.monotonic() >= self._next_file_search:
+            started = time.thread_time()
+            self._memory_files = [link for link, target in self._descriptors() if target.startswith("/memfd:")]
+            self._next_file_search = _affordable_after(started)
+        return footprint.read_files(self._memory_files, follow_links=True)
+
+    def _read_process(self, process: psutil.Process, live: int | None) -> Reading:
+        if not self._has_proc:
+            size = process.memory_info().vms
+            resident = footprint.resident_without_proc(process)
+            return Reading(resident, live, size, 0, size, process.num_fds(), process.num_threads())
+        status = footprint.status(process.pid)
+        anon, swapped, data, shared, size = (
+            status.get(name, 0) << 10 for name in (b"RssAnon", b"VmSwap", b"VmData", b"RssShmem", b"VmSize")
+        )
+        if not size:  # a zombie holds a process slot and nothing else
+            return Reading(0, 0, 0, 0, 0, 0, 1)
+        return Reading(anon + swapped, live, data, shared, size, process.num_fds(), status[b"Threads"])
+
+    def _program(self, member: _Member) -> str:
+        name = "" if member.number == 0 else member.process.name()
+        # A process that renames itself to its command line would put a local path into the evidence.
+        return "" if name.startswith(("python", "/")) else name
+
+    @staticmethod
+    def _label(member: _Member) -> str:
+        place = f"child {member.number}" if member.number else "main"
+        return f"{place} ({member.name[:40]})" if member.name else place
