@@ -15,12 +15,13 @@ from datetime import UTC, date, datetime, timedelta
 
 from leakbisect._measure.machine import describe_machine
 from leakbisect._model.contents import Contents, Package
-from leakbisect._model.findings import About, Bisection, Change, Edge, ReleaseRow, Window
+from leakbisect._model.findings import About, Bisection, Change, Edge, ReleaseRow, Role, Window
 from leakbisect._model.limits import Limits
+from leakbisect._model.meters import LIVE_HEAP, MEMORY, OPEN_FDS, PRIVATE_SPACE, RESIDENT, THREAD_COUNT
 from leakbisect._model.probe import Probe
 from leakbisect._model.results import Results
-from leakbisect._model.series import Reading, Series
-from leakbisect._verdict.rule import Criteria, judge
+from leakbisect._model.series import Sample, Series
+from leakbisect._verdict.rule import judge
 
 from .common import scratch_folder
 
@@ -36,15 +37,16 @@ def drawn_probe(growth: Callable[[int], int], version: str = "1.0", horizon: int
         readings = {}
         for number, label in enumerate(["main", "child 1 (helper)", "child 2 (worker)"]):
             live = (20 << 20) + noise.randrange(500) + (growth(step) if number == 2 else 0)
-            readings[number] = (label, Reading(live + (8 << 20), live, live + (64 << 20), 0, live + (1 << 30), 7, 1))
-        series.add(step, step / 2000, readings)
+            sizes = {LIVE_HEAP: live, RESIDENT: live + (8 << 20), PRIVATE_SPACE: live + (64 << 20)}
+            readings[number] = (label, {**sizes, OPEN_FDS: 7, THREAD_COUNT: 1})
+        series.add(Sample(step, step / 2000, readings))
     installed = (
         Package("tiny", version),
         *(Package(f"other-{n}", "1.0", "sha256:" + "0" * 64) for n in range(packages)),
     )
     return Probe(
         key=version,
-        verdict=judge(series, Criteria("full", 5, horizon), "settled"),
+        verdict=judge(series, "settled", horizon=horizon),
         contents=Contents("3.11.9", "3.11.9", installed, "uv"),
         series=series,
         ending="settled",
@@ -72,11 +74,13 @@ def drawn_bisection(name: str, releases: int = _RELEASES, packages: int = 0) -> 
         for minor in range(releases)
     )
 
-    def edge(clean: str, bad: str) -> Edge:
+    def edge(role: Role, clean: str, bad: str) -> Edge:
         change = (Change("tiny", clean, bad),)
-        return Edge(clean, bad, True, 3, 3, "3.11.9", change, change, ())
+        return Edge(role, clean, bad, True, 3, 3, "3.11.9", change, change, ())
 
-    window = Window("memory", "1.1", "1.2", "1.4", "1.5", edges=(edge("1.1", "1.2"), edge("1.5", "1.4")))
+    window = Window(
+        MEMORY, "1.1", "1.2", "1.4", "1.5", edges=(edge("introduced", "1.1", "1.2"), edge("fixed", "1.5", "1.4"))
+    )
     about, command = About(name, False, name, SOURCE), ("leakbisect", "bisect", "tiny", name)
     return Bisection(about, command, "tiny", "", "windows", rows, (window,), (), True, "!=1.2,!=1.3,!=1.4")
 

@@ -7,10 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakbisect import _records
 from leakbisect._commands.expectations import check_run
 from leakbisect._commands.options import Options
-from leakbisect._commands.run import dated
 from leakbisect._commands.targets import case_target, make_job
 from leakbisect._commands.workbench import Workbench
 from leakbisect._corpus.load import load_corpus
@@ -18,9 +16,11 @@ from leakbisect._corpus.schema import Expectation
 from leakbisect._environments.recipe import Recipe
 from leakbisect._measure.job import Job
 from leakbisect._measure.local import LocalExecutor
+from leakbisect._measure.store import write_probe
 from leakbisect._model.findings import Run
 from leakbisect._model.limits import Limits
 from leakbisect._model.probe import Probe
+from leakbisect._report.wording import words, words_or_none
 from leakbisect._workload import load_workload
 
 from .family import Member
@@ -57,14 +57,13 @@ def real(cases: Sequence[str], budget: float | None, lab: LocalExecutor) -> Iter
     """The named environments of these cases, set up as `leakbisect run` would."""
     corpus = load_corpus()
     for name in cases:
-        case = corpus.cases[name]
+        case, target = corpus.cases[name], case_target(corpus, name)
         for env, named in case.environments.items():
             if not named.expect.verdicts:
                 continue  # a ceiling allows a small leak, so neither answer would be wrong
             options = Options(env=env, budget=budget)
-            job = make_job(case_target(corpus, name), options, lab.progress, None, to_vary=False)
-            if case.bisect:
-                job = dated(job, case.bisect.package, Workbench(options, lab))
+            job = make_job(target, options, lab.progress, None, to_vary=False)
+            job = Workbench(options, lab).with_case_date(job, target)
             yield Subject(f"{name}.{env}", job, Truth(named.expect.verdicts == ("leak",)), named.expect)
 
 
@@ -75,20 +74,21 @@ def probe(subject: Subject, lab: LocalExecutor, repeat: int, keep: Path | None) 
     finally:
         subject.clean_up()
     if keep:
-        _records.write(keep, made)
+        write_probe(keep, made)
     return made
 
 
 def answer(subject: Subject, made: Probe) -> Answer:
     verdict = made.verdict
     checked = check_run(Run(subject.name, made), subject.expectation) if subject.expectation else None
-    growth = f" at {verdict.rate:.5g} ({verdict.resource}) in {verdict.process}" if verdict.rate else ""
-    reason = f": {verdict.reason}" if verdict.reason else ""
+    resource = verdict.resource and verdict.resource.name
+    growth = f" at {verdict.rate:.5g} ({resource}) in {verdict.process}" if verdict.rate else ""
+    reason = f": {words(verdict.reason)}" if verdict.reason else ""
     return Answer(
         _CALLS.get(verdict.kind, "cannot run"),
         made.seconds,
         verdict.rate,
-        verdict.resource,
+        resource,
         f"we said {verdict.kind}{growth} after {verdict.horizon:,.0f} {verdict.unit}s{reason}",
-        checked.expected if checked and not checked.as_expected else None,
+        words_or_none(checked.expected) if checked and not checked.as_expected else None,
     )

@@ -1,4 +1,4 @@
-"""Dataclasses to and from JSON files."""
+"""Dataclasses to and from the JSON files of the cache."""
 
 import functools
 import zlib
@@ -14,11 +14,6 @@ T = TypeVar("T")
 _SEAL = b',"crc32":'
 
 adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
-
-
-def export(path: Path, record: object) -> None:
-    """For files that people read, and that have readers of their own."""
-    _cache.write_atomically(path, adapter(type(record)).dump_json(record) + b"\n")
 
 
 def _sealed(body: bytes) -> bytes:

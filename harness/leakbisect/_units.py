@@ -2,6 +2,7 @@
 
 import re
 
+KIB, MIB = 1 << 10, 1 << 20
 _SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?(b?)\s*", re.IGNORECASE)
 
 
@@ -13,21 +14,13 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
 
 
-def _three_digits(value: float) -> str:
+def format_number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def format_bytes(size: float) -> str:
     for unit in ("B", "KiB", "MiB"):
         if abs(size) < 1024:
-            return f"{_three_digits(size)} {unit}"
+            return f"{format_number(size)} {unit}"
         size /= 1024
-    return f"{_three_digits(size)} GiB"
-
-
-def format_amount(amount: float, resource: str | None) -> str:
-    return format_bytes(amount) if resource in (None, "memory") else f"{_three_digits(amount)} {resource}"
-
-
-def format_rate(rate: float, resource: str | None, unit: str) -> str:
-    return f"{format_amount(rate, resource)}/{'s' if unit == 'second' else unit}"
+    return f"{format_number(size)} GiB"

@@ -9,7 +9,7 @@ from . import _cache
 from ._errors import InputError, LeakbisectError
 from ._forms import Form, form_of, has_main_block
 from ._inputs import CODE, parse, parts_of
-from ._model.series import Unit
+from ._model.meters import Unit
 
 _LARGEST_HASHED = 1 << 20
 

@@ -5,14 +5,15 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from leakbisect._model.meters import FDS, MEMORY
 from leakbisect._model.verdict import Growth, Verdict
 from leakbisect._search.plan import SearchSpace, next_probes
 from leakbisect._search.specifier import excluding
 from leakbisect._search.windows import Interval, find_plateaus, find_windows
 
 
-def measured(kind, rate=0, limit=4, resource="memory", **more):
-    others = [Growth(other, "flat", 0, 0) for other in {"memory", "fds"} - {resource}]
+def measured(kind, rate=0, limit=4, resource=MEMORY, **more):
+    others = [Growth(other, "flat", 0, 0) for other in {MEMORY, FDS} - {resource}]
     return Verdict(kind, "step", resource, rate, resources=(Growth(resource, kind, rate, limit), *others), **more)
 
 
@@ -69,7 +70,7 @@ def test_measuring_everything_finds_every_window(layout, openers):
 def test_one_release_between_clean_ends_is_found_with_no_hint(count, data):
     bad = data.draw(st.integers(1, count - 2))
     windows, _ = search("." * bad + "L" + "." * (count - bad - 1), data.draw(openers))
-    assert windows == [Interval("memory", bad - 1, bad, bad, bad + 1)]
+    assert windows == [Interval(MEMORY, bad - 1, bad, bad, bad + 1)]
 
 
 def test_a_window_at_the_start_of_a_series_takes_few_probes():
@@ -85,35 +86,35 @@ def test_hints_are_measured_first_and_then_halved():
 
 
 def test_a_background_leak_is_not_a_window():
-    assert search("sssssLssss")[0] == [Interval("memory", 4, 5, 5, 6)]
+    assert search("sssssLssss")[0] == [Interval(MEMORY, 4, 5, 5, 6)]
     assert search("ssssss")[0] == []
 
 
 def test_a_partial_fix_is_located():
-    assert search("...LLLLsssss...", hints=[4])[0] == [Interval("memory", 2, 3, 11, 12, ((6, 7),))]
+    assert search("...LLLLsssss...", hints=[4])[0] == [Interval(MEMORY, 2, 3, 11, 12, ((6, 7),))]
 
 
 def test_a_run_too_coarse_to_see_the_leak_is_not_a_clean_edge():
     verdicts = {0: measured("flat"), 1: measured("flat", limit=500), 2: measured("leak", 60)}
-    assert find_windows(verdicts) == [Interval("memory", 0, 2, 2, None)]
+    assert find_windows(verdicts) == [Interval(MEMORY, 0, 2, 2, None)]
 
 
 def test_resources_are_compared_apart():
-    verdicts = {0: measured("leak", 300), 1: measured("leak", 1, 0, "fds"), 2: measured("leak", 500)}
-    assert find_windows(verdicts) == [Interval("fds", 0, 1, 1, 2)]
+    verdicts = {0: measured("leak", 300), 1: measured("leak", 1, 0, FDS), 2: measured("leak", 500)}
+    assert find_windows(verdicts) == [Interval(FDS, 0, 1, 1, 2)]
 
 
 def test_memory_after_a_descriptor_fix_is_a_window_only_if_it_is_new():
-    both = measured("leak", 1, 0, "fds")
-    both = replace(both, resources=(Growth("fds", "leak", 1, 0), Growth("memory", "leak", 400, 4)))
-    for left, expected in ((300, ["fds"]), (30_000, ["fds", "memory"])):
+    both = measured("leak", 1, 0, FDS)
+    both = replace(both, resources=(Growth(FDS, "leak", 1, 0), Growth(MEMORY, "leak", 400, 4)))
+    for left, expected in ((300, [FDS]), (30_000, [FDS, MEMORY])):
         verdicts = {0: measured("flat", 0), 1: both, 2: measured("leak", left)}
         assert [window.resource for window in find_windows(verdicts)] == expected
 
 
 def test_bounded_growth_is_a_plateau_and_no_window():
     verdicts = {0: measured("flat"), 1: measured("bounded", ceiling=17e6), 2: measured("flat")}
-    assert (find_windows(verdicts), find_plateaus(verdicts)) == ([], [Interval("memory", 0, 1, 1, 2)])
+    assert (find_windows(verdicts), find_plateaus(verdicts)) == ([], [Interval(MEMORY, 0, 1, 1, 2)])
 
 
 versions = st.builds(lambda *parts: Version(".".join(map(str, parts))), *[st.integers(0, 3)] * 3)

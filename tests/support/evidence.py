@@ -5,8 +5,9 @@ from datetime import date
 
 from benchmarks.report import SOURCE, drawn_bisection, drawn_probe
 
-from leakbisect._model.explanation import Explanation, Holder, Shares, Site, Tally, save_explanation
+from leakbisect._model.explanation import Explanation, Holder, Shares, Site, Tally
 from leakbisect._model.findings import About, Change, Commit, CommitSearch, Diff, ReleaseRow, Run, Runs
+from leakbisect._model.remark import remark, verbatim
 from leakbisect._model.results import Results
 from leakbisect._model.verdict import Verdict
 
@@ -19,7 +20,9 @@ STILL_FILLING = drawn_probe(lambda step: 5000 * step, horizon=1_000_000)
 
 
 def failed(output, reason="it raised"):
-    return replace(FLAT, verdict=Verdict("untestable", "step", reason=reason), series=None, output=output)
+    return replace(
+        FLAT, verdict=Verdict("untestable", "step", reason=remark("raised", error=reason)), series=None, output=output
+    )
 
 
 def case(name, **details):
@@ -44,7 +47,7 @@ def explanation(about, text="cache"):
         shares=Shares(900, None, 0),
         types=piles,
         sites=(Site((f"{text}.py:4",), 400, 360_000, text),),
-        holders=(Holder(f"{text}.kept", True, 360_000, piles),),
+        holders=(Holder(verbatim(f"{text}.kept"), True, 360_000, piles),),
     )
 
 
@@ -79,7 +82,7 @@ def fill(folder):
         Diff(compared, ("leakbisect", "diff"), Run("old", FLAT), Run("new", LEAK), "culprits", changes, changes[1:]),
     ):
         results.save(finding)
-    save_explanation(results, explanation(patchy.about))
+    results.save(explanation(patchy.about))
     return results
 
 
@@ -90,14 +93,16 @@ def fill_with_hostile_text(folder):
     tracks = [replace(track, label=text) for track in LEAK.series.processes]
     leak = replace(
         LEAK,
-        verdict=replace(LEAK.verdict, process=text, reason=text),
+        verdict=replace(LEAK.verdict, process=text, reason=verbatim(text)),
         series=replace(LEAK.series, processes=tracks, gauges={text: [1.0]}),
         arguments=(text,),
-        notes=(text,),
+        notes=(verbatim(text),),
     )
     whole = drawn_bisection("x", releases=7)
     rows = tuple(replace(row, probe=leak) if row.version == "1.2" else row for row in whole.releases)
-    results.save(replace(whole, about=about, command=("leakbisect", text), releases=rows, notes=(text,)))
-    results.save(Runs(about, (text,), (Run(text, leak, text, False, text), Run("broken", failed(text, text)))))
-    save_explanation(results, explanation(about, text))
+    results.save(replace(whole, about=about, command=("leakbisect", text), releases=rows, notes=(verbatim(text),)))
+    results.save(
+        Runs(about, (text,), (Run(text, leak, verbatim(text), False, text), Run("broken", failed(text, text))))
+    )
+    results.save(explanation(about, text))
     return results

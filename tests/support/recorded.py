@@ -4,9 +4,10 @@ import csv
 import tarfile
 from dataclasses import fields, is_dataclass
 
+from leakbisect._model.meters import PRIVATE_SPACE, RESIDENT
 from leakbisect._model.probe import Probe
 from leakbisect._model.results import Results
-from leakbisect._model.series import Reading, Series
+from leakbisect._model.series import Sample, Series
 
 from .user import ROOT
 
@@ -47,8 +48,8 @@ def trace(name):
         number, size = numbers[row["process"]], int(row["kib"]) * 1024
         if not samples or number in samples[-1][2]:
             samples.append((int(row["step"]), float(row["seconds"]), {}))
-        samples[-1][2][number] = (row["process"], Reading(size, None, size, 0, size, 0, 0))
+        samples[-1][2][number] = (row["process"], {RESIDENT: size, PRIVATE_SPACE: size})
     series = Series("step")
     for sample in samples:
-        series.add(*sample)
+        series.add(Sample(*sample))
     return series

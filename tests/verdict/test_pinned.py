@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from leakbisect._measure.job import Job
-from leakbisect._verdict.rule import Criteria, is_settled, judge
+from leakbisect._verdict.rule import judge
+from leakbisect._verdict.stopping import Criteria, is_settled
 from support import recorded
 from support.user import ROOT
 
@@ -18,11 +18,11 @@ PINS = recorded.FIXTURES / "pinned-verdicts.json"
 
 
 def criteria_of(probe):
-    return Job(None, None, probe.limits, depth=probe.depth).demands
+    return Criteria.of(probe.depth, probe.limits)
 
 
 def judged_again(probe):
-    return judge(probe.series, criteria_of(probe), probe.ending, probe.verdict.reason)
+    return judge(probe.series, probe.ending, probe.verdict.reason, probe.limits.horizon)
 
 
 def answer(series, criteria, verdict):
@@ -38,7 +38,7 @@ def answers(scratch):
     found = {name: answer(p.series, criteria_of(p), judged_again(p)) for name, p in probes.items()}
     for name in recorded.TRACES:
         series, criteria = recorded.trace(name), Criteria("full", 15)
-        found[name] = answer(series, criteria, judge(series, criteria, "budget"))
+        found[name] = answer(series, criteria, judge(series, "budget"))
     return found
 
 

@@ -5,35 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbisect._model.series import Reading, Series
-from leakbisect._verdict.rule import Criteria, is_settled, judge
+from leakbisect._model.meters import FDS, GARBAGE, MEMORY
+from leakbisect._model.remark import remark
+from leakbisect._model.series import Sample, Series
+from leakbisect._report.wording import words
+from leakbisect._sources.source import record
+from leakbisect._verdict.rule import judge
+from leakbisect._verdict.stopping import Criteria
+from support.drawn import MIB, Drawn, probe, reading
 from support.recorded import trace
-
-MIB = 1 << 20
-FULL = Criteria("full", leak_seconds=15)
-BASE = 30 * MIB
-
-
-def reading(live=0.0, anon=None, data=None, fds=4, counters=True):
-    anon = live if anon is None else anon
-    data = anon if data is None else data
-    pages = (BASE + int(anon)) // 4096 * 4096
-    return Reading(pages, BASE // 2 + int(live) if counters else None, BASE + int(data), 0, 1 << 32, fds, 1)
-
-
-def probe(shape, demands=FULL, steps_per_second=5000, budget=60, unit="step"):
-    """Samples `shape` as a probe would, until the rule has seen enough."""
-    series, step, uneven = Series(unit), 0, random.Random(0)
-    while True:
-        readings = shape(step)
-        readings = readings if isinstance(readings, dict) else {0: ("main", readings)}
-        series.add(step, step / steps_per_second, readings)
-        if is_settled(series, demands):
-            return judge(series, demands, "settled")
-        if series.seconds[-1] >= budget:
-            return judge(series, demands, "budget")
-        step = max(step + 1, int(step * uneven.uniform(1.05, 1.12))) if step > 100 else 2 * step + 1
-
 
 rates = st.floats(math.log(16), math.log(20_000)).map(math.exp)
 seeds = st.integers(0, 10**6)
@@ -45,7 +25,7 @@ few = settings(max_examples=25)
 def test_steady_growth_is_a_leak_at_its_rate_behind_any_warm_up(rate, warm_up, warm_up_steps, seed):
     jitter = random.Random(seed)
     verdict = probe(lambda n: reading(rate * n + warm_up * min(n / warm_up_steps, 1) + jitter.uniform(0, 2000)))
-    assert (verdict.kind, verdict.resource, verdict.process) == ("leak", "memory", "main")
+    assert (verdict.kind, verdict.resource, verdict.process) == ("leak", MEMORY, "main")
     assert verdict.rate == pytest.approx(rate, rel=0.1)
 
 
@@ -60,14 +40,14 @@ def test_growth_that_stops_within_the_budget_is_no_leak(rate, capacity):
 
 @few
 @given(rates, st.integers(25_000, 68_000))
-def test_a_buffer_that_fills_late_in_the_budget_is_never_a_leak(rate, capacity):
-    assert probe(lambda n: reading(min(rate, 10_000) * min(n, capacity))).kind != "leak"
+def test_a_buffer_that_fills_late_in_the_budget_is_still_cleared(rate, capacity):
+    assert probe(lambda n: reading(min(rate, 10_000) * min(n, capacity))).is_clean
 
 
 @few
 @given(rates, st.integers(2, 5000), seeds)
 def test_a_sawtooth_is_no_leak(rate, period, seed):
-    assert probe(lambda n: reading(rate * ((n + seed) % period))).kind != "leak"
+    assert probe(lambda n: reading(rate * ((n + seed) % period))).is_clean
 
 
 @few
@@ -85,7 +65,8 @@ def test_the_resident_size_speaks_where_a_tall_sawtooth_drowns_the_counters(rate
         return reading(rate * n + 40 * rate * (n % period), anon=rate * n + 40 * rate * min(n, period))
 
     verdict = probe(shape, budget=budget)
-    assert verdict.kind in ("leak", "inconclusive")
+    # The short budget may hold too few teeth.
+    assert verdict.kind == "leak" or (verdict.kind, budget) == ("inconclusive", 2)
     assert verdict.kind != "leak" or verdict.rate == pytest.approx(rate, rel=0.15)
 
 
@@ -93,7 +74,7 @@ def test_the_resident_size_speaks_where_a_tall_sawtooth_drowns_the_counters(rate
 @given(st.integers(2000, 20_000))
 def test_garbage_between_ever_wider_samples_is_bounded_and_hides_no_leak(litter):
     def shape(leak):
-        return lambda n: reading(leak * n, anon=leak * n + litter * n // 8)._replace(garbage=litter * n // 8)
+        return lambda n: reading(leak * n, anon=leak * n + litter * n // 8) | {GARBAGE: litter * n // 8}
 
     assert probe(shape(0)).kind == "bounded"
     assert probe(shape(100)).kind == "leak"
@@ -123,8 +104,8 @@ def test_a_wandering_resident_size_is_no_leak(amplitude, seed):
 @pytest.mark.parametrize("curve", [math.log1p, math.sqrt])
 def test_growth_that_keeps_slowing_is_inconclusive_and_names_the_flag(curve):
     verdict = probe(lambda n: reading(200 * MIB * curve(n) / curve(300_000)))
-    assert verdict.kind == "inconclusive"
-    assert "--budget" in verdict.reason
+    assert (verdict.kind, verdict.clause) == ("inconclusive", "uneven growth")
+    assert "--budget" in words(verdict.reason)
 
 
 def test_a_flat_run_stops_early_and_states_what_it_would_have_seen():
@@ -146,28 +127,31 @@ def test_a_lazily_committed_array_is_bounded_by_its_size():
 
 
 def test_growth_in_an_allocators_pool_is_neither_cleared_nor_blamed():
-    assert probe(lambda n: reading(live=0, anon=1000 * n, data=1024 * MIB)).kind == "inconclusive"
+    verdict = probe(lambda n: reading(live=0, anon=1000 * n, data=1024 * MIB))
+    assert (verdict.kind, verdict.clause) == ("inconclusive", "growth in reserved space")
+    assert verdict.rate == pytest.approx(1000, rel=0.01)
 
 
 def test_a_leak_beside_faster_growth_in_a_pool_gives_both_rates():
     verdict = probe(lambda n: reading(live=500 * n, anon=32768 * n, data=8192 * MIB))
     assert (verdict.kind, round(verdict.rate)) == ("leak", 500)
-    assert "as large as 32" in verdict.reason
+    assert "as large as 32" in words(verdict.reason)
     assert probe(lambda n: reading(500 * n)).reason is None
 
 
 def test_growth_under_its_own_copies_is_seldom_cleared():
     coin = random.Random(0)
     runs = [probe(lambda n: reading(30_000 * math.sqrt(n) * coin.choice([1, 1, 2])), unit="second") for _ in range(40)]
-    assert sum(verdict.kind in ("flat", "bounded") for verdict in runs) <= 2
+    assert sum(verdict.is_clean for verdict in runs) <= 2
+    assert probe(lambda n: reading(MIB * coin.choice([1, 1, 2])), unit="second").kind == "flat"
 
 
 @few
 @given(st.floats(0.6, 2.9), st.floats(0, 0.99))
-def test_a_slow_descriptor_leak_in_a_script_is_not_cleared(seconds_apart, phase):
+def test_a_slow_descriptor_leak_in_a_script_is_found(seconds_apart, phase):
     verdict = probe(lambda n: reading(fds=4 + int(phase + n / 5000 / seconds_apart)), unit="second")
-    assert verdict.kind in ("leak", "inconclusive")
-    assert verdict.resource == "fds"
+    assert (verdict.kind, verdict.resource) == ("leak", FDS)
+    assert verdict.rate == pytest.approx(1 / seconds_apart, rel=0.15)
 
 
 def test_a_trickle_in_a_script_is_watched_past_an_early_jump():
@@ -183,7 +167,7 @@ def test_a_script_is_watched_past_a_drift_that_follows_its_warm_up():
 
 
 def test_steady_growth_that_is_too_small_yet_is_called_that():
-    assert "too little so far; rerun with --budget" in probe(lambda n: reading(10 * n), budget=1).reason
+    assert "too little so far; rerun with --budget" in words(probe(lambda n: reading(10 * n), budget=1).reason)
 
 
 def test_a_leak_outside_the_heap_shows_in_the_resident_size():
@@ -193,7 +177,7 @@ def test_a_leak_outside_the_heap_shows_in_the_resident_size():
 
 def test_descriptors_take_the_blame_for_the_memory_they_drag_along():
     verdict = probe(lambda n: reading(1000 * n, fds=4 + n))
-    assert (verdict.kind, verdict.resource, verdict.rate) == ("leak", "fds", 1)
+    assert (verdict.kind, verdict.resource, verdict.rate) == ("leak", FDS, 1)
 
 
 def test_the_process_that_grows_is_named():
@@ -211,25 +195,25 @@ def test_no_leak_is_called_before_the_horizon():
     verdict = probe(lambda n: reading(100 * n), Criteria("full", 15, horizon=10**6), budget=20)
     assert verdict.kind == "inconclusive"
     assert verdict.ceiling == pytest.approx(100 * 10**6)
-    assert "--budget" in verdict.reason
+    assert "--budget" in words(verdict.reason)
 
 
 def test_a_run_that_falls_short_of_its_horizon_is_not_clean():
     verdict = probe(lambda n: reading(), Criteria("full", 15, horizon=10**6), budget=20)
     assert (verdict.kind, verdict.rate) == ("inconclusive", 0)
-    assert "--budget" in verdict.reason
+    assert "--budget" in words(verdict.reason)
 
 
 def test_a_crash_is_never_clean():
     series = Series("step")
     for step in range(0, 50_000, 1000):
-        series.add(step, step / 1000, {0: ("main", reading())})
-    assert judge(series, FULL, "budget").kind == "flat"
-    assert judge(series, FULL, "failed", "ValueError").kind == "untestable"
+        series.add(Sample(step, step / 1000, {0: ("main", reading())}))
+    assert judge(series, "budget").kind == "flat"
+    assert judge(series, "failed", remark("raised", error="ValueError")).kind == "untestable"
 
 
 def recorded(name):
-    return judge(trace(name), FULL, "budget")
+    return judge(trace(name), "budget")
 
 
 @pytest.mark.parametrize(
@@ -259,12 +243,45 @@ def test_recorded_leaks(name, process, rate):
         "dqn-pip-tf-1.14.0",
         "sb3-dqn-buffer-6000",
         "gc-sawtooth",
+        "sac-ray-1.0.1-buffer-1000",
+        "ppo-ray-1.0.1",
     ],
 )
 def test_recorded_runs_that_level_off(name):
     assert recorded(name).kind in ("flat", "bounded")
 
 
-@pytest.mark.parametrize("name", ["apex-ray-0.7.7", "sac-ray-1.0.1-buffer-1000", "ppo-ray-1.0.1"])
-def test_recorded_runs_that_end_while_drifting_are_no_leak(name):
-    assert recorded(name).kind in ("flat", "bounded", "inconclusive")
+def test_a_small_leak_does_not_speak_for_a_recorded_run_that_ends_while_drifting():
+    verdict = recorded("apex-ray-0.7.7")
+    assert (verdict.kind, verdict.clause) == ("inconclusive", "larger unclear growth")
+
+
+def ended(shape, ending, last_step):
+    series = record(Drawn(shape, last_step=last_step), math.inf, lambda _: False).series
+    return judge(series, ending, remark("memory cap", cap=1024 * MIB))
+
+
+def slowing(n):
+    return reading(200 * MIB * math.sqrt(n / 10_000))
+
+
+@pytest.mark.parametrize(
+    ("shape", "ending", "last_step", "kind", "clause"),
+    [
+        (lambda n: reading(), "budget", 5000, "flat", "no growth"),
+        (lambda n: reading(9000 * min(n, 999)), "budget", 9000, "bounded", "levelled off"),
+        (lambda n: reading(4096 * MIB, 4096 * n, 4096 * MIB), "budget", 9000, "bounded", "fixed allocation"),
+        (lambda n: reading(anon=900 * n) | {GARBAGE: 900 * n}, "budget", 9000, "bounded", "cyclic garbage"),
+        (lambda n: reading(10 * n), "budget", 5000, "inconclusive", "too little growth"),
+        (lambda n: reading(9000 * n), "finished", 500, "leak", "steady growth"),
+        (lambda n: reading(9000 * n), "finished", 50, "inconclusive", "too few samples"),
+        (lambda n: reading(9000 * n), "finished", 5, "inconclusive", "too short"),
+        (lambda n: reading(9000 * n), "failed", 5000, "untestable", "failed"),
+        (slowing, "budget", 10_000, "inconclusive", "uneven growth"),
+        (slowing, "exhausted", 10_000, "leak", "grew into a limit"),
+        (lambda n: reading(900 * MIB * (n > 9000)), "exhausted", 10_000, "untestable", "jumped to a limit"),
+    ],
+)
+def test_a_verdict_names_the_clause_that_decided_it(shape, ending, last_step, kind, clause):
+    verdict = ended(shape, ending, last_step)
+    assert (verdict.kind, verdict.clause) == (kind, clause)

@@ -1,20 +1,18 @@
-"""The measured windows, read from stored bisections. What envs.yaml expects plays no part.
+"""The measured windows, read from stored bisections. What envs.yaml expects plays no part."""
 
-These are read as plain JSON, because loading the validating readers would take most of the second that audit has.
-"""
-
-import json
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
-from .._errors import InputError
+from .._model.findings import Bisection, Window
+from .._model.meters import Resource
+from .._model.stored.files import read_evidence
+from .._model.verdict import Verdict
 
-NEWEST_FORMAT = 1
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -24,7 +22,7 @@ class KnownLeak:
     case: str
     use: str
     report: str
-    resource: str
+    resource: Resource
     unit: str
     last_clean: Version | None
     first_bad: Version
@@ -60,56 +58,52 @@ def _version(text: str | None) -> Version | None:
     return None if text is None else Version(text)
 
 
-def _doubt(package: str, window: dict[str, Any]) -> str | None:
-    edges = window.get("edges", [])
-    blamed = [change["package"] for change in edges[0]["culprits"]] if edges else []
+def _doubt(package: str, window: Window) -> str | None:
+    blamed = [change.package for change in window.edges[0].culprits] if window.edges else []
     if blamed and package not in blamed:
         return f"the bisection blamed {', '.join(blamed)}, which changed with it"
-    return None if any(edge["confirmed"] for edge in edges) else "repeats did not confirm that window"
+    return None if any(edge.confirmed for edge in window.edges) else "repeats did not confirm that window"
 
 
-def _rate(verdict: dict[str, Any], resource: str) -> float | None:
-    leaking = (growth for growth in [*verdict.get("resources", []), verdict] if growth["kind"] == "leak")
-    return next((float(growth["rate"]) for growth in leaking if growth["resource"] == resource), None)
+def _rate(verdict: Verdict, resource: Resource) -> float | None:
+    growth = verdict.growth(resource) or verdict
+    return growth.rate if growth.kind == "leak" and growth.resource == resource else None
 
 
-def _leaks(document: dict[str, Any]) -> Iterator[KnownLeak]:
-    package, about = str(document["package"]), document["about"]
-    probes = {Version(row["version"]): row["probe"] for row in document["releases"] if row.get("probe")}
-    for window in document["windows"]:
-        first, last = Version(window["first_bad"]), Version(window["last_bad"])
-        rates = {v: _rate(probe["verdict"], window["resource"]) for v, probe in probes.items() if first <= v <= last}
+def _leaks(bisection: Bisection) -> Iterator[KnownLeak]:
+    package, about = bisection.package, bisection.about
+    probes = {Version(version): probe for version, probe in bisection.probes.items()}
+    for window in bisection.windows:
+        first, last = Version(window.first_bad), Version(window.last_bad)
+        rates = {v: _rate(probe.verdict, window.resource) for v, probe in probes.items() if first <= v <= last}
+        contents = probes[first].contents
         yield KnownLeak(
             package,
-            str(about["name"]),
-            str(about.get("title") or f"the workload {about['script_name']}"),
-            str(about.get("report") or ""),
-            str(window["resource"]),
-            str(probes[first]["verdict"]["unit"]),
-            _version(window["last_clean"]),
+            about.name,
+            about.title or f"the workload {about.script_name}",
+            about.report,
+            window.resource,
+            probes[first].verdict.unit,
+            _version(window.last_clean),
             first,
             last,
-            _version(window["first_fixed"]),
+            _version(window.first_fixed),
             {version: rate for version, rate in rates.items() if rate is not None},
-            tuple(Version(row["version"]) for row in document["releases"]),
+            tuple(Version(row.version) for row in bisection.releases),
             _doubt(package, window),
-            frozenset(str(entry["name"]) for entry in probes[first]["contents"]["packages"]) - {package},
+            frozenset(entry.name for entry in (contents.packages if contents else ())) - {package},
         )
 
 
 def load(folders: Iterable[Path]) -> KnownLeaks:
-    knowledge = KnownLeaks()
+    known = KnownLeaks()
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
         for path in sorted(folder.glob("evidence/*/bisect-*.json")):
-            try:
-                document = json.loads(path.read_bytes())
-                if document["format"] > NEWEST_FORMAT:
-                    raise InputError(
-                        f"{path} has format {document['format']}, and this leakbisect reads up to {NEWEST_FORMAT}. "
-                        "Upgrade leakbisect, or give --results another folder."
-                    )
-                knowledge.leaks += list(_leaks(document))
-                knowledge.packages.add(document["package"])
-            except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-                knowledge.problems.append(f"{path} is damaged and was left out; bisect again to replace it.")
-    return knowledge
+            bisection = read_evidence(path)
+            with contextlib.suppress(InvalidVersion, KeyError):  # a window with no measured release at its edge
+                if isinstance(bisection, Bisection):
+                    known.leaks += list(_leaks(bisection))
+                    known.packages.add(bisection.package)
+                    continue
+            known.problems.append(f"{path} is damaged and was left out; bisect again to replace it.")
+    return known

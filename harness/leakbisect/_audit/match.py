@@ -102,7 +102,18 @@ def audit(wants: Sequence[Want], leaks: Sequence[KnownLeak]) -> Audit:
     # A case that the user bisected again is in two folders. A measurement outranks an inference.
     hits: dict[tuple[str, ...], Hit] = {}
     for hit in sorted(result.hits, key=lambda hit: hit.rate is None):
-        hits.setdefault((hit.leak.package, hit.version, hit.leak.case, hit.leak.resource), hit)
+        hits.setdefault((hit.leak.package, hit.version, hit.leak.case, hit.leak.resource.name), hit)
     found = {(hit.leak.package, hit.leak.case) for hit in hits.values()}
     doubts = {(d.leak.case, d.reason): d for d in result.doubts if (d.leak.package, d.leak.case) not in found}
     return Audit([hits[key] for key in sorted(hits)], list(doubts.values()), list(dict.fromkeys(result.notes)))
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    name: str
+    audit: Audit
+    listed: int
+    covered: tuple[str, ...]
+    """The listed packages that any bisection is about."""
+    remarks: tuple[str, ...]
+    """On the files that were read, not on leaks."""

@@ -1,83 +1,19 @@
-"""The releases that a bisection ranges over, each with the recipe that would test it."""
+"""The releases of a package, each resolved as of its own date."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, timedelta
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from .._environments import dates, interpreters
 from .._environments.recipe import Recipe
 from .._errors import InputError, unknown_package
-from .._model.contents import PYTHON
+from .._measure.job import Job
+from .._model.remark import Remark, remark
 from .._releases.index import Index
 from .._releases.release import Minor, Release
-from .._search.plan import SearchSpace
-
-
-@dataclass(frozen=True)
-class Candidate:
-    version: Version
-    recipes: dict[Minor, Recipe]
-    """For each Python that can install it, the preferred one first."""
-    released: date | None = None
-    yanked: bool = False
-
-    @property
-    def recipe(self) -> Recipe:
-        return next(iter(self.recipes.values()))
-
-
-@dataclass(frozen=True)
-class Candidates:
-    package: str
-    in_range: list[Candidate]
-    known: list[Version]
-    """Every release, in range or not."""
-
-    def field(self, hints: list[str], exhaustive: bool) -> SearchSpace:
-        testable = [position for position, candidate in enumerate(self.in_range) if candidate.recipes]
-        first_of_series = {self.in_range[p].version.release[:2]: p for p in reversed(testable)}
-        positions = tuple(dict.fromkeys(map(self.position, hints)))
-        return SearchSpace(
-            len(self.in_range), tuple(testable), frozenset(first_of_series.values()), positions, exhaustive
-        )
-
-    def position(self, text: str) -> int:
-        try:
-            version = Version(text)
-        except InvalidVersion:
-            raise InputError(f"{text!r} is not a version. Write it like {self.in_range[-1].version}.") from None
-        versions = [candidate.version for candidate in self.in_range]
-        if version not in self.known:
-            near = [*[v for v in self.known if v < version][-1:], *[v for v in self.known if v > version][:1]]
-            raise InputError(f"{self.package} has no release {text}. The nearest: {', '.join(map(str, near))}.")
-        if version not in versions:
-            raise InputError(
-                f"{self.package} {text} is outside the range {versions[0]} to {versions[-1]}. Widen the range."
-            )
-        if not self.in_range[versions.index(version)].recipes:
-            raise InputError(
-                f"{self.package} {text} has nothing to install on this Python. "
-                "Choose another --python, or compile it with --build-from-source."
-            )
-        return versions.index(version)
-
-
-def is_installable(index: Index, package: str, version: str, minor: Minor, from_source: bool) -> bool:
-    wanted = Version(Version(version).public)
-    found = [release for release in index.releases(package) if release.version == wanted]
-    # What the index does not list is left to the installer to explain.
-    return not found or bool(found[0].installable(minor, from_source))
-
-
-def _usable_minors(recipe: Recipe, package: str, index: Index) -> list[Minor]:
-    minors = interpreters.minors_for(recipe.python)
-    pins = {name: version for name, version in dates.pins(recipe).items() if name not in (package, *recipe.flexible)}
-    if len(minors) == 1:
-        return minors
-    suited = [m for m in minors if all(is_installable(index, *pin, m, recipe.from_source) for pin in pins.items())]
-    return suited or minors
+from .versions import BisectRequest, Candidate, VersionAxis, is_installable, usable_minors
 
 
 def date_for(release: Release, minor: Minor) -> date | None:
@@ -103,47 +39,47 @@ def _candidate(release: Release, package: str, recipe: Recipe, minors: list[Mino
     return Candidate(release.version, recipes, day, release.yanked)
 
 
-def _empty(package: str, specifier: SpecifierSet, known: list[Version]) -> InputError:
-    extent = f"Its releases run from {known[0]} to {known[-1]}" if known else "It has only pre-releases"
-    return InputError(f"no release of {package} matches {str(specifier)!r}. {extent}; widen the range, or add --pre.")
+def dated(job: Job, package: str, index: Index) -> Job:
+    """An environment that pins the package, and names no date, gets the date that a bisection would give it."""
+    recipe = job.recipe
+    version = dates.pins(recipe).get(package)
+    if recipe.as_of or not recipe.python or not version:
+        return job
+    minor = interpreters.minors_for(recipe.python)[0]
+    days = (date_for(release, minor) for release in index.releases(package) if release.version == Version(version))
+    return replace(job, recipe=replace(recipe, as_of=next(days, None)))
 
 
-def _pythons(specifier: SpecifierSet, recipe: Recipe, index: Index, hints: list[str]) -> Candidates:
-    texts = [*(clause.version for clause in specifier), *hints]
-    by_patch = any(text.count(".") >= 2 for text in texts)
-    known = interpreters.available_versions()
-    if not by_patch:
-        known = sorted({Version(f"3.{version.minor}") for version in known})
-    usable = _usable_minors(replace(recipe, python=None), PYTHON, index)
-    in_range = [
-        Candidate(version, {minor: replace(recipe, python=str(version))} if minor in usable else {})
-        for version in specifier.filter(known)
-        for minor in [(3, version.minor)]
-    ]
-    if not in_range:
-        raise _empty(PYTHON, specifier, known)
-    return Candidates(PYTHON, in_range, known)
+class Releases(VersionAxis):
+    def _versions(self, request: BisectRequest, recipe: Recipe, index: Index) -> tuple[list[Version], list[Candidate]]:
+        package, specifier = request.package, request.specifier
+        releases = index.releases(package)
+        if not releases:
+            raise unknown_package(package)
+        # `<2.0rc1` names a pre-release only to leave it out.
+        asked = request.prereleases or any(clause.prereleases for clause in specifier if clause.operator != "<")
+        releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in request.hints]
+        minors = usable_minors(recipe, package, index)
+        in_range = [_candidate(r, package, recipe, minors) for r in releases if specifier.contains(r.version, True)]
+        if in_range and not any(candidate.recipes for candidate in in_range):
+            raise InputError(
+                f"no release of {package}{specifier} has a wheel for Python {recipe.python or '3.6 or later'} on this "
+                "machine. Choose another --python, or compile them with --build-from-source."
+            )
+        return [release.version for release in releases], in_range
 
+    @classmethod
+    def between(
+        cls, package: str, good: Version, bad: Version, job: Job, minor: Minor, index: Index
+    ) -> tuple[BisectRequest, Job] | None:
+        if good == bad:
+            return None
+        # Open at the top, because the release that fixes it is what the user wants next.
+        request = BisectRequest(package, SpecifierSet(f">={min(good, bad)}"), good=str(good), bad=str(bad))
+        # Where a side had to compile the package, so must the releases between the two.
+        compiles = not all(is_installable(index, package, end, minor, False) for end in request.hints)
+        recipe = replace(job.recipe, from_source=job.recipe.from_source or compiles)
+        return request, replace(job, recipe=recipe.with_flexible_pins())
 
-def find_candidates(
-    package: str, specifier: SpecifierSet, recipe: Recipe, index: Index, hints: list[str], prereleases: bool
-) -> Candidates:
-    if package == PYTHON:
-        return _pythons(specifier, recipe, index, hints)
-    releases = index.releases(package)
-    if not releases:
-        raise unknown_package(package)
-    # `<2.0rc1` names a pre-release only to leave it out.
-    asked = prereleases or any(clause.prereleases for clause in specifier if clause.operator != "<")
-    releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in hints]
-    known = [release.version for release in releases]
-    minors = _usable_minors(recipe, package, index)
-    in_range = [_candidate(r, package, recipe, minors) for r in releases if specifier.contains(r.version, True)]
-    if not in_range:
-        raise _empty(package, specifier, known)
-    if not any(candidate.recipes for candidate in in_range):
-        raise InputError(
-            f"no release of {package}{specifier} has a wheel for Python {recipe.python or '3.6 or later'} on this "
-            "machine. Choose another --python, or compile them with --build-from-source."
-        )
-    return Candidates(package, in_range, known)
+    def remarks(self) -> tuple[Remark, ...]:
+        return () if any(point.released for point in self.points) else (remark("no dates"),)

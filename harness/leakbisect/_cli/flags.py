@@ -126,7 +126,7 @@ measuring = _together(
     click.option(
         "--budget",
         type=_Parsed("seconds", _seconds),
-        help=f"Longest measuring time of a probe; growth must last this long to be a leak.  [default: "
+        help=f"Longest measuring time of a probe; steady growth is watched this long.  [default: "
         f"{limits.DEFAULT_BUDGET:g}, stretched to {limits.STRETCHED_BUDGET:g} while undecided or under 10,000 steps, "
         f"and to {limits.BUDGET_FOR_A_HORIZON:g} for --horizon]",
     ),

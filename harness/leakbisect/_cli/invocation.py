@@ -18,8 +18,8 @@ class Invocation:
         split = words.index("--") if "--" in words else len(words)
         return cls(words[:split], tuple(words[split + 1 :]))
 
-    def to_repeat(self, target: str | None = None) -> tuple[str, ...]:
-        """The command for a report, without secrets or local paths. `target` is added where it was implied."""
+    def to_repeat(self) -> tuple[str, ...]:
+        """The command for a report, without secrets or local paths."""
         from .._privacy import scrub, secrets_among
 
         kept, words = [], iter(self.own)
@@ -30,7 +30,6 @@ class Invocation:
                 kept += [option, value.partition("=")[0]] if option in _SECRET_OPTIONS else []
             elif word not in _PASSING_FLAGS:
                 kept.append(word)
-        kept += [target] if target else []
         kept += ["--", *self.for_workload] if self.for_workload else []
         secrets = secrets_among(self.for_workload)
         return ("leakbisect", *(scrub(word, secrets) for word in kept))

@@ -11,6 +11,7 @@ from .._measure.job import Job
 from .._model.probe import Probe
 from .._report import escape, phrases
 from .._report.terminal import STYLES, make_console, say, spark
+from .._report.wording import sentences, words_or_none
 
 _LONG_BUILD = 20.0
 
@@ -46,7 +47,7 @@ class ConsoleProgress:
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         verdict = probe.verdict
-        details = phrases.growth(verdict) or (verdict.reason or "")[:200]
+        details = phrases.growth(verdict) or (words_or_none(verdict.reason) or "")[:200]
         line = Text.assemble(f"  {escape.one_line(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
         if self._console.is_terminal and (curve := spark(self._console, probe)):
             line.append(f" {curve}")
@@ -54,9 +55,9 @@ class ConsoleProgress:
         if self._console.is_terminal:
             line.truncate(self._console.width, overflow="ellipsis")
         self._console.print(line, soft_wrap=True)
-        for note in probe.notes:
+        for note in sentences(probe.notes):
             self.note(note)
-        for note in probe.contents.notes if probe.contents and not job.repeat else ():
+        for note in sentences(probe.contents.notes) if probe.contents and not job.repeat else ():
             self.note(f"  {job.label.partition(',')[0]}: {note[:200]}")
 
     def note(self, text: str) -> None:

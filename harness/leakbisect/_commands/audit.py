@@ -2,25 +2,15 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from .._audit import known, match
+from .._audit.match import AuditResult
 from .._audit.wants import wants
 from .._envfiles import Listing, read_listing, read_script_metadata, read_text
 from .._errors import InputError, LeakbisectError
 from .._model.contents import PYTHON
-
-
-@dataclass(frozen=True)
-class AuditResult:
-    name: str
-    audit: match.Audit
-    listed: int
-    covered: tuple[str, ...]
-    """The listed packages that any bisection is about."""
-    remarks: tuple[str, ...]
-    """On the files that were read, not on leaks."""
+from .status import Status
 
 
 def _listing(env: Path | None) -> Listing:
@@ -36,7 +26,7 @@ def _listing(env: Path | None) -> Listing:
     return block
 
 
-def audit_environment(env: Path | None, results: Path) -> AuditResult:
+def audit(env: Path | None, results: Path) -> AuditResult:
     listing = _listing(env)
     wanted = wants(listing)
     if not (wanted or listing.requirements):
@@ -63,3 +53,7 @@ def audit_environment(env: Path | None, results: Path) -> AuditResult:
     return AuditResult(
         str(env or "the active environment"), result, len(names), covered, (*listing.notes, *knowledge.problems)
     )
+
+
+def status_of_audit(result: AuditResult) -> Status:
+    return Status.LEAK if result.audit.hits else Status.COULD_NOT_TELL if result.audit.doubts else Status.ANSWERED

@@ -1,39 +1,25 @@
 """`bisect`: from a package and a target to a finding."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from .._axes.releases import Candidates, find_candidates
-from .._compare.edges import confirm
-from .._compare.sweep import Sweep
+from .._axes import axis_for
+from .._axes.versions import BisectRequest
+from .._compare.bisection import bisect_along
 from .._corpus.load import load_corpus, nearest
 from .._environments.recipe import merge_requirements
 from .._errors import InputError
+from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings
 from .._measure.job import Progress
-from .._model.contents import PYTHON
-from .._model.findings import Answer, Bisection, Edge, ReleaseRow, Shift, Status, Window
-from .._model.verdict import Verdict
-from .._search.outcomes import rate
-from .._search.specifier import excluding
-from .._search.windows import Interval, find_plateaus
+from .._model.findings import Bisection
+from .commits import find_commits, open_repository
 from .expectations import check_bisection
-from .targets import Target, about, case_target, make_job
+from .session import Session
+from .targets import Target, about, case_target, find_target, make_job
 from .workbench import Workbench
-
-
-@dataclass(frozen=True)
-class BisectRequest:
-    package: str
-    specifier: SpecifierSet
-    extras: tuple[str, ...] = ()
-    good: str | None = None
-    bad: str | None = None
-    exhaustive: bool = False
-    prereleases: bool = False
 
 
 def parse_spec(text: str) -> BisectRequest:
@@ -46,7 +32,7 @@ def parse_spec(text: str) -> BisectRequest:
     return BisectRequest(canonicalize_name(requirement.name), requirement.specifier, tuple(sorted(requirement.extras)))
 
 
-def cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
+def _cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
     """The cases that bisect a package: quick ones first, each group in the order of envs.yaml."""
     corpus = load_corpus()
     bisected = {name: case.bisect.package for name, case in corpus.cases.items() if case.bisect}
@@ -63,118 +49,67 @@ def cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
     return [case_target(corpus, name) for name in names]
 
 
-def _window(span: Interval, found: Candidates, verdicts: dict[int, Verdict], edges: tuple[Edge, ...] = ()) -> Window:
-    names = [str(candidate.version) for candidate in found.in_range]
-    return Window(
-        span.resource,
-        None if span.last_clean is None else names[span.last_clean],
-        names[span.first_bad],
-        names[span.last_bad],
-        None if span.first_fixed is None else names[span.first_fixed],
-        tuple(names[position] for gap in span.gaps(len(names)) for position in gap),
-        tuple(
-            Shift(names[a], names[b], rate(verdicts[a], span.resource), rate(verdicts[b], span.resource))
-            for a, b in span.shifts
-        ),
-        edges,
-    )
-
-
-def _notes(
-    question: BisectRequest, found: Candidates, verdicts: dict[int, Verdict], spans: list[Interval]
-) -> Iterator[str]:
-    for flag, hint, expected in (("--good", question.good, False), ("--bad", question.bad, True)):
-        if hint and (position := found.position(hint)) in verdicts:
-            verdict = verdicts[position]
-            is_bad = any(s.first_bad <= position <= s.last_bad for s in spans) if spans else verdict.kind == "leak"
-            if is_bad != expected or verdict.kind in ("untestable", "inconclusive"):
-                yield f"{flag} {hint} did not hold: its verdict is {verdict.kind}. The search went by the measurements."
-    if found.package != PYTHON and not any(candidate.released for candidate in found.in_range):
-        yield "The index gives no dates, so other packages were resolved as of today."
-
-
-def _answer(spans: list[Interval], verdicts: dict[int, Verdict], complete: bool) -> Answer:
-    if spans:
-        return "windows"
-    if not complete:
-        return "could not tell"
-    kinds = {verdict.kind for verdict in verdicts.values()} - {"untestable"}
-    if kinds == {"leak"} and verdicts[min(verdicts)].kind == "untestable":
-        return "could not tell"  # the oldest may be the clean one
-    return "leaks alike" if kinds == {"leak"} else "could not tell" if "leak" in kinds else "no leak"
-
-
-def bisect_target(target: Target, question: BisectRequest, bench: Workbench, command: tuple[str, ...]) -> Bisection:
-    package, case = question.package, target.case
-    stated = case.bisect if case and case.bisect and case.bisect.package == package else None
-    specifier = question.specifier if str(question.specifier) or not stated else SpecifierSet(stated.range)
-    base = replace(make_job(target, bench.options, bench.local.progress, stated, to_vary=True), bisected=package)
-    if question.extras:
-        extras = [f"{package}[{','.join(question.extras)}]"]
-        base = replace(
-            base,
-            recipe=replace(base.recipe, requirements=merge_requirements(base.recipe.requirements, extras)),
-        )
-    index = bench.local.builder.index(base.recipe)
-    hints = [hint for hint in (question.bad, question.good) if hint]
-    found = find_candidates(package, specifier, base.recipe, index, hints, question.prereleases)
-    field = found.field(hints, question.exhaustive or bool(stated and stated.all))
-    if len(field.hints) < len(hints):
-        raise InputError(f"--good and --bad are both {question.good}. Give two different releases.")
-    bench.local.progress.note(
-        f"{target.name}: {len(field.testable)} testable releases of {package}{_ordered(specifier)}."
-    )
-    pool = bench.pool([base])
-    sweep = Sweep(base, found, field, pool)
-    spans = sweep.run()
-    probes, verdicts = sweep.probes(), sweep.verdicts()
-    windows = tuple(
-        _window(span, found, verdicts, tuple(confirm(border, pool, index) for border in sweep.borders(span)))
-        for span in spans
-    )
-    upheld = (span for span, window in zip(spans, windows, strict=True) if not window.is_doubted)
-    inside = {position for span in upheld for position in range(span.first_bad, span.last_bad + 1)}
-
-    def status(position: int) -> Status:
-        if position in probes:
-            return "measured"
-        return (
-            "not installable"
-            if position not in field.testable
-            else "inferred leak"
-            if position in inside
-            else "not measured"
-        )
-
-    kinds = {verdict.kind for verdict in verdicts.values()}
-    complete = len(probes) == len(field.testable) and "inconclusive" not in kinds and kinds != {"untestable"}
-    by_minor = package == PYTHON and len(found.known[0].release) == 2
-    bisection = Bisection(
-        about(target, base),
-        command,
-        package,
-        _ordered(specifier),
-        _answer(spans, verdicts, complete),
-        tuple(
-            ReleaseRow(str(c.version), status(p), c.released, c.yanked, probes.get(p))
-            for p, c in enumerate(found.in_range)
-        ),
-        windows,
-        () if spans else tuple(_window(span, found, verdicts) for span in find_plateaus(verdicts)),
-        complete,
-        excluding({found.in_range[position].version for position in inside}, found.known, by_minor),
-        tuple(_notes(question, found, verdicts, spans)),
-    )
-    is_as_stated = not (
-        str(question.specifier) or question.prereleases or bench.options.env or bench.options.changes_the_experiment
-    )
-    return (
-        check_bisection(bisection, stated.expect)
-        if stated and stated.expect is not None and is_as_stated
-        else bisection
-    )
-
-
 def _ordered(specifier: SpecifierSet) -> str:
     """As people write it, with the lower bound first."""
     return ",".join(sorted(map(str, specifier), key=lambda clause: (not clause.startswith(">"), clause)))
+
+
+def bisect_target(target: Target, request: BisectRequest, bench: Workbench, command: tuple[str, ...]) -> Bisection:
+    package, options = request.package, bench.options
+    stated = target.bisection_of(package)
+    is_as_stated = not (str(request.specifier) or request.prereleases or options.env or options.changes_the_experiment)
+    if stated and not str(request.specifier):
+        request = replace(request, specifier=SpecifierSet(stated.range))
+    base = replace(make_job(target, options, bench.progress, stated, to_vary=True), bisected=package)
+    if request.extras:
+        requirements = merge_requirements(base.recipe.requirements, [f"{package}[{','.join(request.extras)}]"])
+        base = replace(base, recipe=replace(base.recipe, requirements=requirements))
+    index = bench.index(base)
+    axis = axis_for(package)(request, base, index)
+    if len(set(map(axis.position, request.hints))) < len(request.hints):
+        raise InputError(f"--good and --bad are both {request.good}. Give two different releases.")
+    testable, extent = sum(point.is_testable for point in axis.points), _ordered(request.specifier)
+    bench.progress.note(f"{target.name}: {testable} testable releases of {package}{extent}.")
+    exhaustive = request.exhaustive or bool(stated and stated.all)
+    found = bisect_along(axis, about(target, base), bench.pool([base]), index, request.good, request.bad, exhaustive)
+    found = replace(found, command=command, range=extent)
+    return check_bisection(found, stated.expect) if stated and stated.expect is not None and is_as_stated else found
+
+
+def _naming(case: str, command: tuple[str, ...]) -> tuple[str, ...]:
+    """The command that repeats one case's bisection, where the user's took them all."""
+    end = command.index("--") if "--" in command else len(command)
+    return (*command[:end], case, *command[end:])
+
+
+def bisect(
+    request: BisectRequest,
+    target: str | None,
+    session: Session,
+    slow: bool = False,
+    repo: str | None = None,
+    build: BuildSettings = NO_BUILD_SETTINGS,
+) -> list[Bisection]:
+    """Without a target, of every case that bisects the package. With `repo`, on to the commits."""
+    bench = session.bench
+    targets = [find_target(target)] if target else _cases_for(request.package, slow, bench.progress)
+    repository = open_repository(repo, request.package, build, bench.progress)
+    found: list[Bisection] = []
+    refusals: list[InputError] = []
+    with session.publishing():
+        for each in targets:
+            try:
+                bisection = bisect_target(
+                    each, request, bench, session.command if target else _naming(each.name, session.command)
+                )
+            except InputError as error:
+                # A range or a hint that suits one case need not suit the others.
+                refusals.append(error)
+                continue
+            found.append(find_commits(bisection, each, repository, build, bench) if repository else bisection)
+            session.keep(found[-1])
+        if not found:
+            raise refusals[0]
+        for refusal in refusals:
+            bench.progress.note(f"A case was skipped: {refusal}")
+    return found

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from .._corpus.load import Corpus, load_corpus, nearest
-from .._corpus.schema import Case, Settings
+from .._corpus.schema import Bisect, Case, Settings
 from .._envfiles import Listing, read_listing, read_script_metadata
 from .._environments import interpreters
 from .._environments.recipe import Recipe, merge_requirements, name_of, pinned_version
@@ -30,6 +30,11 @@ class Target:
     case: Case | None = None
     job: Job | None = None
     """Set where a command has already settled the environment, in place of the user's options."""
+
+    def bisection_of(self, package: str) -> Bisect | None:
+        """Its case's entry for bisecting that package."""
+        stated = self.case.bisect if self.case else None
+        return stated if stated and stated.package == package else None
 
 
 def case_target(corpus: Corpus, name: str) -> Target:

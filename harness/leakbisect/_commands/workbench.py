@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from .._axes.releases import dated
 from .._measure import machine
-from .._measure.job import Job
+from .._measure.job import Job, Progress
 from .._measure.local import LocalExecutor
 from .._measure.pool import Executor, Pool
+from .._releases.index import Index
 from .._units import format_bytes
 from .options import Options
+from .targets import Target
 
 
 class Remote(Executor, Protocol):
@@ -23,6 +26,17 @@ class Workbench:
     local: LocalExecutor
     cluster: Remote | None = None
 
+    @property
+    def progress(self) -> Progress:
+        return self.local.progress
+
+    def index(self, job: Job) -> Index:
+        return self.local.builder.index(job.recipe)
+
+    def with_case_date(self, job: Job, target: Target) -> Job:
+        stated = target.case.bisect if target.case else None
+        return dated(job, stated.package, self.index(job)) if stated else job
+
     def pool(self, jobs: Sequence[Job]) -> Pool:
         """A pool that is as wide as the machine, or the cluster, allows for jobs like these."""
         if self.cluster:
@@ -33,7 +47,7 @@ class Workbench:
         asked = self.options.jobs or (1 if self.options.in_place else None)
         width = machine.width(asked, cap)
         if asked and width < asked:
-            self.local.progress.note(
+            self.progress.note(
                 f"Running {width} at a time, not {asked}: each may use {format_bytes(cap)}, and "
                 f"{format_bytes(machine.available_memory())} is free. Lower --max-memory to run more."
             )

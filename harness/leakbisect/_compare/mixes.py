@@ -3,22 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from .. import _cache
-from .._axes.releases import is_installable
+from .._axes.versions import is_installable
 from .._environments.recipe import name_of
-from .._measure.job import Job
+from .._measure.job import Job, keyed_by_sources
 from .._model.contents import PYTHON
 from .._model.findings import Change
 from .._releases.index import Index
 from .sides import Pin, Side
-
-
-def keyed_by_sources(job: Job) -> Job:
-    """Two checkouts can carry one name and version, and must not be given each other's evidence."""
-    sources = [*job.recipe.local, *job.recipe.by_url, *filter(None, [job.recipe.existing])]
-    if not sources:
-        return job
-    return replace(job, workload=replace(job.workload, fingerprint=_cache.digest([job.workload.fingerprint, sources])))
 
 
 def _chosen(good: Side, bad: Side, changes: Collection[Change]) -> tuple[Side, dict[str, Pin]]:
@@ -88,9 +79,3 @@ def mix(good: Side, bad: Side, changes: Collection[Change]) -> Job:
     workload = (bad if any(change.kind == "arguments" for change in changes) else good).job.workload
     kept = tuple((name, value) for name, value in variables.items() if value is not None)
     return keyed_by_sources(replace(bad.job, workload=workload, recipe=recipe, variables=kept, repeat=0))
-
-
-def with_flexible_pins(job: Job) -> Job:
-    """For trying other releases of one package: the rest keep their versions where that one allows."""
-    names = tuple(name_of(text) for text in job.recipe.requirements if "@" not in text)
-    return replace(job, recipe=replace(job.recipe, flexible=names, constraints=()))

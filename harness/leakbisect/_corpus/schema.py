@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from .._model.verdict import Kind, Resource
+from .._model.meters import MEMORY, resources
+from .._model.verdict import Kind
 from .._units import parse_size
 
 FORMAT = 1
@@ -49,6 +50,12 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _resource(name: str) -> str:
+    if name not in (names := sorted(resource.name for resource in resources())):
+        raise ValueError(f"{name!r} is not a resource; write one of {', '.join(names)}")
+    return name
+
+
 def _expectation(value: Any) -> Any:
     return value if isinstance(value, dict) else {"verdicts": value}
 
@@ -59,6 +66,7 @@ Name = Annotated[
 ]
 PackageName = Annotated[Name, AfterValidator(canonicalize_name)]
 VersionText = Annotated[str, AfterValidator(_version)]
+ResourceName = Annotated[str, AfterValidator(_resource)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -87,7 +95,7 @@ class Expectation(_Strict):
     verdicts: Annotated[tuple[Kind, ...], Listed] = ()
     max_rate: Annotated[float, Field(ge=0)] | None = None
     min_rate: Annotated[float, Field(ge=0)] | None = None
-    resource: Resource | None = None
+    resource: ResourceName | None = None
     process: str | None = None
     reason: str | None = None
 
@@ -101,7 +109,7 @@ class ExpectedWindow(_Strict):
     first_bad: VersionText
     last_bad: VersionText
     first_fixed: VersionText | None = None
-    resource: Resource = "memory"
+    resource: ResourceName = MEMORY.name
 
 
 class Bisect(Settings):

@@ -14,6 +14,7 @@ from pathlib import Path
 from .. import _cache, _records
 from .._errors import BuildError, InputError, OutsideError
 from .._model.contents import Contents
+from .._model.remark import remark
 from .._releases.index import Index
 from .._releases.settings import IndexSettings
 from . import folders, interpreters, inventory, upkeep
@@ -164,7 +165,8 @@ class Builder:
             if refusal is None:
                 raise
             raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
-        return replace(contents, notes=(f"pip installed it, since uv could not: {refusal}",) if refusal else ()), folder
+        notes = (remark("installed by pip", error=str(refusal)),) if refusal else ()
+        return replace(contents, notes=notes), folder
 
     def _with_uv(self, attempt: _Attempt) -> tuple[Contents, Path]:
         recipe, interpreter = attempt.recipe, attempt.interpreter

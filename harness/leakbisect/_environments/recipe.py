@@ -61,6 +61,11 @@ class Recipe:
     def by_url(self) -> list[str]:
         return [text for text in self.requirements if "@" in text]
 
+    def with_flexible_pins(self) -> "Recipe":
+        """For trying other releases of one package: the rest keep their versions where that one allows."""
+        names = tuple(name_of(text) for text in self.requirements if "@" not in text)
+        return replace(self, flexible=names, constraints=())
+
     def pinning(self, package: str, version: str) -> "Recipe":
         """The same with one package at one version. Its extras are kept."""
         package = canonicalize_name(package)

@@ -18,6 +18,7 @@ from uv import find_uv_bin
 from .. import _cache
 from .._errors import BuildError, OutsideError
 from .._model.contents import Package
+from .._model.remark import Remark, remark
 from .._releases.index import Index
 from .._releases.release import is_native_wheel_for_this_machine, wheel_rank
 from . import dates
@@ -39,7 +40,7 @@ class Resolution:
     packages: tuple[Package, ...]
     as_of: date | None
     options: tuple[str, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Remark, ...]
     is_hashed_wheels: bool = False
 
 
@@ -77,12 +78,12 @@ class Uv:
                     break
         if loosened := _loosened(recipe, last_failure.output):
             resolution = self.resolve(loosened, provided)
-            moved = ", ".join(sorted(set(recipe.flexible) - set(loosened.flexible)))
-            return replace(resolution, notes=(f"{moved} could not stay pinned", *resolution.notes))
+            moved = sorted(set(recipe.flexible) - set(loosened.flexible))
+            return replace(resolution, notes=(remark("pins moved", packages=moved), *resolution.notes))
         if overruled := _refused_by_local_projects(recipe, last_failure.output):
             overrides = (*recipe.overrides, *self._with_extras_asked_for(overruled, recipe, provided))
             resolution = self.resolve(replace(recipe, overrides=overrides), provided)
-            note = f"your project's requirement was overruled to install {', '.join(overruled)}"
+            note = remark("requirement overruled", requirements=list(overruled))
             return replace(resolution, notes=(note, *resolution.notes))
         raise last_failure
 
@@ -132,7 +133,8 @@ class Uv:
             if recipe.from_source or avoidable <= wheels_only:
                 break
             wheels_only |= avoidable
-        notes = () if day == recipe.as_of else (f"nothing fits on {recipe.as_of}; resolved as of {day or 'today'}",)
+        moved = remark("date moved", asked=str(recipe.as_of), used=day and str(day))
+        notes = () if day == recipe.as_of else (moved,)
         packages = tuple(sorted(_package(entry, self._interpreter) for entry in entries))
         is_hashed_wheels = all(entry.get("wheels") for entry in entries) and all(p.hash for p in packages)
         return Resolution(packages, day, options, notes, is_hashed_wheels)

@@ -8,9 +8,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .._model.remark import Remark, remark
+
 
 class NoAnswer(Exception):
-    """The message says why, to follow "could not look inside the process:"."""
+    """A process cannot be looked into."""
+
+    def __init__(self, why: Remark) -> None:
+        self.why = why
 
 
 class Inspectors:
@@ -54,17 +59,17 @@ class Inspectors:
             connection = self._connections[pid]
             connection.sendall(ascii(order).encode() + b"\n")
         except (KeyError, OSError):
-            raise NoAnswer("it ended") from None
+            raise NoAnswer(remark("process ended")) from None
         reply = self._receive(connection)
         if "error" in reply:
-            raise NoAnswer(reply["error"])
+            raise NoAnswer(remark("raised", error=reply["error"]))
         return reply["answer"]
 
     def _receive(self, connection: socket.socket) -> Any:
         line, deadline = b"", time.monotonic() + self._patience
         while not line.endswith(b"\n"):
             if time.monotonic() > deadline:
-                raise NoAnswer(f"it gave no answer in {self._patience:g} s; if it is very large, raise --timeout")
+                raise NoAnswer(remark("no answer", seconds=self._patience))
             try:
                 data = connection.recv(1 << 16)
             except BlockingIOError:
@@ -73,7 +78,7 @@ class Inspectors:
             except OSError:
                 data = b""
             if not data:
-                raise NoAnswer("it ended")
+                raise NoAnswer(remark("process ended"))
             line += data
         return ast.literal_eval(line.decode())
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from .._model.meters import ADDRESS_SPACE, LIVE_HEAP, RESIDENT, SHARED_MEMORY
 from .._model.series import Ending, Series, Track
 from .._model.verdict import Verdict
 
@@ -35,7 +36,7 @@ class Plan:
 
 
 def _resident(track: Track, index: int) -> int:
-    return track.anon[index] + track.shared[index]
+    return track.amounts(RESIDENT)[index] + track.amounts(SHARED_MEMORY)[index]
 
 
 def growing_track(series: Series, label: str) -> Track | None:
@@ -49,12 +50,12 @@ def growing_track(series: Series, label: str) -> Track | None:
     return max(matches, key=lambda track: _resident(track, -1) - _resident(track, 0), default=None)
 
 
-def course(series: Series, verdict: Verdict) -> UntracedGrowth | None:
+def untraced_growth(series: Series, verdict: Verdict) -> UntracedGrowth | None:
     series = series.after_set_up()
     tracks = [track for track in series.processes if track.label == verdict.process]
     if not tracks:
         return None
-    track = max(tracks, key=lambda track: len(track.anon))
+    track = max(tracks, key=lambda track: track.length)
     positions = series.positions[track.first : track.end]
     end = verdict.plateau_at or positions[-1]
     last = max((i for i, position in enumerate(positions) if position <= end), default=0)
@@ -64,11 +65,12 @@ def course(series: Series, verdict: Verdict) -> UntracedGrowth | None:
     length = positions[last] - positions[first]
     if length <= 0:
         return None
-    before, after = track.live[first], track.live[last]
+    live, space = track.readings(LIVE_HEAP), track.amounts(ADDRESS_SPACE)
+    before, after = live[first], live[last]
     return UntracedGrowth(
         None if before is None or after is None else (after - before) / length,
         (_resident(track, last) - _resident(track, first)) / length,
-        (track.size[last] - track.size[first]) / length,
+        (space[last] - space[first]) / length,
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from .._model.explanation import Explanation, Holder, Shares, Site, Tally
-from .._units import format_bytes
+from .._model.meters import MEMORY
+from .._model.remark import Remark, remark, verbatim
 from .plan import UntracedGrowth
 
 _MOST_ROWS = 6
@@ -19,15 +20,15 @@ _LEAST_SEEN = 0.3
 _GREATEST_SLOWDOWN = 100
 
 
-def shares(course: UntracedGrowth | None, python_part: float | None) -> Shares | None:
+def shares(untraced: UntracedGrowth | None, python_part: float | None) -> Shares | None:
     """Rates come from the untraced probe, since tracing takes memory and time of its own."""
-    if course is None:
+    if untraced is None:
         return None
-    if course.live is None:
+    if untraced.live is None:
         return Shares(None, None, None)
-    heap, outside = max(course.live, 0), course.resident - max(course.live, 0)
+    heap, outside = max(untraced.live, 0), untraced.resident - max(untraced.live, 0)
     # Resident memory lags and leaps, so a small difference says nothing.
-    mappings = outside if outside > NOTABLE_SHARE * course.resident > 0 else 0.0
+    mappings = outside if outside > NOTABLE_SHARE * untraced.resident > 0 else 0.0
     if python_part is None:
         return Shares(None, None, mappings)
     return Shares(heap * python_part, heap * (1 - python_part), mappings)
@@ -35,21 +36,23 @@ def shares(course: UntracedGrowth | None, python_part: float | None) -> Shares |
 
 def parts(found: Shares | None) -> dict[str, float]:
     """Each known share as a part of their sum."""
-    known = {name: rate for name, rate in vars(found).items() if rate is not None} if found else {}
+    known = found.rates if found else {}
     total = sum(known.values())
     return {name: rate / total for name, rate in known.items()} if total else {}
 
 
-def _piles(rows: Iterable[Sequence[Any]], most: int) -> tuple[Tally, ...]:
-    piles = sorted((Tally(kind, max(count, 0), size) for kind, count, size in rows if size > 0), key=lambda p: -p.size)
-    total = sum(pile.size for pile in piles)
-    heavy = [pile for pile in piles if pile.size >= _SMALLEST_SHARE * total]
+def _tallies(rows: Iterable[Sequence[Any]], most: int) -> tuple[Tally, ...]:
+    tallies = sorted(
+        (Tally(kind, max(count, 0), size) for kind, count, size in rows if size > 0), key=lambda p: -p.size
+    )
+    total = sum(tally.size for tally in tallies)
+    heavy = [tally for tally in tallies if tally.size >= _SMALLEST_SHARE * total]
     # Python's own containers are in every leak. A library's small objects tell which leak this is.
-    telling = [pile for pile in piles if "." in pile.kind and pile.count > _NOISE_COUNT]
-    telling = [pile for pile in telling if pile.count >= _SMALLEST_SHARE * max(p.count for p in piles)]
+    telling = [tally for tally in tallies if "." in tally.kind and tally.count > _NOISE_COUNT]
+    telling = [tally for tally in telling if tally.count >= _SMALLEST_SHARE * max(p.count for p in tallies)]
     chosen = {*telling[: most // 2]}
-    chosen |= {*[pile for pile in heavy if pile not in chosen][: most - len(chosen)]}
-    return tuple(pile for pile in piles if pile in chosen)
+    chosen |= {*[tally for tally in heavy if tally not in chosen][: most - len(chosen)]}
+    return tuple(tally for tally in tallies if tally in chosen)
 
 
 def sites(rows: Sequence[dict[str, Any]], scale: float) -> tuple[Site, ...]:
@@ -63,19 +66,16 @@ def sites(rows: Sequence[dict[str, Any]], scale: float) -> tuple[Site, ...]:
 
 
 def _holder(row: dict[str, Any], collects: bool) -> Holder:
-    holds = _piles(row["holds"], 4)
-    if row["root"] == "orphan":
-        path = (
-            f"{row['name']} objects"
-            if row["path"] == row["name"]
-            else f"<{row['name']}>{row['path'][len(row['name']) :]}"
-        )
-        return Holder(path, False, row["size"], holds)
-    if row["root"] == "cycle":
-        why = "" if collects else ", which stay because the collector is off (gc.disable)"
-        return Holder(f"reference cycles{why}", False, row["size"], holds)
-    local = f" (from a local variable of {row['place']})" if row["root"] == "local" else ""
-    return Holder(row["path"] + local, True, row["size"], holds)
+    match row["root"]:
+        case "orphan":
+            path = remark("orphans", type=row["name"], below=row["path"][len(row["name"]) :])
+        case "cycle":
+            path = remark("cycles", collector_is_on=collects)
+        case "local":
+            path = remark("local variable", path=row["path"], function=row["place"])
+        case _:
+            path = verbatim(row["path"])
+    return Holder(path, row["root"] not in ("orphan", "cycle"), row["size"], _tallies(row["holds"], 4))
 
 
 def _unseen(answer: dict[str, Any], python: float, scale: float) -> Iterator[Holder]:
@@ -85,7 +85,7 @@ def _unseen(answer: dict[str, Any], python: float, scale: float) -> Iterator[Hol
         size = round(python - seen)
         count, data = (round(figure * scale) for figure in answer["arrays"])
         holds = (Tally("numpy.ndarray", count, min(data, size)),) if data > size / 2 else ()
-        yield Holder("memory that the collector cannot see", False, size, holds)
+        yield Holder(remark("unseen memory"), False, size, holds)
 
 
 def _python_growth(answer: dict[str, Any], scale: float) -> float:
@@ -95,21 +95,26 @@ def _python_growth(answer: dict[str, Any], scale: float) -> float:
     return python if answer["live"] is None else min(python, max(answer["live"], 0))
 
 
-def missed_growth(answer: dict[str, Any], steps: Sequence[int], course: UntracedGrowth | None) -> bool:
+def missed_growth(answer: dict[str, Any], steps: Sequence[int], untraced: UntracedGrowth | None) -> bool:
     """Whether the heap grew far less under tracing than without, so that what the trace shows is something else."""
-    if course is None or course.live is None or answer["live"] is None or course.live < NOTABLE_SHARE * course.resident:
+    if (
+        untraced is None
+        or untraced.live is None
+        or answer["live"] is None
+        or untraced.live < NOTABLE_SHARE * untraced.resident
+    ):
         return False
     expected = NOTABLE_SHARE * (steps[-1] - steps[0]) or sum(answer["seconds"]) / _GREATEST_SLOWDOWN
-    return bool(answer["live"] < max(course.live * expected, _NOISE_BYTES))
+    return bool(answer["live"] < max(untraced.live * expected, _NOISE_BYTES))
 
 
-def _python_part(python: float, live: int | None, course: UntracedGrowth | None, steps: int) -> float | None:
-    if course is None or course.live is None or live is None:
+def _python_part(python: float, live: int | None, untraced: UntracedGrowth | None, steps: int) -> float | None:
+    if untraced is None or untraced.live is None or live is None:
         return None
     if live <= _NOISE_BYTES:
         return 0
     # Native code may set something up, once, in a short trace. Steps can be compared with the untraced run's.
-    usual = course.live * steps
+    usual = untraced.live * steps
     return min(python / (min(live, usual) if usual > 0 else live), 1)
 
 
@@ -117,8 +122,10 @@ def _with_objects(found: Explanation, answer: dict[str, Any], python: float, sca
     holders = [*(_holder(row, answer["collects"]) for row in answer["holders"]), *_unseen(answer, python, scale)]
     floor = max(_SMALLEST_HOLDER * python, _NOISE_BYTES / 2)
     holders = sorted((holder for holder in holders if holder.size >= floor), key=lambda holder: -holder.size)
-    types = [pile for pile in _piles(answer["types"], _MOST_ROWS) if pile.count > _NOISE_COUNT or pile.size > floor]
-    if sum(pile.size for pile in types) < _SMALLEST_SHARE * python:
+    types = [
+        tally for tally in _tallies(answer["types"], _MOST_ROWS) if tally.count > _NOISE_COUNT or tally.size > floor
+    ]
+    if sum(tally.size for tally in types) < _SMALLEST_SHARE * python:
         types = []
     if parts(found.shares).get("python", 1) < _SMALLEST_SHARE:
         # Small Python objects that something keeps may own the native memory. Strays are a distraction.
@@ -129,7 +136,7 @@ def _with_objects(found: Explanation, answer: dict[str, Any], python: float, sca
 
 
 def read(
-    found: Explanation, answer: dict[str, Any], steps: Sequence[int], course: UntracedGrowth | None
+    found: Explanation, answer: dict[str, Any], steps: Sequence[int], untraced: UntracedGrowth | None
 ) -> Explanation:
     """`steps` are those at which tracing began, was marked and ended. Lines are counted from the mark."""
     first, second = answer["seconds"] if found.verdict.unit == "second" else (steps[1] - steps[0], steps[2] - steps[1])
@@ -138,23 +145,27 @@ def read(
     found = replace(
         found,
         traced=first + second,
-        shares=shares(course, _python_part(python, answer["live"], course, steps[2] - steps[0])),
-        handles=tuple(Tally(kind, count) for kind, count in answer.get(str(found.verdict.resource), ())),
-        notes=(*found.notes, *_reserved(answer, course)),
+        shares=shares(untraced, _python_part(python, answer["live"], untraced, steps[2] - steps[0])),
+        handles=tuple(Tally(kind, count) for kind, count in answer.get((found.verdict.resource or MEMORY).name, ())),
+        notes=(*found.notes, *_reserved(answer, untraced)),
     )
     return _with_objects(found, answer, python, scale) if python > _NOISE_BYTES else found
 
 
-def fills_reserved_memory(course: UntracedGrowth | None) -> bool:
-    if course is None or course.resident <= 0:
+def fills_reserved_memory(untraced: UntracedGrowth | None) -> bool:
+    if untraced is None or untraced.resident <= 0:
         return False
-    return max(course.address_space, course.live or 0) < NOTABLE_SHARE * course.resident
+    return max(untraced.address_space, untraced.live or 0) < NOTABLE_SHARE * untraced.resident
 
 
-def _reserved(answer: dict[str, Any], course: UntracedGrowth | None) -> Iterator[str]:
-    if fills_reserved_memory(course):
-        largest = ", ".join(f"{row['path']} ({format_bytes(row['size'])})" for row in answer["largest"][:3])
-        yield (
-            "Its address space does not grow, so it is filling memory that it reserved earlier, as a buffer made "
-            "with numpy.zeros does." + (f" Its largest objects: {largest}." if largest else "")
-        )
+def _reserved(answer: dict[str, Any], untraced: UntracedGrowth | None) -> Iterator[Remark]:
+    if fills_reserved_memory(untraced):
+        yield remark("fills reserved memory", largest=[[row["path"], row["size"]] for row in answer["largest"][:3]])
+
+
+def is_answered(found: Explanation) -> bool:
+    if found.process is None:
+        return found.verdict.kind == "flat"
+    if not (found.verdict.resource or MEMORY).in_bytes:
+        return bool(found.handles)
+    return bool(found.place_outside_python or found.holders or found.sites or found.types)

@@ -10,11 +10,12 @@ from typing import Any
 from .._environments import folders
 from .._environments.recipe import Environment
 from .._measure.job import Job, launch_for
+from .._model.meters import LIVE_HEAP, RESIDENT
+from .._model.remark import Remark, remark
 from .._model.series import Series, Track
-from .._sources.launched import sandbox
-from .._sources.launched.channel import Channel
-from .._sources.launched.source import Recorder
 from .._sources.launched.tree import Tree
+from .._sources.launched.workload import launched
+from .._sources.source import record
 from .inspectors import Inspectors, NoAnswer
 from .plan import Plan, growing_track
 
@@ -30,7 +31,7 @@ Order = tuple[object, ...]
 class Trace:
     answer: Any = None
     """To the last order."""
-    failure: str = ""
+    failure: Remark | None = None
     steps: list[int] = field(default_factory=list)
     """At which each order was given."""
 
@@ -57,7 +58,7 @@ class _Tracer:
             elif self._stage_is_over(series):
                 self._give_next(series)
         except NoAnswer as error:
-            self.trace.failure = str(error)
+            self.trace.failure = error.why
             return True
         return len(self.trace.steps) == len(self.orders)
 
@@ -83,9 +84,9 @@ class _Tracer:
             self.number, self.pid = track.number, member_pids[track.number]
             return True
         if track and series.seconds[-1] - series.seconds[track.first] > _INSPECTOR_PATIENCE:
-            raise NoAnswer("it does not run Python, or ignores PYTHONPATH")
+            raise NoAnswer(remark("not python"))
         if self._seconds() > self.limits.longest + 2 * _INSPECTOR_PATIENCE:
-            raise NoAnswer("it did not appear again; it may be one of many short-lived children")
+            raise NoAnswer(remark("process did not return"))
         # A process has only just started, and its inspector connects in a moment.
         time.sleep(0.02)
         return False
@@ -93,14 +94,14 @@ class _Tracer:
     def _track(self, series: Series) -> Track:
         running = (t for t in series.processes if t.number == self.number and t.end == len(series.steps))
         if (track := next(running, None)) is None:
-            raise NoAnswer("it ended")
+            raise NoAnswer(remark("process ended"))
         return track
 
     def _stage_is_over(self, series: Series) -> bool:
         track, stages = self._track(series), len(self.orders) - 1
         position, seconds = self._position(series), self._seconds()
         gone, spent = position - self.stage_start[0], seconds - self.stage_start[1]
-        used = track.live[-1] or track.anon[-1]
+        used = track.amounts(LIVE_HEAP)[-1] or track.amounts(RESIDENT)[-1]
         self.baseline = used if self.baseline is None else self.baseline
         if gone <= 0:
             return False
@@ -131,19 +132,14 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
     # The tracer ends the run; these only catch one that never gets anywhere.
     timeout = _SLOWDOWN * job.limits.timeout
     limits = replace(job.limits, timeout=timeout, budget=timeout + _SLOWDOWN * job.limits.longest)
-    with (
-        folders.in_use(environment.folder),
-        sandbox.started(job.workload, launch, limits) as box,
-        contextlib.closing(Channel(box)) as channel,
-    ):
-        tree = Tree(box.supervisor.pid)
-        probe = Recorder(job.workload, limits, channel, tree, cancel)
-        probe.collection.is_always_full = True  # so that the tracer hears of each sample once
-        address = f"{box.listener.getsockname()}-explain"
-        with contextlib.closing(Inspectors(address, probe.wait, job.limits.timeout)) as inspectors:
-            tracer = _Tracer(plan, orders, job, tree, inspectors)
-            recording = probe.run(tracer.on_sample)
+    with folders.in_use(environment.folder), launched(job.workload, launch, limits, cancel) as source:
+        source.collection.is_always_full = True  # so that the tracer hears of each sample once
+        monitor = source.monitor
+        address = f"{monitor.channel.address}-explain"
+        with contextlib.closing(Inspectors(address, monitor.wait, job.limits.timeout)) as inspectors:
+            tracer = _Tracer(plan, orders, job, monitor.tree, inspectors)
+            recording = record(source, limits.longest, tracer.on_sample)
     result = tracer.trace
     if not result.failure and len(result.steps) < len(orders):
-        result.failure = recording.error or "the workload ended too soon; make it run longer"
+        result.failure = recording.failure or remark("ended before the trace")
     return result

@@ -83,8 +83,9 @@ class Repository:
     def parents(self, commit: str) -> list[str]:
         return self._git("rev-parse", f"{commit}^@").split()
 
-    def count(self, old: str, new: str) -> int:
-        return int(self._git("rev-list", "--count", new, f"^{old}"))
+    def between(self, old: str, new: str) -> list[str]:
+        """The commits that `new` has and `old` lacks, parents first."""
+        return self._git("rev-list", "--topo-order", "--reverse", new, f"^{old}").split()
 
     def branch_point(self, one: str, other: str) -> str | None:
         try:

@@ -32,6 +32,9 @@ class BuildSettings:
     variables: tuple[tuple[str, str], ...] = ()
 
 
+NO_BUILD_SETTINGS = BuildSettings()
+
+
 @dataclass(frozen=True)
 class Wheels:
     repository: Repository

@@ -1,18 +1,17 @@
 """One measurement that is wanted, and how its progress is told."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
+from .. import _cache
 from .._corpus.schema import SystemNeed
 from .._environments.recipe import Environment, Recipe
-from .._model.limits import DEFAULT_BUDGET, Limits
+from .._model.limits import Depth, Limits
 from .._model.probe import Probe
 from .._privacy import scrub, secrets_among
 from .._sources.launched import sandbox
-from .._verdict import rule
 from .._workload import Workload
 
-_SCAN_SECONDS = 0.2
 _SHORTEST_SECRET = 8
 
 
@@ -22,7 +21,7 @@ class Job:
     recipe: Recipe
     limits: Limits
     variables: tuple[tuple[str, str], ...] = ()
-    depth: rule.Depth = "full"
+    depth: Depth = "full"
     repeat: int = 0
     label: str = field(default="", compare=False)
     private: tuple[str, ...] = field(default=(), compare=False)
@@ -31,12 +30,6 @@ class Job:
     """Packages that the user named on the command line."""
     system: tuple[SystemNeed, ...] = field(default=(), compare=False)
     bisected: str | None = field(default=None, compare=False)
-
-    @property
-    def demands(self) -> rule.Criteria:
-        # With a horizon the user has said how long growth must last; else it must last the budget.
-        patience = DEFAULT_BUDGET if self.limits.horizon else self.limits.budget or DEFAULT_BUDGET
-        return rule.Criteria(self.depth, _SCAN_SECONDS if self.depth == "scan" else patience, self.limits.horizon)
 
 
 class Progress(Protocol):
@@ -61,3 +54,11 @@ def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
         tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),
         environment.folder,
     )
+
+
+def keyed_by_sources(job: Job) -> Job:
+    """Two checkouts can carry one name and version, and must not be given each other's evidence."""
+    sources = [*job.recipe.local, *job.recipe.by_url, *filter(None, [job.recipe.existing])]
+    if not sources:
+        return job
+    return replace(job, workload=replace(job.workload, fingerprint=_cache.digest([job.workload.fingerprint, sources])))

@@ -1,31 +1,30 @@
-"""Makes one measurement: environment, probe, verdict, evidence."""
+"""Makes one measurement on this machine: environment, probe, verdict, evidence."""
 
-import platform
+import functools
 import threading
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 
-from .. import _cache, _records
+from .. import _cache
 from .._environments import folders, modules
-from .._environments.builder import CHEAP_TO_RETRY, Builder, unknown_packages
+from .._environments.builder import Builder, unknown_packages
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Environment, name_of
 from .._errors import BuildError, InputError, unknown_package
 from .._model.contents import Contents
 from .._model.probe import Probe
+from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .._releases.settings import IndexSettings, user_settings
-from .._sources.launched import sandbox
-from .._sources.launched.source import record
-from .._verdict import rule
-from . import advice
+from .._sources.launched.workload import launched
+from .._sources.source import record
+from .._verdict.rule import judge
+from .._verdict.stopping import Criteria, is_settled
+from . import advice, store
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
 
-_METHOD = 3
-"""Raise this when the probe or the rule changes what it would find, so that older evidence is not reused."""
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 
 
@@ -66,10 +65,8 @@ class LocalExecutor:
         except BuildError as error:
             if name := next((name for name in unknown_packages(error) if name in job.typed), None):
                 raise unknown_package(name) from error
-            reason = f"did not build: {error}{advice.after_failed_build(error)}"
-            verdict = Verdict("untestable", job.workload.unit, reason=reason)
-            return replace(_blank(job, verdict, time.monotonic() - started), output=error.output), False
-        key = _key(job, environment.contents)
+            return unbuilt_probe(job, advice.failed_build(error), error.output, time.monotonic() - started), False
+        key = store.key_of(job, environment.contents)
         # Another job or another run may be making this very measurement.
         with _cache.locked(f"probe-{key}", cancel):
             if probe := self._stored(job, environment.contents):
@@ -77,34 +74,24 @@ class LocalExecutor:
             self.progress.doing(job, "running")
             with self._bytecode.shared_with(environment.folder):
                 probe = replace(_run(job, environment, cancel), key=key)
-                _records.write(_path(key), probe)
+                store.write_probe(store.path_of(key), probe)
         return probe, False
 
     def _stored(self, job: Job, contents: Contents) -> Probe | None:
-        path = _path(_key(job, contents))
-        probe = _records.read(path, Probe)
+        path = store.path_of(store.key_of(job, contents))
+        probe = store.read_probe(path)
         if probe is None:
             if path.exists():
                 self.progress.note("A stored probe was damaged; measuring it again.")
             return None
         probe = replace(probe, contents=contents)
-        is_stale = self._fresh or not lasts(job, probe)
+        is_stale = self._fresh or not store.is_reusable(job, probe)
         return None if is_stale and probe.measured < self._trusted_since else probe
-
-
-def lasts(job: Job, probe: Probe) -> bool:
-    """Whether a later run may reuse it."""
-    return not (
-        probe.contents is None
-        or probe.contents.can_change
-        or "PYTHONPATH" in dict(job.variables)
-        or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
-    )
 
 
 def _wants_setuptools(job: Job, probe: Probe) -> bool:
     """Every environment used to come with setuptools, so old releases import it without declaring it."""
-    is_missing = "No module named 'pkg_resources'" in (probe.verdict.reason or "")
+    is_missing = probe.verdict.reason is not None and "No module named 'pkg_resources'" in probe.verdict.reason.error
     can_add = not job.recipe.existing and "setuptools" not in (
         *job.recipe.without,
         *map(name_of, job.recipe.requirements),
@@ -114,26 +101,6 @@ def _wants_setuptools(job: Job, probe: Probe) -> bool:
 
 def _with_setuptools(job: Job) -> Job:
     return replace(job, recipe=replace(job.recipe, requirements=(*job.recipe.requirements, _SETUPTOOLS)))
-
-
-def _path(key: str) -> Path:
-    return _cache.root() / "evidence" / f"{key}.json"
-
-
-def own_facts(job: Job) -> list[object]:
-    """What can change a job's outcome, apart from its environment and the machine."""
-    workload = [job.workload.fingerprint, job.workload.form, job.workload.arguments]
-    return [_METHOD, *workload, job.limits, sorted(job.variables), job.depth, job.repeat]
-
-
-def _key(job: Job, contents: Contents) -> str:
-    return _cache.digest(
-        [
-            own_facts(job),
-            [contents.python_build, contents.packages, sandbox.inherited_variables()],
-            [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
-        ]
-    )
 
 
 def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
@@ -155,32 +122,39 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
     )
 
 
-def _shadowing(job: Job, environment: Environment) -> tuple[str, ...]:
+def unbuilt_probe(job: Job, reason: Remark, output: str, seconds: float = 0) -> Probe:
+    return replace(_blank(job, Verdict("untestable", job.workload.unit, reason=reason), seconds), output=output)
+
+
+def _shadowing(job: Job, environment: Environment) -> list[Remark]:
     """A checkout beside the script is imported in place of every release, and would make them all look alike."""
     hidden = modules.hidden_by(job.workload.script.parent, environment)
-    notes = {
-        package: f"the script's folder has its own `{module}`, which is imported in place of the installed {package}"
-        for package, module in hidden.items()
-    }
-    if job.bisected in notes:
-        raise InputError(f"{notes[job.bisected]}. Move the script to another folder, or rename that module.")
-    return tuple(f"{note[0].upper()}{note[1:]}." for note in notes.values())
+    if job.bisected in hidden:
+        raise InputError(
+            f"the script's folder has its own `{hidden[job.bisected]}`, which is imported in place of the installed "
+            f"{job.bisected}. Move the script to another folder, or rename that module."
+        )
+    return [remark("hidden package", package=package, module=module) for package, module in hidden.items()]
 
 
 def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
-    started, demands = time.monotonic(), job.demands
+    started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
     launch, shadowing = launch_for(job, environment), _shadowing(job, environment)
-    with folders.in_use(environment.folder):
-        recording = record(job.workload, launch, job.limits, lambda s: rule.is_settled(s, demands), cancel)
+    with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
+        recording = record(source, job.limits.longest, lambda series: is_settled(series, criteria))
+        circumstances = source.circumstances()
     job.workload.check_unchanged()
-    error = recording.error and scrubbed_for(job, recording.error) + advice.after_failed_run(recording, job.limits)
-    verdict = rule.judge(recording.series, demands, recording.ending, error)
+    scrub = functools.partial(scrubbed_for, job)
+    failure = recording.failure and advice.with_likely_cause(
+        recording.failure.scrubbed(scrub), circumstances, job.limits
+    )
+    verdict = judge(recording.series, recording.ending, failure, job.limits.horizon)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
         contents=environment.contents,
         series=recording.series,
         ending=recording.ending,
-        output=scrubbed_for(job, recording.output),
-        isolated=recording.isolated,
-        notes=(*shadowing, *advice.blind_spots(recording)),
+        output=scrub(circumstances.output),
+        isolated=circumstances.isolated,
+        notes=(*shadowing, *advice.blind_spots(circumstances)),
     )

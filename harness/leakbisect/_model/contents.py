@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import date
 
+from .remark import Remark
+
 PYTHON = "python"
 """The interpreter's name, wherever it counts as a package."""
 
@@ -25,7 +27,7 @@ class Contents:
     packages: tuple[Package, ...]
     installer: str
     as_of: date | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()
 
     @property
     def minor(self) -> tuple[int, int]:

@@ -1,11 +1,12 @@
 """What a command found, with the probes that show it. Reports are rendered from these alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Literal
 
-from .probe import FORMAT, Probe
-from .verdict import Resource
+from .meters import Resource
+from .probe import Probe
+from .remark import Remark
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class About:
 class Run:
     env: str
     probe: Probe
-    expected: str | None = None
+    expected: Remark | None = None
     as_expected: bool | None = None
     reason: str | None = None
     """Why the expectation is what it is."""
@@ -43,21 +44,22 @@ class Runs:
     about: About
     command: tuple[str, ...]
     runs: tuple[Run, ...]
+    environments: tuple[str, ...] = field(default=(), compare=False)
+    """All that its case has, in order. Not stored: it tells which rows of an earlier run still stand."""
     kind: Literal["runs"] = "runs"
-    format: int = FORMAT
 
     @property
     def verified(self) -> datetime:
         return max(run.probe.measured for run in self.runs)
 
 
-Status = Literal["measured", "inferred leak", "not measured", "not installable"]
+ReleaseStatus = Literal["measured", "inferred leak", "not measured", "not installable"]
 
 
 @dataclass(frozen=True)
 class ReleaseRow:
     version: str
-    status: Status
+    status: ReleaseStatus
     released: date | None = None
     yanked: bool = False
     probe: Probe | None = None
@@ -80,11 +82,17 @@ class Check:
     probe: Probe
 
 
+Role = Literal["introduced", "fixed"]
+"""Whether an edge opens its window or closes it."""
+
+
 @dataclass(frozen=True)
 class Edge:
+    role: Role
     clean: str
     bad: str
     confirmed: bool
+    """Whether the repeats agreed, and changing the bisected package alone carries the leak."""
     agreeing: int
     runs: int
     """Of each side."""
@@ -93,6 +101,14 @@ class Edge:
     differences: tuple[Change, ...]
     culprits: tuple[Change, ...]
     checks: tuple[Check, ...]
+
+    @property
+    def older(self) -> str:
+        return self.clean if self.role == "introduced" else self.bad
+
+    @property
+    def newer(self) -> str:
+        return self.bad if self.role == "introduced" else self.clean
 
 
 @dataclass(frozen=True)
@@ -116,7 +132,7 @@ class Commit:
 class CommitSearch:
     """One edge of a window, followed into the project's history."""
 
-    role: Literal["introduced", "fixed"]
+    role: Role
     older: str
     newer: str
     """The edge's two releases."""
@@ -124,8 +140,8 @@ class CommitSearch:
     """None unless one commit was found, and repeats against its parent agreed."""
     suspects: tuple[Commit, ...] = ()
     """The commits that it may be, where untestable ones hide which."""
-    reason: str | None = None
-    """Why no one commit is named, with the next step."""
+    reason: Remark | None = None
+    """Why no one commit is named."""
     count: int = 0
     """Of the commits between the two releases."""
     checks: tuple[Check, ...] = ()
@@ -158,7 +174,7 @@ class Window:
         return list(dict.fromkeys(change.package for edge in self.edges for change in edge.culprits))
 
 
-Answer = Literal["windows", "no leak", "leaks alike", "could not tell"]
+BisectionAnswer = Literal["windows", "no leak", "leaks alike", "could not tell"]
 
 
 @dataclass(frozen=True)
@@ -167,18 +183,17 @@ class Bisection:
     command: tuple[str, ...]
     package: str
     range: str
-    answer: Answer
+    answer: BisectionAnswer
     releases: tuple[ReleaseRow, ...]
     windows: tuple[Window, ...]
     plateaus: tuple[Window, ...]
     """Releases whose memory grows and levels off, where others' does not grow."""
     complete: bool
     specifier: str
-    notes: tuple[str, ...] = ()
-    expected: str | None = None
+    notes: tuple[Remark, ...] = ()
+    expected: Remark | None = None
     as_expected: bool | None = None
     kind: Literal["bisection"] = "bisection"
-    format: int = FORMAT
 
     @property
     def probes(self) -> dict[str, Probe]:
@@ -207,9 +222,8 @@ class Diff:
     """The smallest set of differences that makes the good side leak."""
     checks: tuple[Check, ...] = ()
     """The mixes of the two sides that were measured, and the repeats."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()
     kind: Literal["diff"] = "diff"
-    format: int = FORMAT
 
     @property
     def verified(self) -> datetime:

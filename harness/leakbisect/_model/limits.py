@@ -1,6 +1,10 @@
 """What a probe may use, and the defaults."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Depth = Literal["scan", "full"]
+"""A scan tells releases apart quickly. Only a long run, of full depth, waits to see whether growth levels off."""
 
 DEFAULT_BUDGET = 15.0
 STRETCHED_BUDGET = 60.0

@@ -1,17 +1,13 @@
-"""The stored record of one probe."""
+"""One measurement: what was run, what it recorded, and its verdict."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from .._verdict.rule import Depth
 from .contents import Contents
-from .limits import Limits
+from .limits import Depth, Limits
+from .remark import Remark
 from .series import Ending, Series
 from .verdict import Verdict
-
-FORMAT = 1
-"""Of everything under a results folder's evidence/. Fields may be added, with defaults; any other change
-needs a new number and a migration."""
 
 
 @dataclass(frozen=True)
@@ -34,4 +30,4 @@ class Probe:
     measured: datetime
     seconds: float
     """Wall time, with set-up and sampling."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Remark, ...] = ()

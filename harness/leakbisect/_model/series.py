@@ -1,58 +1,68 @@
-"""What a probe records. Stored in evidence as it stands."""
+"""What a probe records."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
-Unit = Literal["step", "second"]
+from .meters import Column, Unit
+
 Ending = Literal["settled", "budget", "finished", "exhausted", "failed"]
 """Why a probe stopped: enough was known, time ran out, the workload returned, hit a limit, or broke."""
+Reading = Mapping[Column, int | None]
+"""One process at one moment. None, or no entry, for what could not be read."""
 
+NEW_CHILDREN = "children that pile up"
+"""The label of the whole tree's sum, which is judged where processes come and go."""
 # A lone late import is part of the work; a burst of them is set-up.
 _IMPORT_BURST = 5
 
 
-class Reading(NamedTuple):
-    anon: int
-    """Anonymous resident and swapped bytes."""
-    live: int | None
-    """Heap bytes in use after a collection; None without counters."""
-    data: int
-    """Private writable address space, touched or not."""
-    shared: int
-    """Resident bytes of shared memory."""
-    size: int
-    """All address space."""
-    fds: int
-    threads: int
-    garbage: int = 0
-    """Heap bytes that only a full collection gave back."""
+@dataclass(frozen=True)
+class Sample:
+    step: int
+    seconds: float
+    """Time spent working, without the pauses for sampling."""
+    readings: Mapping[int, tuple[str, Reading]]
+    """Each process's label and reading, by its number."""
+    gauges: Mapping[str, float] = field(default_factory=dict)
+    modules: int | None = None
+    """How many the main process has loaded."""
 
 
 @dataclass
 class Track:
-    """One process's readings, for consecutive samples from index `first`."""
+    """One process's readings, for consecutive samples from index `first`. It holds the columns that it has."""
 
     number: int
     label: str
     first: int
-    anon: list[int] = field(default_factory=list)
-    live: list[int | None] = field(default_factory=list)
-    data: list[int] = field(default_factory=list)
-    shared: list[int] = field(default_factory=list)
-    size: list[int] = field(default_factory=list)
-    fds: list[int] = field(default_factory=list)
-    threads: list[int] = field(default_factory=list)
-    garbage: list[int] = field(default_factory=list)
+    columns: dict[Column, list[int | None]] = field(default_factory=dict)
+
+    @property
+    def length(self) -> int:
+        return max(map(len, self.columns.values()), default=0)
 
     @property
     def end(self) -> int:
-        return self.first + len(self.anon)
+        return self.first + self.length
+
+    def readings(self, column: Column) -> list[int | None]:
+        return self.columns.get(column) or [None] * self.length
+
+    def amounts(self, column: Column) -> list[int]:
+        """With 0 for what could not be read."""
+        return [value or 0 for value in self.readings(column)]
+
+    def add(self, reading: Reading) -> None:
+        length = self.length
+        for column in {**self.columns, **reading}:
+            self.columns.setdefault(column, [None] * length).append(reading.get(column))
 
     def between(self, start: int, end: int) -> "Track":
         """The part in samples `start` to `end`, counted from `start`."""
         part = slice(max(start - self.first, 0), max(end - self.first, 0))
-        columns = {name: getattr(self, name)[part] for name in Reading._fields}
-        return replace(self, first=max(self.first - start, 0), **columns)
+        columns = {column: values[part] for column, values in self.columns.items()}
+        return replace(self, first=max(self.first - start, 0), columns=columns)
 
 
 @dataclass
@@ -60,9 +70,7 @@ class Series:
     unit: Unit
     steps: list[int] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    """Time spent working, without the pauses for sampling."""
     modules: list[int | None] = field(default_factory=list)
-    """Modules loaded in the main process."""
     processes: list[Track] = field(default_factory=list)
     gauges: dict[str, list[float | None]] = field(default_factory=dict)
 
@@ -71,28 +79,28 @@ class Series:
         """Where each sample stands, in the series' unit."""
         return list(self.steps) if self.unit == "step" else self.seconds
 
-    def add(
-        self,
-        step: int,
-        seconds: float,
-        readings: dict[int, tuple[str, Reading]],
-        gauges: dict[str, float] | None = None,
-        modules: int | None = None,
-    ) -> None:
+    def add(self, sample: Sample) -> None:
         index = len(self.steps)
         running = {track.number: track for track in self.processes if track.end == index}
-        for number, (label, reading) in readings.items():
+        for number, (label, reading) in sample.readings.items():
             track = running.get(number)
             if track is None:
                 self.processes.append(track := Track(number, label, index))
             track.label = label
-            for name, value in zip(Reading._fields, reading, strict=True):
-                getattr(track, name).append(value)
-        for name in {**self.gauges, **(gauges or {})}:
-            self.gauges.setdefault(name, [None] * index).append((gauges or {}).get(name))
-        self.steps.append(step)
-        self.seconds.append(round(seconds, 5))
-        self.modules.append(modules)
+            track.add(reading)
+        for name in {**self.gauges, **sample.gauges}:
+            self.gauges.setdefault(name, [None] * index).append(sample.gauges.get(name))
+        self.steps.append(sample.step)
+        self.seconds.append(round(sample.seconds, 5))
+        self.modules.append(sample.modules)
+
+    def total(self, column: Column) -> list[int]:
+        """Of all processes, at each sample."""
+        totals = [0] * len(self.steps)
+        for track in self.processes:
+            for index, value in enumerate(track.amounts(column), track.first):
+                totals[index] += value
+        return totals
 
     def between(self, start: int, end: int) -> "Series":
         tracks = (track.between(start, end) for track in self.processes)
@@ -101,7 +109,7 @@ class Series:
             self.steps[start:end],
             self.seconds[start:end],
             self.modules[start:end],
-            [track for track in tracks if track.anon],
+            [track for track in tracks if track.length],
             {name: values[start:end] for name, values in self.gauges.items()},
         )
 

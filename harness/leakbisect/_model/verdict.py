@@ -1,14 +1,12 @@
-"""The result of judging one series. Stored in evidence as it stands."""
+"""The result of judging one series."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .series import Unit
+from .meters import Meter, Resource, Unit
+from .remark import Remark
 
 Kind = Literal["leak", "bounded", "flat", "inconclusive", "untestable"]
-Resource = Literal["memory", "fds", "threads"]
-RESOURCES: tuple[Resource, ...] = ("fds", "threads", "memory")
-"""In order of blame: a leaked descriptor or thread usually drags memory along."""
 
 
 @dataclass(frozen=True)
@@ -20,10 +18,10 @@ class Growth:
     rate: float
     detection_limit: float
     process: str | None = None
-    seen_by: str | None = None
-    """The signal, `live` or `anon`, that showed the leak, if its process has counters."""
-    limits: tuple[tuple[str, float], ...] = ()
-    """Each signal's detection limit in the processes with counters, unblurred by a helper such as an X server."""
+    seen_by: Meter | None = None
+    """The meter, live heap or resident size, that showed the leak, if its process has counters."""
+    limits: tuple[tuple[Meter, float], ...] = ()
+    """Each meter's detection limit in the processes with counters, unblurred by a helper such as an X server."""
 
 
 @dataclass(frozen=True)
@@ -43,15 +41,25 @@ class Verdict:
     plateau_at: float | None = None
     ceiling: float | None = None
     """The growth at which it levelled off, or is projected to."""
-    reason: str | None = None
+    reason: Remark | None = None
     growing: tuple[str, ...] = ()
     """Every process that leaks."""
     resources: tuple[Growth, ...] = ()
+    clause: str | None = None
+    """The name of the rule's clause that decided it. None where nothing ran, and in the first release's evidence."""
+
+    @property
+    def is_clean(self) -> bool:
+        return self.kind in ("flat", "bounded")
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.kind in ("inconclusive", "untestable")
 
     def growth(self, resource: Resource) -> Growth | None:
         return next((growth for growth in self.resources if growth.resource == resource), None)
 
-    def doubted(self, reason: str) -> "Verdict":
+    def doubted(self, reason: Remark) -> "Verdict":
         """The same readings, with no conclusion drawn from them."""
         resources = tuple(replace(g, kind="inconclusive") if g.kind == self.kind else g for g in self.resources)
         return replace(self, kind="inconclusive", reason=reason, growing=(), resources=resources)

@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._audit.match import Hit, window_text
-from .._commands.audit import AuditResult
-from .._units import format_rate
+from .._audit.match import AuditResult, Hit, window_text
 
 
 def _plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def headline(outcome: AuditResult) -> str:
-    hits, doubts = outcome.audit.hits, outcome.audit.doubts
+def headline(result: AuditResult) -> str:
+    hits, doubts = result.audit.hits, result.audit.doubts
     if hits:
-        return f"{outcome.name}: {_plural(len(hits), 'known leak')}."
+        return f"{result.name}: {_plural(len(hits), 'known leak')}."
     if doubts:
-        return f"{outcome.name}: could not tell; it may have {_plural(len(doubts), 'known leak')}."
-    return f"{outcome.name}: no known leak."
+        return f"{result.name}: could not tell; it may have {_plural(len(doubts), 'known leak')}."
+    return f"{result.name}: no known leak."
 
 
 def _hit_lines(hit: Hit) -> Iterator[str]:
@@ -28,7 +26,7 @@ def _hit_lines(hit: Hit) -> Iterator[str]:
     if hit.rate is None:
         yield f"  Inferred:  this release was not measured; it is inside the window {window_text(leak)}"
     else:
-        yield f"  Measured:  {format_rate(hit.rate, leak.resource, leak.unit)} in this release"
+        yield f"  Measured:  {leak.resource.format_rate(hit.rate, leak.unit)} in this release"
     if leak.first_fixed:
         yield f"  Fixed in:  {leak.first_fixed}"
     else:
@@ -38,22 +36,22 @@ def _hit_lines(hit: Hit) -> Iterator[str]:
         yield f"  Report:    {leak.report}"
 
 
-def lines(outcome: AuditResult) -> Iterator[str]:
+def lines(result: AuditResult) -> Iterator[str]:
     """What follows the headline."""
-    for hit in outcome.audit.hits:
+    for hit in result.audit.hits:
         yield ""
         yield from _hit_lines(hit)
     yield ""
-    yield from (f"Could not tell ({doubt.leak.case}): {doubt.reason}." for doubt in outcome.audit.doubts)
-    yield from outcome.audit.notes
-    covered = f" ({', '.join(outcome.covered)})" if outcome.covered else ""
+    yield from (f"Could not tell ({doubt.leak.case}): {doubt.reason}." for doubt in result.audit.doubts)
+    yield from result.audit.notes
+    covered = f" ({', '.join(result.covered)})" if result.covered else ""
     yield (
-        f"Bisections cover {len(outcome.covered)} of the {_plural(outcome.listed, 'package')} listed{covered}, "
+        f"Bisections cover {len(result.covered)} of the {_plural(result.listed, 'package')} listed{covered}, "
         "and only under the uses that were measured."
     )
 
 
-def document(outcome: AuditResult) -> dict[str, Any]:
+def document(result: AuditResult) -> dict[str, Any]:
     findings = [
         {
             "package": hit.leak.package,
@@ -62,11 +60,11 @@ def document(outcome: AuditResult) -> dict[str, Any]:
             "first_fixed": hit.leak.first_fixed and str(hit.leak.first_fixed),
             "use": hit.leak.use,
             "measured": hit.rate is not None,
-            "resource": hit.leak.resource,
+            "resource": hit.leak.resource.name,
             "rate": hit.rate,
             "unit": hit.leak.unit,
         }
-        for hit in outcome.audit.hits
+        for hit in result.audit.hits
     ]
-    undecided = [{"package": d.leak.package, "case": d.leak.case, "reason": d.reason} for d in outcome.audit.doubts]
-    return {"schema": 1, "findings": findings, "undecided": undecided, "notes": outcome.audit.notes}
+    undecided = [{"package": d.leak.package, "case": d.leak.case, "reason": d.reason} for d in result.audit.doubts]
+    return {"schema": 1, "findings": findings, "undecided": undecided, "notes": result.audit.notes}

@@ -3,12 +3,14 @@
 import functools
 from collections.abc import Iterable, Iterator
 
+from .._model.contents import PYTHON
 from .._model.findings import Bisection, ReleaseRow
+from .._model.meters import MEMORY
 from .._model.probe import Probe
-from .._model.verdict import Resource
 from . import diff_phrases, exhibits, paths, phrases
 from .blocks import Block, Bullets, Details, Figure, Heading, Span, line, table
 from .charts import rates
+from .wording import words_or_none
 
 _MOST_PANELS = 12
 
@@ -19,7 +21,7 @@ def release_table(bisection: Bisection, rows: Iterable[ReleaseRow]) -> Block:
         [
             row.version + " (yanked)" * row.yanked,
             *(exhibits.probe_cells(row.probe) if row.probe else [row.status, *blank]),
-            row.probe.contents.python if row.probe and row.probe.contents and bisection.package != "python" else "",
+            row.probe.contents.python if row.probe and row.probe.contents and bisection.package != PYTHON else "",
             Span(row.released.isoformat() if row.released else "", "word"),
         ]
         for row in rows
@@ -47,11 +49,11 @@ def edge_figure(bisection: Bisection) -> Iterator[Figure]:
 
 
 def _rate_figures(bisection: Bisection) -> Iterator[Figure]:
-    resources: list[Resource] = [window.resource for window in bisection.windows] or ["memory"]
-    for resource in dict.fromkeys(resources) if len(bisection.releases) > 1 else ():
+    leaking = [window.resource for window in bisection.windows] or [MEMORY]
+    for resource in dict.fromkeys(leaking) if len(bisection.releases) > 1 else ():
         shaded = " The shaded releases leak." * bool(bisection.windows)
         description = f"Growth rate of each release of {bisection.package}, on a logarithmic axis.{shaded}"
-        path = paths.plot(bisection.about, bisection.package, resource, "rates")
+        path = paths.plot(bisection.about, bisection.package, resource.name, "rates")
         yield Figure(path, description, functools.partial(rates.draw, bisection, resource, description))
 
 
@@ -79,7 +81,9 @@ def bisection_blocks(bisection: Bisection) -> Iterator[Block]:
     yield from edge_figure(bisection)
     yield from _rate_figures(bisection)
     yield release_table(bisection, telling_rows(bisection))
-    surprise = [f"Not as expected: envs.yaml says {bisection.expected}."] * (bisection.as_expected is False)
+    surprise = [f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}."] * (
+        bisection.as_expected is False
+    )
     yield Bullets(list(map(line, [*surprise, *commits(bisection), *phrases.explanations(bisection)])))
     every = [release_table(bisection, bisection.releases), *exhibits.remarks(bisection.probes)]
     yield Details(f"Every release in the range ({len(bisection.releases)}), measured or not", every)

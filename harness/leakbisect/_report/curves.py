@@ -3,19 +3,11 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
+from .._model.meters import MEMORY, RESIDENT, Meter, meters_of
 from .._model.probe import Probe
-from .._model.series import Series, Track
-from .._verdict.signals import NEW_CHILDREN
+from .._model.series import NEW_CHILDREN, Series, Track
+from .._verdict.thresholds import WARM_UP_SHARE
 
-METERS = {
-    "live": "heap in use",
-    "anon": "resident memory",
-    "shared": "shared memory",
-    "fds": "open descriptors",
-    "threads": "threads",
-}
-WARM_UP = 1 / 8
-"""The share of a run that comes before the three doublings that a verdict is read from."""
 BARS, ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
 _SPARK_WIDTH = 8
 
@@ -43,22 +35,14 @@ class Curve:
         return self.ys[-1] - min(self.ys)
 
 
-def _curve(series: Series, track: Track, meter: str) -> Curve:
+def _curve(series: Series, track: Track, meter: Meter) -> Curve:
     known = [
-        (x, y) for x, y in zip(series.positions[track.first :], getattr(track, meter), strict=False) if y is not None
+        (x, y) for x, y in zip(series.positions[track.first :], track.readings(meter), strict=False) if y is not None
     ]
     return Curve(track.label, [x for x, _ in known], [y for _, y in known])
 
 
-def _whole_tree(series: Series, meter: str) -> Curve:
-    totals = [0.0] * len(series.steps)
-    for track in series.processes:
-        for index, value in enumerate(getattr(track, meter), track.first):
-            totals[index] += value or 0
-    return Curve("all processes", series.positions, totals)
-
-
-def curves(probe: Probe, meter: str, suspect: str | None = None) -> list[Curve]:
+def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve]:
     """One per process: the one that the verdict names, or else `suspect`, then those that grew most."""
     if not probe.series:
         return []
@@ -66,24 +50,26 @@ def curves(probe: Probe, meter: str, suspect: str | None = None) -> list[Curve]:
     found = [curve for track in series.processes if len((curve := _curve(series, track, meter)).xs) > 1]
     found = [curve for curve in found if any(curve.ys)]
     found.sort(key=lambda curve: (curve.process != blamed, -curve.gain))
-    return [_whole_tree(series, meter), *found] if found and blamed == NEW_CHILDREN else found
+    if found and blamed == NEW_CHILDREN:
+        return [Curve("all processes", series.positions, [*series.total(meter)]), *found]
+    return found
 
 
-def telling_meter(probe: Probe) -> str:
+def telling_meter(probe: Probe) -> Meter:
     """Memory has several meters. Unless the verdict names its own, it is the one that grew by as much as it says."""
     verdict = probe.verdict
-    if verdict.resource in ("fds", "threads"):
-        return verdict.resource
+    if verdict.resource and verdict.resource != MEMORY:
+        return meters_of(verdict.resource)[0]
     if verdict.grown is None or verdict.process == NEW_CHILDREN:
-        return "anon"
-    if verdict.kind == "leak" and (memory := verdict.growth("memory")) and memory.seen_by:
+        return RESIDENT
+    if verdict.kind == "leak" and (memory := verdict.growth(MEMORY)) and memory.seen_by:
         return memory.seen_by
     misses = {
         meter: abs(found[0].gain - verdict.grown)
-        for meter in ("live", "anon", "shared")
+        for meter in meters_of(MEMORY)
         if (found := curves(probe, meter)) and found[0].process == verdict.process
     }
-    return min(misses, key=misses.__getitem__, default="anon")
+    return min(misses, key=misses.__getitem__, default=RESIDENT)
 
 
 def spark(probe: Probe, bars: str = BARS) -> str:
@@ -94,7 +80,7 @@ def spark(probe: Probe, bars: str = BARS) -> str:
     if not found:
         return ""
     curve = found[0]
-    start = curve.xs[-1] * WARM_UP if probe.verdict.kind == "leak" else 0
+    start = curve.xs[-1] * WARM_UP_SHARE if probe.verdict.kind == "leak" else 0
     levels = [curve.at(start + (curve.xs[-1] - start) * i / (_SPARK_WIDTH - 1)) for i in range(_SPARK_WIDTH)]
     low, span = min(levels), max(levels) - min(levels) or 1
     return "".join(bars[round((level - low) / span * (len(bars) - 1))] for level in levels)

@@ -1,35 +1,13 @@
 """The words for a diff and for commits, shared by the terminal and the pages. All plain text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from .._model.findings import Change, Commit, CommitSearch, Diff
+from .._model.findings import Commit, CommitSearch, Diff
 from . import phrases
+from .wording import sentences, words_or_none
+from .wording.changes import changes
 
 _MOST_NAMED = 8
-
-
-def change(one: Change) -> str:
-    if one.kind == "arguments":
-        return f"the arguments, from {one.good or 'none'} to {one.bad or 'none'}"
-    if one.kind == "variable":
-        before, after = ("unset" if value is None else repr(value) for value in (one.good, one.bad))
-        return f"the variable {one.package}, from {before} to {after}"
-    if one.good is None:
-        return f"adding {one.package} {one.bad}"
-    if one.bad is None:
-        return f"removing {one.package} {one.good}"
-    return f"{one.package} {one.good} to {one.bad}"
-
-
-def changes(several: Sequence[Change]) -> str:
-    added = [c for c in several if c.kind == "package" and c.good is None]
-    removed = [c for c in several if c.kind == "package" and c.bad is None]
-    words = [change(c) for c in several]
-    if len(added) == len(removed) == 1:
-        words = [change(c) for c in several if c not in (*added, *removed)]
-        words.insert(0, f"{added[0].package} {added[0].bad} in place of {removed[0].package} {removed[0].good}")
-    more = [f"{len(words) - _MOST_NAMED} more"] if len(words) > _MOST_NAMED else []
-    return " and ".join([*words[:_MOST_NAMED], *more])
 
 
 def headline(diff: Diff) -> str:
@@ -47,7 +25,7 @@ def explanations(diff: Diff) -> Iterator[str]:
     if diff.answer == "culprits":
         count = len(diff.differences)
         yield f"That is {len(diff.culprits)} of {count} difference{'s' * (count != 1)} between the two."
-    yield from diff.notes
+    yield from sentences(diff.notes)
     if diff.answer == "leaks alike":
         yield "Look to the script itself, or to a package that both share: `leakbisect explain` shows what grows."
         yield phrases.buffer_caveat(diff.bad.probe.verdict)
@@ -64,4 +42,6 @@ def commit_search(search: CommitSearch) -> str:
         return f"{title}: {commit(search.commit)}, of {search.count} {between}."
     more = [f"and {len(search.suspects) - _MOST_NAMED} more"] if len(search.suspects) > _MOST_NAMED else []
     suspects = "; ".join([*map(commit, search.suspects[:_MOST_NAMED]), *more])
-    return f"{title} {between} not found: {search.reason}" + (f" Suspects: {suspects}." if suspects else "")
+    return f"{title} {between} not found: {words_or_none(search.reason)}" + (
+        f" Suspects: {suspects}." if suspects else ""
+    )

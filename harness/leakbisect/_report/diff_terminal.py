@@ -7,15 +7,13 @@ from rich.console import Console
 from .._model.findings import Bisection, Diff
 from .._model.probe import Probe
 from . import diff_phrases, phrases
-from .terminal import print_table, say
-
-_OUTPUT_LINES = 12
+from .terminal import print_failure, print_table, say
+from .wording import words
 
 
 def _print_output(console: Console, probes: Iterable[Probe]) -> None:
-    failed = next((probe for probe in probes if probe.verdict.kind == "untestable"), None)
-    for line in failed.output.splitlines()[-_OUTPUT_LINES:] if failed else ():
-        say(console, f"| {line[:300]}", "dim")
+    if failed := next((probe for probe in probes if probe.verdict.kind == "untestable"), None):
+        print_failure(console, failed)
 
 
 def print_diff(console: Console, diff: Diff) -> None:
@@ -27,7 +25,7 @@ def print_diff(console: Console, diff: Diff) -> None:
     _print_output(console, (run.probe for run in sides.values()))
     for run in sides.values():
         if run.probe.verdict.reason:
-            say(console, f"{run.env}: {run.probe.verdict.reason}")
+            say(console, f"{run.env}: {words(run.probe.verdict.reason)}")
     for sentence in diff_phrases.explanations(diff):
         say(console, sentence)
 

@@ -1,12 +1,13 @@
 """The documents that --json prints. Their fields are public: add, but never rename or remove."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
-from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Finding, Runs, Window
+from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Runs, Window
 from .._model.probe import Probe
+from .._model.stored.files import Evidence
 from . import diff_phrases, phrases
+from .wording import sentences, words_or_none
 
 SCHEMA = 1
 Document = dict[str, Any]
@@ -16,7 +17,7 @@ def _probe(probe: Probe) -> Document:
     verdict, contents = probe.verdict, probe.contents
     return {
         "verdict": verdict.kind,
-        "resource": verdict.resource,
+        "resource": verdict.resource and verdict.resource.name,
         "rate": verdict.rate,
         "unit": verdict.unit,
         "process": verdict.process,
@@ -24,7 +25,7 @@ def _probe(probe: Probe) -> Document:
         "detection_limit": verdict.detection_limit,
         "ceiling": verdict.ceiling,
         "plateau_at": verdict.plateau_at,
-        "reason": verdict.reason,
+        "reason": words_or_none(verdict.reason),
         "growing": verdict.growing,
         "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
         "python": contents and contents.python,
@@ -43,24 +44,24 @@ def _commit_search(search: CommitSearch) -> Document:
         "role": search.role,
         "commit": search.commit and _commit(search.commit),
         "suspects": list(map(_commit, search.suspects)),
-        "reason": search.reason,
+        "reason": words_or_none(search.reason),
     }
 
 
 def _window(window: Window) -> Document:
-    edges = (
-        "last_clean",
-        "first_bad",
-        "last_bad",
-        "first_fixed",
-        "resource",
-        "confirmed",
-        "suspects",
-        "culprits",
-    )
     return {
-        **{name: getattr(window, name) for name in edges},
-        "shifts": list(map(asdict, window.shifts)),
+        "last_clean": window.last_clean,
+        "first_bad": window.first_bad,
+        "last_bad": window.last_bad,
+        "first_fixed": window.first_fixed,
+        "resource": window.resource.name,
+        "confirmed": window.confirmed,
+        "suspects": window.suspects,
+        "culprits": window.culprits,
+        "shifts": [
+            {"before": s.before, "after": s.after, "rate_before": s.rate_before, "rate_after": s.rate_after}
+            for s in window.shifts
+        ],
         "commits": list(map(_commit_search, window.commits)),
     }
 
@@ -71,7 +72,7 @@ def runs_document(findings: Sequence[Runs]) -> Document:
             "workload": finding.about.name,
             "env": run.env,
             **_probe(run.probe),
-            "expected": run.expected,
+            "expected": words_or_none(run.expected),
             "as_expected": run.as_expected,
         }
         for finding in findings
@@ -107,7 +108,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
             "releases": [
                 {"version": row.version, "status": row.status, "yanked": row.yanked} for row in bisection.releases
             ],
-            "notes": bisection.notes,
+            "notes": sentences(bisection.notes),
             "as_expected": bisection.as_expected,
         }
         for bisection in findings
@@ -132,10 +133,10 @@ def diff_document(diff: Diff) -> Document:
         "good": {"env": diff.good.env, **_probe(diff.good.probe)},
         "bad": {"env": diff.bad.env, **_probe(diff.bad.probe)},
         "probes": [{"label": check.label, **_probe(check.probe)} for check in diff.checks],
-        "notes": diff.notes,
+        "notes": sentences(diff.notes),
     }
 
 
-def findings_document(findings: Sequence[Finding]) -> Document:
+def findings_document(findings: Sequence[Evidence]) -> Document:
     runs = runs_document([finding for finding in findings if isinstance(finding, Runs)])
     return runs | bisections_document([finding for finding in findings if isinstance(finding, Bisection)])

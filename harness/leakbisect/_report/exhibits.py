@@ -10,6 +10,7 @@ from .._model.verdict import Verdict
 from . import curves, phrases
 from .blocks import Block, Bullets, Cell, Code, Details, Figure, Line, Span, line, table
 from .charts import growth
+from .wording import words
 
 PROBE_HEADINGS = ("verdict", "growth", "curve", "process", "horizon")
 
@@ -39,7 +40,7 @@ def growth_figure(path: str, probes: Mapping[str, Probe]) -> Iterator[Figure]:
 
 def remarks(probes: Mapping[str, Probe], more: Iterable[str] = ()) -> Iterator[Bullets]:
     reasons = (f"{', '.join(labels)}: {reason}" for reason, labels in phrases.reasons(probes).items())
-    notes = (note for probe in probes.values() for note in probe.notes)
+    notes = (words(note) for probe in probes.values() for note in probe.notes)
     if sentences := dict.fromkeys([*reasons, *more, *notes]):
         yield Bullets(list(map(line, sentences)))
 

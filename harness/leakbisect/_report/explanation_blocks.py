@@ -4,9 +4,12 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from .._model.explanation import Explanation, Site, Tally
-from .._units import format_bytes, format_rate
+from .._model.meters import MEMORY
+from .._units import format_bytes
 from . import phrases
 from .blocks import Block, Bullets, Cell, Code, Heading, Span, line, table
+from .explanation_summary import summarise
+from .wording import sentences, words, words_or_none
 
 _SHARES = {"python": "Python objects", "native": "native heap", "mappings": "other mappings"}
 
@@ -15,9 +18,11 @@ def _size(size: int) -> Span:
     return Span(format_bytes(size) if size else "", "word")
 
 
-def _piles(heading: str, piles: Sequence[Tally]) -> Iterator[Block]:
-    if piles:
-        yield table([heading, "added", "size"], ([pile.kind, f"{pile.count:,}", _size(pile.size)] for pile in piles))
+def _tallies(heading: str, tallies: Sequence[Tally]) -> Iterator[Block]:
+    if tallies:
+        yield table(
+            [heading, "added", "size"], ([tally.kind, f"{tally.count:,}", _size(tally.size)] for tally in tallies)
+        )
 
 
 def _sites(heading: str, sites: Sequence[Site]) -> Iterator[Block]:
@@ -32,31 +37,33 @@ def _sites(heading: str, sites: Sequence[Site]) -> Iterator[Block]:
 def explanation_blocks(found: Explanation) -> Iterator[Block]:
     verdict = found.verdict
     yield Heading(3, f"What accumulates in {found.env}")
-    yield line(Span(found.summary, "strong"))
+    yield line(Span(summarise(found), "strong"))
     traced = f"Counts and sizes are growth over {found.traced:,.6g} traced {verdict.unit}s" * bool(found.traced)
     yield line(
         "Verdict without tracing:",
         Span(verdict.kind, "verdict"),
-        f"({phrases.growth(verdict) or verdict.reason}).",
+        f"({phrases.growth(verdict) or words_or_none(verdict.reason)}).",
         traced and traced + (f" of {phrases.process(found.process)}." if found.process else "."),
     )
-    shares = {words: rate for name, words in _SHARES.items() if (rate := getattr(found.shares, name, None))}
+    shares = {_SHARES[place]: rate for place, rate in found.shares.rates.items() if rate} if found.shares else {}
     if shares:
-        yield table(
-            ["kind of memory", "growth"], ([w, format_rate(r, "memory", verdict.unit)] for w, r in shares.items())
-        )
-    yield from _piles("type", found.types)
-    yield from _piles("descriptor or thread", found.handles)
+        yield table(["kind of memory", "growth"], ([w, MEMORY.format_rate(r, verdict.unit)] for w, r in shares.items()))
+    yield from _tallies("type", found.types)
+    yield from _tallies("descriptor or thread", found.handles)
     yield from _sites("allocated at", found.sites)
     yield from _sites("allocated in native code at", found.native_sites)
     if found.holders:
         rows: Iterator[list[Cell]] = (
-            [holder.path, ", ".join(f"{pile.count:,} {pile.kind}" for pile in holder.holds), _size(holder.size)]
+            [
+                words(holder.path),
+                ", ".join(f"{tally.count:,} {tally.kind}" for tally in holder.holds),
+                _size(holder.size),
+            ]
             for holder in found.holders
         )
         yield table(["held by", "holds", "size"], rows)
     if found.notes:
-        yield Bullets(list(map(line, found.notes)))
+        yield Bullets(list(map(line, sentences(found.notes))))
     yield line(
         f"Measured on {found.measured.date()}{f' (Python {found.python})' * bool(found.python)}. To run it again:"
     )

@@ -78,15 +78,25 @@ def csv(rows: Sequence[Row]) -> str:
     """The columns are public: add, but never rename or remove."""
     records = [
         {
-            **vars(row),
             "case": row.about.name,
             "report": row.about.report,
-            "stand_in": row.about.stand_in,
-            "environments": " ".join(row.environments),
+            "package": row.package,
+            "last_clean": row.last_clean,
+            "first_bad": row.first_bad,
+            "fixed_in": row.fixed_in,
             "verdict": row.verdict.kind,
-            **{name: getattr(row.verdict, name) for name in ("resource", "unit")},
+            "rate": row.verdict.rate,
+            "resource": row.verdict.resource and row.verdict.resource.name,
+            "unit": row.verdict.unit,
             "process": phrases.process(row.verdict.process or ""),
-            **{name: getattr(row.verdict, name) for name in ("rate", "ceiling", "horizon", "detection_limit")},
+            "verified": row.verified,
+            "basis": row.basis,
+            "stand_in": row.about.stand_in,
+            "last_bad": row.last_bad,
+            "environments": " ".join(row.environments),
+            "ceiling": row.verdict.ceiling,
+            "horizon": row.verdict.horizon,
+            "detection_limit": row.verdict.detection_limit,
         }
         for row in rows
     ]

@@ -3,24 +3,26 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from .._model.contents import PYTHON
 from .._model.findings import Bisection, Change, Edge, Runs, Window
+from .._model.meters import MEMORY
 from .._model.probe import Probe
 from .._model.verdict import Verdict
-from .._units import format_amount, format_rate
+from .wording import sentences, words
 
 _MOST_RELEASES = 16
-_LEAK_OF = {"memory": "a leak", "fds": "a descriptor leak", "threads": "a thread leak"}
 
 
 def growth(verdict: Verdict) -> str:
     if verdict.rate is None:
         return ""
     if verdict.kind == "flat":
-        return f"< {format_rate(verdict.detection_limit or 0, 'memory', verdict.unit)}"
-    rate = format_rate(verdict.rate, verdict.resource, verdict.unit)
+        return f"< {MEMORY.format_rate(verdict.detection_limit or 0, verdict.unit)}"
+    resource = verdict.resource or MEMORY
+    rate = resource.format_rate(verdict.rate, verdict.unit)
     if verdict.ceiling is None:
         return rate
-    ceiling = format_amount(verdict.ceiling, verdict.resource)
+    ceiling = resource.format(verdict.ceiling)
     if verdict.plateau_at is not None:
         at = f"step {verdict.plateau_at:,.0f}" if verdict.unit == "step" else f"{verdict.plateau_at:.1f} s"
         return f"{ceiling} by {at}"
@@ -42,7 +44,7 @@ def horizon(verdict: Verdict) -> str:
 
 
 def buffer_caveat(verdict: Verdict) -> str:
-    holder = "buffer" if verdict.resource == "memory" else "pool"
+    holder = "buffer" if verdict.resource and verdict.resource.in_bytes else "pool"
     size = "of N steps" if verdict.unit == "step" else "that takes N seconds to fill"
     return (
         f"It grew for all {horizon(verdict)}, but a larger {holder} would look the same. "
@@ -55,7 +57,7 @@ def reasons(probes: Mapping[str, Probe]) -> dict[str, list[str]]:
     labels: dict[str, list[str]] = {}
     for label, probe in probes.items():
         if probe.verdict.reason:
-            labels.setdefault(probe.verdict.reason, []).append(label)
+            labels.setdefault(words(probe.verdict.reason), []).append(label)
     return labels
 
 
@@ -80,7 +82,7 @@ def _change(change: Change) -> str:
 
 
 def _window(package: str, window: Window) -> str:
-    leak = _LEAK_OF[window.resource]
+    leak = "a leak" if window.resource == MEMORY else f"a {window.resource.noun} leak"
     first = window.first_bad
     judged = "that could be judged" if window.suspects else "tested"
     opening = window.edges[0] if window.edges else None
@@ -174,7 +176,7 @@ def explanations(bisection: Bisection) -> Iterator[str]:
     yield from dict.fromkeys(_confirmation(package, edge) for window in bisection.windows for edge in window.edges)
     for window in bisection.windows:
         for shift in window.shifts:
-            before, after = (format_rate(r, window.resource, unit) for r in (shift.rate_before, shift.rate_after))
+            before, after = (window.resource.format_rate(r, unit) for r in (shift.rate_before, shift.rate_after))
             factor = max(shift.rate_before / shift.rate_after, shift.rate_after / shift.rate_before)
             trend = "falls" if shift.rate_after < shift.rate_before else "rises"
             partial = " (a partial fix)" if trend == "falls" else ""
@@ -184,20 +186,20 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             yield f"Suspects, next to an edge but untestable, undecided or measured too coarsely: {suspects}."
         outside = list(filter(None, (window.last_clean, window.first_fixed)))
         if leaking := [f"{growth(probes[r].verdict)} in {r}" for r in outside if probes[r].verdict.kind == "leak"]:
-            is_hasty = any(probes[r].verdict.kind == "leak" and probes[r].depth == "scan" for r in outside)
-            doubt = ", or a buffer that their short runs did not fill" * is_hasty
+            is_scan = any(probes[r].verdict.kind == "leak" and probes[r].depth == "scan" for r in outside)
+            doubt = ", or a buffer that their short runs did not fill" * is_scan
             yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)}){doubt}."
     for plateau in bisection.plateaus:
         until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
         ceiling = growth(probes[plateau.first_bad].verdict)
         yield f"In {plateau.first_bad} {until}, memory grows but is bounded: {ceiling}."
     if bisection.answer == "leaks alike":
-        culprit = "a package" if package == "python" else "the interpreter (`bisect python`), a dependency"
+        culprit = "a package" if package == PYTHON else "the interpreter (`bisect python`), a dependency"
         yield f"Look to {culprit}, the script itself, or older releases."
         yield buffer_caveat(
             max((p.verdict for p in probes.values() if p.verdict.kind == "leak"), key=lambda v: v.horizon)
         )
-    yield from bisection.notes
+    yield from sentences(bisection.notes)
     yield coverage(bisection)
 
 

@@ -25,7 +25,8 @@ def _digest(files: Iterable[Path]) -> bytes:
 
 
 def _inputs(folder: Path) -> bytes:
-    code = (path for path in Path(__file__).parent.rglob("*.*") if path.suffix != ".pyc")
+    package = Path(__file__).parents[1]
+    code = (path for part in ("_model", "_report") for path in (package / part).rglob("*.*") if path.suffix != ".pyc")
     return _digest([*folder.glob("evidence/**/*.json"), *code])
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .._model.explanation import Explanation, load_explanations
-from .._model.findings import Bisection, Finding
+from .._model.findings import Bisection
 from .._model.results import Results
+from .._model.stored.files import Evidence
 from . import generated, markdown, overview, paths, web
 from .blocks import Figure, Span, line
 from .charts import svg
@@ -21,7 +21,7 @@ _ELSEWHERE = line(
 )
 
 
-def _files(records: Sequence[Finding | Explanation]) -> dict[str, str]:
+def _files(records: Sequence[Evidence]) -> dict[str, str]:
     rows = summary_rows(records)
     opening = list(overview.overview(rows))
     sections = list(map(section, by_workload(records).values()))
@@ -38,6 +38,5 @@ def _files(records: Sequence[Finding | Explanation]) -> dict[str, str]:
 def render(results: Results) -> list[str]:
     """Returns a sentence on each piece of evidence that could not be read, and each file that was in the way."""
     with results.locked():
-        findings, problems = results.load()
-        explanations, more_problems = load_explanations(results)
-        return [*problems, *more_problems, *generated.update(results.folder, _files([*findings, *explanations]))]
+        evidence, problems = results.load()
+        return [*problems, *generated.update(results.folder, _files(evidence))]

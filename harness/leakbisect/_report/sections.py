@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from .._model.explanation import Explanation
-from .._model.findings import About, Bisection, Diff, Finding, Run, Runs
+from .._model.findings import About, Bisection, Diff, Run, Runs
+from .._model.stored.files import Evidence
 from . import diff_phrases, exhibits, paths, phrases
 from .bisection_blocks import bisection_blocks
 from .blocks import Block, Code, Details, Heading, Line, Section, Span, line, table
 from .explanation_blocks import explanation_blocks
 from .overview import report_link
 from .summary import newest_about
+from .wording import words_or_none
 
 
 def _introduction(about: About) -> Iterator[Block]:
@@ -23,7 +25,11 @@ def _introduction(about: About) -> Iterator[Block]:
 
 
 def _expectation(run: Run) -> Line:
-    return line(Span("not met:" * (run.as_expected is False), "strong"), run.expected, Span(run.reason or "", "aside"))
+    return line(
+        Span("not met:" * (run.as_expected is False), "strong"),
+        words_or_none(run.expected),
+        Span(run.reason or "", "aside"),
+    )
 
 
 def _environments(about: About, runs: Sequence[Run], picture: str) -> Iterator[Block]:
@@ -60,7 +66,7 @@ def _diff(diff: Diff) -> Iterator[Block]:
     yield from exhibits.provenance(diff.command, sides.values())
 
 
-def _finding(record: Finding | Explanation) -> Iterator[Block]:
+def _finding(record: Evidence) -> Iterator[Block]:
     match record:
         case Bisection():
             yield from bisection_blocks(record)
@@ -73,7 +79,7 @@ def _finding(record: Finding | Explanation) -> Iterator[Block]:
             yield from explanation_blocks(record)
 
 
-def section(records: Sequence[Finding | Explanation]) -> Section:
+def section(records: Sequence[Evidence]) -> Section:
     about = newest_about(records)
     script = Details(f"The script, {about.script_name}", [Code(about.source, "python")])
     findings = (block for record in records for block in _finding(record))

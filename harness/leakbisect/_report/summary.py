@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from packaging.version import InvalidVersion, Version
 
+from .._model.contents import PYTHON
 from .._model.explanation import Explanation
-from .._model.findings import About, Bisection, Diff, Finding, Run, Runs
+from .._model.findings import About, Bisection, Diff, Run, Runs
+from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
-
-Record = TypeVar("Record", bound=Finding | Explanation)
 
 CONFIRMED, UNCONFIRMED, NOT_BISECTED = "bisected, confirmed", "bisected, not confirmed", "not bisected"
 ONE_ENVIRONMENT = "one environment"
@@ -69,7 +68,7 @@ def _version_in(run: Run, package: str | None) -> Version | None:
     if not (package and (contents := run.probe.contents)):
         return None
     try:
-        return Version(contents.python if package == "python" else contents.versions.get(package, ""))
+        return Version(contents.python if package == PYTHON else contents.versions.get(package, ""))
     except InvalidVersion:
         return None
 
@@ -82,7 +81,7 @@ def _bracket(runs: Runs) -> Row | None:
         return None
     first, verdict = min(bad, key=lambda pair: pair[0])
     last = max(version for version, _ in bad)
-    clean = [version for version, verdict in known if verdict.kind in ("flat", "bounded")]
+    clean = [version for version, verdict in known if verdict.is_clean]
     before, after = max((v for v in clean if v < first), default=""), min((v for v in clean if v > last), default="")
     row = Row(runs.about, runs.verified.date().isoformat(), verdict, NOT_BISECTED, runs.about.package or "")
     return replace(row, last_clean=str(before), first_bad=str(first), last_bad=str(last), fixed_in=str(after))
@@ -113,24 +112,24 @@ def _from_runs(runs: Runs) -> list[Row]:
     ]
 
 
-def by_workload(records: Iterable[Record]) -> dict[str, list[Record]]:
+def by_workload(records: Iterable[Evidence]) -> dict[str, list[Evidence]]:
     """The documented incidents first, then the other cases, then scripts. In each, the strongest evidence first."""
 
-    def place(record: Record) -> tuple[float, bool, str]:
+    def place(record: Evidence) -> tuple[float, bool, str]:
         return record.about.incident or float("inf"), not record.about.is_case, record.about.name
 
-    grouped: dict[str, list[Record]] = {}
+    grouped: dict[str, list[Evidence]] = {}
     for record in sorted(records, key=place):
         grouped.setdefault(record.about.name, []).append(record)
     return {name: sorted(own, key=lambda record: _ORDER.index(record.kind)) for name, own in grouped.items()}
 
 
-def newest_about(records: Iterable[Finding | Explanation]) -> About:
+def newest_about(records: Iterable[Evidence]) -> About:
     """A case's description may have been edited between its runs."""
     return max(records, key=lambda r: r.measured if isinstance(r, Explanation) else r.verified).about
 
 
-def _rows(record: Finding | Explanation) -> list[Row]:
+def _rows(record: Evidence) -> list[Row]:
     match record:
         case Bisection():
             return _from_bisection(record)
@@ -143,7 +142,7 @@ def _rows(record: Finding | Explanation) -> list[Row]:
             return [Row(record.about, day, record.verdict, "explained", environments=(record.env,))]
 
 
-def summary_rows(records: Sequence[Finding | Explanation]) -> list[Row]:
+def summary_rows(records: Sequence[Evidence]) -> list[Row]:
     rows: list[Row] = []
     for own in by_workload(records).values():
         kinds = {record.kind for record in own}

@@ -8,11 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from .._model.explanation import Explanation
-from .._model.findings import Bisection, Finding, Runs
+from .._model.findings import Bisection, Runs
 from .._model.probe import Probe
+from .._model.stored.files import Evidence
 from . import curves, escape, phrases
 from .summary import CONFIRMED, Row, summary_rows
+from .wording import words_or_none
 
 STYLES = {
     "leak": "bold red",
@@ -63,12 +64,16 @@ def _cells(console: Console, probe: Probe) -> list[str]:
     return [probe.verdict.kind, phrases.growth(probe.verdict), phrases.where(probe.verdict), spark(console, probe)]
 
 
+def print_failure(console: Console, probe: Probe) -> None:
+    """The end of its output, if it is untestable."""
+    for line in probe.output.splitlines()[-_OUTPUT_LINES:] if probe.verdict.kind == "untestable" else ():
+        console.print(Text("  | " + escape.plain(line)[:300], "dim"), soft_wrap=True)
+
+
 def _print_reasons(console: Console, probes: dict[str, Probe], with_output: bool) -> None:
     for reason, own in list(phrases.reasons(probes).items())[:_MOST_ROWS]:
-        probe = probes[own[0]]
-        if with_output and probe.verdict.kind == "untestable":
-            for line in probe.output.splitlines()[-_OUTPUT_LINES:]:
-                console.print(Text("  | " + escape.plain(line)[:300], "dim"), soft_wrap=True)
+        if with_output:
+            print_failure(console, probes[own[0]])
         say(console, f"{', '.join(own)}: {reason}")
 
 
@@ -86,7 +91,7 @@ def print_runs(console: Console, finding: Runs) -> None:
     for sentence in phrases.gauges(finding):
         say(console, sentence)
     for run in wrong:
-        say(console, f"Not as expected: {run.env} should be {run.expected}.", "bold red")
+        say(console, f"Not as expected: {run.env} should be {words_or_none(run.expected)}.", "bold red")
     for sentence in phrases.caveats(finding):
         say(console, sentence)
 
@@ -105,7 +110,7 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
     for sentence in phrases.explanations(bisection):
         say(console, sentence)
     if bisection.as_expected is False:
-        say(console, f"Not as expected: envs.yaml says {bisection.expected}.", "bold red")
+        say(console, f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}.", "bold red")
     if avoidance := phrases.avoidance(bisection):
         say(console, f"Avoid it with: {avoidance}", "bold")
 
@@ -118,7 +123,7 @@ def _where_it_holds(row: Row) -> str:
     return ", ".join(row.environments) or f"{row.package}: {row.basis}"
 
 
-def print_summary(console: Console, findings: Sequence[Finding | Explanation]) -> None:
+def print_summary(console: Console, findings: Sequence[Evidence]) -> None:
     rows = summary_rows(findings)
     cells = (
         [r.about.name + "*" * bool(r.about.stand_in), r.verdict.kind, phrases.growth(r.verdict), _where_it_holds(r)]

@@ -46,10 +46,10 @@ def _title(bisection: Bisection) -> str:
         " to ".join(dict.fromkeys([w.first_bad, w.last_bad])) if w.first_fixed else f"{w.first_bad} and later"
         for w in bisection.windows
     )
-    what = {"memory": "Memory", "fds": "Descriptor", "threads": "Thread"}[bisection.windows[0].resource]
+    what = bisection.windows[0].resource.noun
     if all(window.is_doubted for window in bisection.windows):
-        what = f"Unconfirmed {what.lower()}"
-    return f"{what} leak with {bisection.package} {' and '.join(spans)}"
+        what = f"unconfirmed {what}"
+    return f"{what[0].upper()}{what[1:]} leak with {bisection.package} {' and '.join(spans)}"
 
 
 def _run_command(name: str, probe: Probe, as_script: bool) -> list[str]:

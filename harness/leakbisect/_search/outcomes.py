@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from .._model.verdict import RESOURCES, Growth, Resource, Verdict
+from .._model.meters import MEMORY, Meter, Resource, resources
+from .._model.verdict import Growth, Verdict
 
 Standing = Literal["clean", "bad", "unknown"]
 
@@ -14,21 +15,22 @@ _FAR_SLOWER = 10
 
 def _growth(verdict: Verdict, resource: Resource) -> Growth | None:
     """None where the probe does not speak for this resource."""
-    dragging = (verdict.growth(other) for other in RESOURCES[: RESOURCES.index(resource)])
+    order = resources()
+    dragging = (verdict.growth(other) for other in order[: order.index(resource)])
     if verdict.resource != resource and any(growth and growth.kind == "leak" for growth in dragging):
         return None
-    if verdict.kind == "leak" and verdict.resource == "memory" != resource:
+    if verdict.kind == "leak" and verdict.resource == MEMORY != resource:
         growth = verdict.growth(resource)
         return None if growth and growth.kind == "leak" else growth
     return verdict.growth(resource)
 
 
-def _threshold(growth: Growth, seen_by: str | None) -> float:
+def _threshold(growth: Growth, seen_by: Meter | None) -> float:
     """The rate that another release must exceed to leak clearly faster than this one.
 
-    `seen_by` is the signal that showed the other's leak, and so the one that must have been able to here.
+    `seen_by` is the meter that showed the other's leak, and so the one that must have been able to here.
     """
-    limit = dict(growth.limits).get(seen_by or "", growth.detection_limit)
+    limit = next((limit for meter, limit in growth.limits if meter == seen_by), growth.detection_limit)
     if growth.kind in ("flat", "bounded"):
         return limit
     return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, limit)

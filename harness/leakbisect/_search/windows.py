@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from .._model.verdict import RESOURCES, Resource, Verdict
+from .._model.meters import MEMORY, Resource, resources
+from .._model.verdict import Verdict
 from .outcomes import CLEARLY_FASTER, rate, standings
 
 SEVERALFOLD = 4
@@ -12,6 +13,8 @@ SEVERALFOLD = 4
 
 @dataclass(frozen=True)
 class Interval:
+    """A window, by positions."""
+
     resource: Resource
     last_clean: int | None
     first_bad: int
@@ -36,27 +39,29 @@ def _runs(is_bad: Mapping[int, bool]) -> list[tuple[int | None, list[int], int |
     ]
 
 
-def _is_left_by(span: Interval, earlier: Interval, verdicts: Mapping[int, Verdict]) -> bool:
+def _is_left_by(interval: Interval, earlier: Interval, verdicts: Mapping[int, Verdict]) -> bool:
     """Whether it is only what remains after another resource's leak was fixed, and so began with no release."""
-    growth = verdicts[earlier.last_bad].growth(span.resource)
-    if not growth or span.last_clean is None or not span.last_clean < earlier.last_bad < span.first_bad:
+    growth = verdicts[earlier.last_bad].growth(interval.resource)
+    if not growth or interval.last_clean is None or not interval.last_clean < earlier.last_bad < interval.first_bad:
         return False
-    return rate(verdicts[span.first_bad], span.resource) <= CLEARLY_FASTER * max(growth.rate, growth.detection_limit)
+    return rate(verdicts[interval.first_bad], interval.resource) <= CLEARLY_FASTER * max(
+        growth.rate, growth.detection_limit
+    )
 
 
 def find_windows(verdicts: Mapping[int, Verdict]) -> list[Interval]:
-    spans: list[Interval] = []
-    for resource in RESOURCES:
+    intervals: list[Interval] = []
+    for resource in resources():
         is_bad = {
             key: standing == "bad" for key, standing in standings(verdicts, resource).items() if standing != "unknown"
         }
         for before, run, after in _runs(is_bad):
             rates = {key: rate(verdicts[key], resource) for key in run}
             shifts = [(a, b) for a, b in pairwise(run) if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD]
-            span = Interval(resource, before, run[0], run[-1], after, tuple(shifts))
-            if not any(_is_left_by(span, other, verdicts) for other in spans):
-                spans.append(span)
-    return sorted(spans, key=lambda span: span.first_bad)
+            interval = Interval(resource, before, run[0], run[-1], after, tuple(shifts))
+            if not any(_is_left_by(interval, other, verdicts) for other in intervals):
+                intervals.append(interval)
+    return sorted(intervals, key=lambda interval: interval.first_bad)
 
 
 def find_plateaus(verdicts: Mapping[int, Verdict]) -> list[Interval]:
@@ -64,7 +69,7 @@ def find_plateaus(verdicts: Mapping[int, Verdict]) -> list[Interval]:
     ceilings = {
         key: verdict.ceiling or verdict.grown or 0 if verdict.kind == "bounded" else 0
         for key, verdict in verdicts.items()
-        if verdict.kind in ("flat", "bounded") and verdict.resource == "memory"
+        if verdict.is_clean and verdict.resource == MEMORY
     }
     grows = {key: ceiling > SEVERALFOLD * min(ceilings.values()) for key, ceiling in ceilings.items()}
-    return [Interval("memory", before, run[0], run[-1], after) for before, run, after in _runs(grows)]
+    return [Interval(MEMORY, before, run[0], run[-1], after) for before, run, after in _runs(grows)]

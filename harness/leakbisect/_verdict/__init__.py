@@ -1,1 +1,10 @@
-"""Pure: a series in, a verdict out."""
+"""Pure: a series in, a verdict out. The rule is lists of named clauses, to be read in this order:
+
+trend.py     the shape of one meter's readings
+signals.py   what that shape means for one meter of one process
+clauses.py   the verdict on a resource, from its signals
+rule.py      the verdict on a run, given how it ended
+stopping.py  whether a run has seen enough
+
+Every number that they use is in thresholds.py, with its reason.
+"""

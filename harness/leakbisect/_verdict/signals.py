@@ -1,51 +1,23 @@
-"""Splits a series into signals, and says of each whether it is quiet, leaking or filling."""
+"""Splits a series into signals, one for each meter of each process, and says what each of them does."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from .._model.series import Reading, Series, Track, Unit
-from .._model.verdict import Resource
+from .._model.meters import GARBAGE, LIVE_HEAP, METERS, RESIDENT, SHARED_MEMORY, Meter, Unit
+from .._model.series import NEW_CHILDREN, Series, Track
+from . import thresholds as t
+from .clause import Rule
 from .trend import Trend, trend
 
-KIB, MIB = 1 << 10, 1 << 20
-State = Literal["quiet", "stopped", "drifting", "littered", "unclear", "leaking", "filling"]
-"""Stopped is quiet since later than half-way, drifting is growth too small and uneven to matter,
-littered is growth that garbage accounts for, and filling is growth inside a fixed allocation."""
-
-SMALLEST_RATE: dict[Unit, float] = {"step": 4, "second": 256}
-"""Bytes per unit. Half a pointer per step: nothing that keeps something each step stays below it."""
-# Free heap takes up a leak before the resident size moves, and only counters see through it.
-_HIDDEN_BY_FREE_HEAP = 2 * MIB
-_GARBAGE_ALLOWANCE = 1.5
-NEW_CHILDREN = "children that pile up"
-
-
-@dataclass(frozen=True)
-class _Meter:
-    column: str
-    resource: Resource
-    resolution: float
-    """Changes up to this size are not growth."""
-    smallest_leak: float
-    """The least gain in the last half of a run that may be called a leak."""
-    reserved_column: str | None = None
-
-
-_METERS = (
-    _Meter("live", "memory", 2 * KIB, 64 * KIB),
-    _Meter("anon", "memory", 128 * KIB, MIB, "data"),
-    _Meter("shared", "memory", 16 * KIB, 256 * KIB, "size"),
-    _Meter("fds", "fds", 0, 8),
-    _Meter("threads", "threads", 0, 8),
-)
+State = Literal["quiet", "stopped", "drifting", "garbage", "filling", "unclear", "leaking"]
+_WHOLE_TREE = -2
 
 
 @dataclass(frozen=True)
 class Signal:
     process: str
-    column: str
-    resource: Resource
+    meter: Meter
     state: State
     trend: Trend
     at_rest: bool
@@ -54,95 +26,178 @@ class Signal:
     """The slowest growth that this signal would have shown."""
     detection_limit: float | None
     """The slowest leak that it rules out; None where another signal of the process speaks for it."""
-    headroom: float = 0
+    headroom: float
     """For growth inside reserved address space, what is left of it."""
-    garbage: int = 0
+    garbage: int
     """For the resident size, the most garbage that a sample found."""
 
+    @property
+    def rate(self) -> float:
+        return self.trend.rate
 
-def _whole_tree(series: Series) -> Track:
-    count = len(series.steps)
-    total = Track(-2, NEW_CHILDREN, 0, live=[None] * count)
-    for name in set(Reading._fields) - {"live"}:
-        column = [0] * count
-        for track in series.processes:
-            for index, value in enumerate(getattr(track, name), track.first):
-                column[index] += value
-        setattr(total, name, column)
-    return total
+
+@dataclass(frozen=True)
+class _Metered:
+    """One meter of one process."""
+
+    track: Track
+    meter: Meter
+    xs: Sequence[float]
+    unit: Unit
+    trend: Trend
+    counters: Signal | None
+    """The same process's live heap."""
+
+    @property
+    def invisible(self) -> float:
+        """The gain that the meter cannot tell from none."""
+        return max(self.meter.resolution, self.meter.smallest_rate[self.unit] * self.trend.span)
+
+    @property
+    def margin(self) -> float:
+        return max(self.trend.noise + self.meter.resolution, self.invisible)
+
+    @property
+    def garbage(self) -> int:
+        return max(self.track.amounts(GARBAGE)) if self.meter == RESIDENT else 0
+
+    @property
+    def reserved_space(self) -> int | None:
+        """The size of the address space, if pages were only being touched in what was already there."""
+        if self.meter.reserved_in not in self.track.columns:
+            return None
+        used, reserved = self.track.amounts(self.meter), self.track.amounts(self.meter.reserved_in)
+        start = next(index for index, x in enumerate(self.xs) if x >= t.WARM_UP_SHARE * self.xs[-1])
+        was_there = reserved[-1] - min(reserved[start:]) < t.RESERVED_SHARE * (used[-1] - min(used[start:]))
+        return reserved[-1] if was_there else None
+
+    def last(self, meter: Meter) -> int:
+        return self.track.readings(meter)[-1] or 0
+
+
+class _Shape(NamedTuple):
+    state: State
+    margin: float
+    """The gain in the last half that could have gone unnoticed."""
+    headroom: float = 0
+
+
+SIGNAL: Rule[_Metered, _Shape] = Rule()
+
+
+@SIGNAL.clause("within the noise")
+def _within_the_noise(m: _Metered) -> _Shape | None:
+    """Noise hides a gain, unless the floor climbs all along: a copy of what grows is noise as tall as the growth."""
+    climbs = m.trend.creeping or (m.trend.climbing and m.trend.gain >= t.UNDER_NOISE_GAIN)
+    return _Shape("quiet", m.margin) if m.trend.gain <= (m.invisible if climbs else m.margin) else None
+
+
+@SIGNAL.clause("stopped")
+def _stopped(m: _Metered) -> _Shape | None:
+    """It came to rest after half-way. Only that rest vouches for it, so the margin is wider."""
+    rest, gain = m.trend.rest_span, m.trend.rest_gain
+    if rest and gain <= max(t.RESTING_SHARE * m.meter.smallest_leak, m.meter.smallest_rate[m.unit] * rest):
+        return _Shape("stopped", max(m.margin, gain) * m.trend.span / rest)
+    return None
+
+
+@SIGNAL.clause("drift")
+def _drift(m: _Metered) -> _Shape | None:
+    """Growth that is small and uneven is an allocator's, and does not matter."""
+    # So are steady small rises of the resident size, unless the counters are too noisy to vouch for that.
+    may_be_early_leak = m.meter != RESIDENT or bool(m.counters and m.counters.sensitivity > m.trend.rate)
+    # Descriptors and threads do not drift.
+    is_added_to = m.trend.gain >= max(t.FEWEST_ADDED, m.trend.noise + 1) and m.trend.rises >= t.FEWEST_ADDITIONS
+    matters = (m.trend.steady and may_be_early_leak) or (is_added_to and not m.meter.resource.in_bytes)
+    if m.trend.gain < m.meter.smallest_leak and not matters:
+        return _Shape("drifting", max(m.margin, m.trend.gain))
+    return None
+
+
+@SIGNAL.clause("garbage")
+def _garbage(m: _Metered) -> _Shape | None:
+    """Samples collect garbage and grow further apart, so its peak, and the resident size with it, rises like a leak."""
+    allowance = t.GARBAGE_ALLOWANCE * m.garbage
+    return _Shape("garbage", allowance) if m.trend.gain <= allowance else None
+
+
+@SIGNAL.clause("shared mapping")
+def _shared_mapping(m: _Metered) -> _Shape | None:
+    """A shared mapping has a fixed size, however slowly it is filled."""
+    return _Shape("filling", m.margin) if m.meter == SHARED_MEMORY and m.reserved_space is not None else None
+
+
+@SIGNAL.clause("untouched allocation")
+def _untouched_allocation(m: _Metered) -> _Shape | None:
+    """The heap's books hold more than is resident: an array, as from np.zeros, that is committed as it is written."""
+    untouched = m.last(LIVE_HEAP) - m.last(m.meter)
+    return _Shape("filling", m.margin, untouched) if untouched > 0 and m.reserved_space is not None else None
+
+
+@SIGNAL.clause("other reserved space")
+def _other_reserved_space(m: _Metered) -> _Shape | None:
+    """It may be a buffer, or the pool of an allocator such as mimalloc with a leak inside."""
+    reserved = m.reserved_space
+    return None if reserved is None else _Shape("unclear", m.margin, reserved - m.last(m.meter))
+
+
+@SIGNAL.clause("steady")
+def _steady(m: _Metered) -> _Shape | None:
+    """It keeps its rate as the run doubles, and has gained enough to be sure of."""
+    return _Shape("leaking", m.margin) if m.trend.steady and m.trend.gain >= m.meter.smallest_leak else None
+
+
+@SIGNAL.clause("unclear")
+def _unclear(m: _Metered) -> _Shape:
+    """Growth that is no leak yet is not cleared either."""
+    return _Shape("unclear", m.margin)
+
+
+def _detection_limit(m: _Metered, margin: float) -> float | None:
+    if m.meter == SHARED_MEMORY or (m.meter == RESIDENT and m.counters):
+        return None
+    hidden = t.HIDDEN_BY_FREE_HEAP if m.meter == RESIDENT and m.track.label != NEW_CHILDREN else 0
+    return (margin + hidden) / m.trend.span
+
+
+def _signal(m: _Metered) -> Signal:
+    _, shape = SIGNAL.decide(m)
+    return Signal(
+        m.track.label,
+        m.meter,
+        shape.state,
+        m.trend,
+        at_rest=shape.state == "quiet" and m.trend.last_gain <= t.REST_TOLERANCE * shape.margin,
+        sensitivity=shape.margin / m.trend.span,
+        detection_limit=_detection_limit(m, shape.margin),
+        headroom=shape.headroom,
+        garbage=m.garbage,
+    )
+
+
+def _trend_of(track: Track, meter: Meter, xs: Sequence[float]) -> Trend | None:
+    known = [(x, y) for x, y in zip(xs, track.readings(meter), strict=True) if y is not None]
+    if not known or known[-1][0] < t.LATE_SHARE * xs[-1] or known[0][0] > t.EARLY_SHARE * xs[-1]:
+        return None
+    return trend(*zip(*known, strict=True))
 
 
 def _tracks(series: Series) -> list[Track]:
     """Processes that span the last two doublings, and the tree's sum when others came or went."""
-    xs, count = series.positions, len(series.steps)
-    recent = [track for track in series.processes if xs[track.end - 1] >= xs[-1] / 4]
-    lasting = [track for track in recent if track.end == count and xs[track.first] <= xs[-1] / 4]
-    return lasting if len(lasting) == len(recent) else [*lasting, _whole_tree(series)]
-
-
-def _is_reserved(xs: Sequence[float], resident: Sequence[int], reserved: Sequence[int]) -> bool:
-    """Whether pages were only being touched in address space that was already there."""
-    start = next(index for index, x in enumerate(xs) if x >= xs[-1] / 8)
-    return reserved[-1] - min(reserved[start:]) < (resident[-1] - min(resident[start:])) / 3
-
-
-def _signal(track: Track, meter: _Meter, xs: Sequence[float], unit: Unit, counters: Signal | None) -> Signal | None:
-    known = [(x, y) for x, y in zip(xs, getattr(track, meter.column), strict=True) if y is not None]
-    if not known or known[-1][0] < 0.7 * xs[-1] or known[0][0] > xs[-1] / 4:
-        return None
-    found = trend(*zip(*known, strict=True))
-    if found is None:
-        return None
-    smallest_rate = SMALLEST_RATE[unit] if meter.resource == "memory" else 0
-    invisible = max(meter.resolution, smallest_rate * found.span)
-    margin = max(found.noise + meter.resolution, invisible)
-    # Small rises of the resident size are the allocator's, unless the counters are too noisy to vouch for that.
-    may_be_early_leak = meter.column != "anon" or bool(counters and counters.sensitivity > found.rate)
-    # A copy of something that keeps growing is noise as tall as the growth itself.
-    is_under_noise = found.creeping or (found.climbing and found.gain >= MIB)
-    # Descriptors and threads do not drift as an allocator does.
-    is_adding = meter.resource != "memory" and found.gain >= max(2, found.noise + 1) and found.rises >= 3
-    state: State
-    if found.gain <= invisible or (found.gain <= margin and not is_under_noise):
-        state = "quiet"
-    elif found.rest_span and found.rest_gain <= max(meter.smallest_leak / 2, smallest_rate * found.rest_span):
-        state, margin = "stopped", max(margin, found.rest_gain) * found.span / found.rest_span
-    elif found.gain < meter.smallest_leak and not ((found.steady and may_be_early_leak) or is_adding):
-        state, margin = "drifting", max(margin, found.gain)
-    else:
-        state = "leaking" if found.steady and found.gain >= meter.smallest_leak else "unclear"
-    # Samples collect garbage and grow further apart, so its peak, and the resident size with it, rises like a leak.
-    garbage = max(track.garbage, default=0) if meter.column == "anon" else 0
-    if state in ("leaking", "unclear") and found.gain <= _GARBAGE_ALLOWANCE * garbage:
-        state, margin = "littered", _GARBAGE_ALLOWANCE * garbage
-    headroom = 0.0
-    if state in ("leaking", "unclear") and meter.reserved_column:
-        resident, reserved = getattr(track, meter.column), getattr(track, meter.reserved_column)
-        if _is_reserved(xs, resident, reserved):
-            # Only the heap's own books, or a shared mapping, prove a fixed allocation. Other reserved
-            # space may be the pool of an allocator such as mimalloc, with a leak inside it.
-            untouched = (track.live[-1] or 0) - resident[-1]
-            if meter.column == "shared":
-                state = "filling"
-            elif untouched > 0:
-                state, headroom = "filling", untouched
-            else:
-                state, headroom = "unclear", reserved[-1] - resident[-1]
-    limit: float | None = margin / found.span
-    if meter.column == "shared" or (meter.column == "anon" and counters):
-        limit = None
-    elif meter.column == "anon" and track.label != NEW_CHILDREN:
-        limit = (margin + _HIDDEN_BY_FREE_HEAP) / found.span
-    at_rest = state == "quiet" and found.last_gain <= 1.2 * margin
-    return Signal(
-        track.label, meter.column, meter.resource, state, found, at_rest, margin / found.span, limit, headroom, garbage
-    )
+    xs, early = series.positions, t.EARLY_SHARE * series.positions[-1]
+    recent = [track for track in series.processes if xs[track.end - 1] >= early]
+    lasting = [track for track in recent if track.end == len(xs) and xs[track.first] <= early]
+    if len(lasting) == len(recent):
+        return lasting
+    # A child has no counters at first, so their sum would jump.
+    columns = {column for track in series.processes for column in track.columns} - {LIVE_HEAP}
+    return [*lasting, Track(_WHOLE_TREE, NEW_CHILDREN, 0, {column: [*series.total(column)] for column in columns})]
 
 
 def signals(series: Series) -> Iterator[Signal]:
     for track in _tracks(series) if series.steps else ():
         xs, counters = series.positions[track.first :], None
-        for meter in _METERS:
-            if signal := _signal(track, meter, xs, series.unit, counters):
-                counters = signal if meter.column == "live" else counters
-                yield signal
+        for meter in METERS:
+            if found := _trend_of(track, meter, xs):
+                yield (signal := _signal(_Metered(track, meter, xs, series.unit, found, counters)))
+                counters = signal if meter == LIVE_HEAP else counters

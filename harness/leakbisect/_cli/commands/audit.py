@@ -5,8 +5,6 @@ from click.core import ParameterSource
 
 from .. import flags
 
-LEAK, COULD_NOT_TELL = 1, 125
-
 
 @click.command()
 @click.argument("env", required=False, type=click.Path(path_type=Path))
@@ -32,7 +30,7 @@ def audit(env: Path | None, results: Path, as_json: bool) -> int:
     """
     import json
 
-    from ..._commands.audit import audit_environment
+    from ..._commands import audit as command
     from ..._errors import InputError
     from ..._report import audit as report
     from ..._report.escape import plain
@@ -40,12 +38,12 @@ def audit(env: Path | None, results: Path, as_json: bool) -> int:
     is_chosen = click.get_current_context().get_parameter_source("results") is not ParameterSource.DEFAULT
     if is_chosen and not results.is_dir():
         raise InputError(f"there is no folder {results}. Give --results a folder that `leakbisect bisect` wrote.")
-    outcome = audit_environment(env, results)
-    for remark in outcome.remarks:
+    result = command.audit(env, results)
+    for remark in result.remarks:
         click.echo(plain(remark), err=True)
-    click.secho(plain(report.headline(outcome)), bold=True, err=as_json)
-    for line in report.lines(outcome):
+    click.secho(plain(report.headline(result)), bold=True, err=as_json)
+    for line in report.lines(result):
         click.echo(f"  {plain(line)}".rstrip(), err=as_json)
     if as_json:
-        click.echo(json.dumps(report.document(outcome), indent=2))
-    return LEAK if outcome.audit.hits else COULD_NOT_TELL if outcome.audit.doubts else 0
+        click.echo(json.dumps(report.document(result), indent=2))
+    return command.status_of_audit(result)

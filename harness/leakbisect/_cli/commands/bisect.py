@@ -33,7 +33,7 @@ from ..completion import complete_targets
 @flags.environment
 @flags.cluster
 @flags.measuring
-def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
+def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given: Any) -> int:
     """Find the releases of a package that leak.
 
     SPEC is a requirement, or `python` for the interpreter. TARGET is a script or a case; without it,
@@ -45,6 +45,21 @@ def bisect(spec: str, target: str | None, slow: bool, **given: Any) -> int:
       leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
       leakbisect bisect multidict my_script.py --repo ../multidict
     """
-    from .. import measuring
+    from dataclasses import replace
 
-    return measuring.bisect(spec, target, slow, given)
+    from ..._commands import bisect as command
+    from ..._commands.status import status_of, worst
+    from ..._history.wheels import BuildSettings
+    from ..._report.documents import bisections_document
+    from ..._report.terminal import print_summary
+    from ..output import measuring
+
+    search = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases")}
+    build = BuildSettings(given.pop("build_requirements"), given.pop("build_variables"))
+    request = replace(command.parse_spec(spec), **search)
+    with measuring(**given) as (session, output):
+        found = command.bisect(request, target, session, slow, repo, build)
+        if len(found) > 1:
+            print_summary(output.console, found)
+    output.document(bisections_document(found))
+    return worst(map(status_of, found))

@@ -29,19 +29,17 @@ def cache(action: str | None, as_json: bool) -> int:
     """
     from dataclasses import asdict
 
-    from ... import _cache
-    from ..._environments import upkeep
+    from ..._commands import cache as command
     from ..._report import documents, terminal
 
-    limit, before = upkeep.limit(), upkeep.usage()
-    usage = upkeep.shrink(0) if action and before.total else before
-    freed = max(before.total - usage.total, 0)
+    state = command.cache(prune=bool(action))
+    limit, usage, freed = state.limit, state.usage, state.freed
     if as_json:
-        facts = {"folder": str(_cache.root()), "limit": limit, "size": usage.total, "parts": asdict(usage)}
+        facts = {"folder": str(state.folder), "limit": limit, "size": usage.total, "parts": asdict(usage)}
         click.echo(json.dumps({"schema": documents.SCHEMA, **facts, "freed": freed}, indent=2))
         return 0
     console = terminal.make_console()
-    headline = f"{_cache.root()} holds {format_bytes(usage.total)}; its limit is {format_bytes(limit)}."
+    headline = f"{state.folder} holds {format_bytes(usage.total)}; its limit is {format_bytes(limit)}."
     terminal.say(console, headline, indent="")
     rows = ([part, format_bytes(getattr(usage, part)), remark] for part, remark in _PARTS.items())
     terminal.print_table(console, ["part", "size", ""], rows)

@@ -19,6 +19,16 @@ def corpus(cases: tuple[str, ...], quick: bool, with_bisections: bool, **given: 
     Example:
       leakbisect corpus --quick
     """
-    from .. import measuring
+    from ..._commands import corpus as command
+    from ..._report.documents import findings_document
+    from ..._report.terminal import print_table, say
+    from ..output import measuring
 
-    return measuring.corpus(cases, quick, with_bisections, given)
+    with measuring(**given) as (session, output):
+        result = command.corpus(cases, session, quick, with_bisections)
+        rows = ([name, result.failures.get(name, "as expected")] for name in result.cases)
+        print_table(output.console, ["case", "outcome"], rows)
+        count = len(result.cases)
+        say(output.console, f"{count - len(result.failures)} of {count} cases as expected.", "bold")
+    output.document({**findings_document(result.findings), "failures": result.failures})
+    return result.status

@@ -25,6 +25,12 @@ def diff(target: str, good: str, bad: str, no_bisect: bool, **given: Any) -> int
       leakbisect diff train.py --good old.txt --bad .venv
       leakbisect diff train.py --good 2025-03-01 --bad today -r requirements.txt
     """
-    from .. import comparing
+    from ..._commands import diff as command
+    from ..._commands.status import status_of
+    from ..._report.documents import bisections_document, diff_document
+    from ..output import measuring
 
-    return comparing.diff(target, (good, bad), not no_bisect, given)
+    with measuring(**given) as (session, output):
+        found, bisections = command.diff(target, good, bad, session, with_bisections=not no_bisect)
+    output.document(diff_document(found) | bisections_document(bisections))
+    return status_of(found)

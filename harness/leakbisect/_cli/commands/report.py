@@ -1,4 +1,4 @@
-from typing import Any
+from pathlib import Path
 
 import click
 
@@ -8,7 +8,7 @@ from .. import flags
 @click.command()
 @flags.results
 @flags.as_json
-def report(**given: Any) -> int:
+def report(results: Path, as_json: bool) -> int:
     """Render the results again from their stored evidence.
 
     It writes README.md, results.csv, index.html, the plots, and a report for each bisection to file upstream.
@@ -17,6 +17,22 @@ def report(**given: Any) -> int:
     Example:
       leakbisect report --results results
     """
-    from .. import reading
+    import json
 
-    return reading.report(**given)
+    from ..._commands import report as command
+    from ..._model.results import Results
+    from ..._report import documents, paths, terminal
+
+    evidence, problems = command.report(Results(results))
+    for problem in problems:
+        terminal.say(terminal.make_console(stderr=True), problem, indent="")
+    table, page = results / paths.TABLE, results / paths.PAGE
+    if as_json:
+        places = {"table": str(table), "page": str(page), "csv": str(results / paths.CSV)}
+        click.echo(json.dumps(documents.findings_document(evidence) | places, indent=2))
+    else:
+        console = terminal.make_console()
+        terminal.print_summary(console, evidence)
+        terminal.say(console, f"Table: {table}")
+        terminal.say(console, f"Page: {page}")
+    return 0

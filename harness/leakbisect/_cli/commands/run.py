@@ -22,6 +22,12 @@ def run(target: str, **given: Any) -> int:
       leakbisect run pipe-pickle
       leakbisect run train.py --python 3.10 --with numpy==1.24.0 -- --batch 32
     """
-    from .. import measuring
+    from ..._commands import run as command
+    from ..._commands.status import status_of
+    from ..._report.documents import runs_document
+    from ..output import measuring
 
-    return measuring.run(target, given)
+    with measuring(**given) as (session, output):
+        found = command.run(target, session)
+    output.document(runs_document([found]))
+    return status_of(found)

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ... import _cache, _records
 from ..._model.probe import Probe
+from ..._model.stored.probes import StoredProbe
 from ..._releases.settings import IndexSettings
 from ..job import Job
-from ..local import lasts, own_facts
+from ..store import is_reusable, own_facts, path_of
 from .node import Platform
 
 
@@ -16,6 +17,12 @@ from .node import Platform
 class NodeProbe:
     node: str
     probe: Probe
+
+
+@dataclass(frozen=True)
+class _StoredNodeProbe:
+    node: str
+    probe: StoredProbe
 
 
 class ClusterStore:
@@ -26,15 +33,16 @@ class ClusterStore:
     def get(self, job: Job) -> NodeProbe | None:
         if job in self._this_run or self._fresh:
             return self._this_run.get(job)
-        return _records.read(self._path(job), NodeProbe)
+        stored = _records.read(self._path(job), _StoredNodeProbe)
+        return NodeProbe(stored.node, stored.probe.load()) if stored else None
 
     def put(self, job: Job, record: NodeProbe) -> None:
         self._this_run[job] = record
-        if lasts(job, record.probe):
-            _records.write(self._path(job), record)
+        if is_reusable(job, record.probe):
+            _records.write(self._path(job), _StoredNodeProbe(record.node, StoredProbe.of(record.probe)))
 
     def _path(self, job: Job) -> Path:
         # Only the node resolves, so the key is the question; without a past date its answer holds for a day.
         day = None if job.recipe.is_settled else date.today()
         key = _cache.digest([own_facts(job), job.recipe, day, self._setting])
-        return _cache.root() / "evidence" / f"cluster-{key}.json"
+        return path_of(f"cluster-{key}")

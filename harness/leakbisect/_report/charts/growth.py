@@ -4,9 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ..._model.meters import RESIDENT, Meter
 from ..._model.probe import Probe
+from ..._verdict.thresholds import WARM_UP_SHARE
 from .. import phrases
-from ..curves import METERS, WARM_UP, Curve, curves, telling_meter
+from ..curves import Curve, curves, telling_meter
 from .svg import LETTER, Canvas, Scale, shorten, ticks
 
 _NARROWEST_PANEL, _PLOT_HEIGHT = 245, 130
@@ -20,7 +22,7 @@ _QUIET_BYTES, _QUIET_COUNT = 4 << 20, 8
 class _Panel:
     label: str
     probe: Probe
-    meter: str
+    meter: Meter
     curves: list[Curve]
     """Growth since the start."""
     top: float = 0
@@ -35,25 +37,25 @@ class _Panel:
         return max(max(curve.ys) for curve in self.curves)
 
     @property
-    def is_memory(self) -> bool:
-        return self.meter not in ("fds", "threads")
+    def in_bytes(self) -> bool:
+        return self.meter.resource.in_bytes
 
     @property
     def is_leak(self) -> bool:
         return self.probe.verdict.kind == "leak"
 
     def after_warm_up(self) -> "_Panel":
-        return replace(self, curves=[c.since(self.end * WARM_UP) for c in self.curves], remark=" after warm-up")
+        return replace(self, curves=[c.since(self.end * WARM_UP_SHARE) for c in self.curves], remark=" after warm-up")
 
 
 def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
     """Flat probes show the meter and lead with the process of the one that they are a control for."""
     growing = sorted((p for p in probes.values() if p.verdict.grown), key=lambda p: p.verdict.kind != "leak")
-    shared = telling_meter(growing[0]) if growing else "anon"
+    shared = telling_meter(growing[0]) if growing else RESIDENT
     suspect = growing[0].verdict.process if growing else None
     panels = []
     for label, probe in probes.items():
-        for meter in (telling_meter(probe) if probe.verdict.grown else shared, "anon"):
+        for meter in (telling_meter(probe) if probe.verdict.grown else shared, RESIDENT):
             if found := curves(probe, meter, suspect)[:_MOST_LINES]:
                 panels.append(_Panel(label, probe, meter, [curve.since(0) for curve in found]))
                 break
@@ -68,10 +70,10 @@ def _scaled(panels: list[_Panel]) -> list[_Panel]:
         panels = [panel if panel.probe.verdict.kind == "bounded" else panel.after_warm_up() for panel in panels]
     scaled = []
     for panel in panels:
-        alike = [other for other in panels if (other.is_memory and panel.is_memory) or other.meter == panel.meter]
+        alike = [other for other in panels if other.meter.resource == panel.meter.resource]
         top = max(other.peak for other in alike)
         if not any(other.probe.verdict.grown for other in alike) or top <= 0:
-            top = max(top, _QUIET_BYTES if panel.is_memory else _QUIET_COUNT)
+            top = max(top, _QUIET_BYTES if panel.in_bytes else _QUIET_COUNT)
         if panel.probe.verdict.grown and not panel.remark and 0 < panel.peak < top / 8:
             panel, top = replace(panel, remark=", own scale"), panel.peak
         elif panel.probe.verdict.kind == "flat" and (rates := [o.probe.verdict.rate or 0 for o in alike if o.is_leak]):
@@ -89,11 +91,11 @@ def _compact(number: float) -> str:
 
 
 def _axes(canvas: Canvas, panel: _Panel, x: Scale, y: Scale) -> None:
-    canvas.box((x(0), x(panel.end * WARM_UP)), (y.start, y.end), "band")
+    canvas.box((x(0), x(panel.end * WARM_UP_SHARE)), (y.start, y.end), "band")
     canvas.text(x.start + 12, y.end + 4, "warm-up", "faint", "end", turn=-90)
     unit, size = next((pair for pair in _BYTES.items() if y.high >= 0.9 * pair[1]), ("B", 1))
-    unit, size = (f"{unit} of ", size) if panel.is_memory else ("", 1)
-    canvas.text(x.start - 30, y.end - 7, f"+ {unit}{METERS[panel.meter]}{panel.remark}", "faint")
+    unit, size = (f"{unit} of ", size) if panel.in_bytes else ("", 1)
+    canvas.text(x.start - 30, y.end - 7, f"+ {unit}{panel.meter.title}{panel.remark}", "faint")
     for tick in ticks(y.high / size, 4):
         canvas.line([(x.start, y(tick * size)), (x.end, y(tick * size))], "grid")
         canvas.text(x.start - 5, y(tick * size) + 4, _compact(tick), "faint", "end")
@@ -129,7 +131,7 @@ def _draw_panel(canvas: Canvas, panel: _Panel, left: float, top: float, width: f
 
 
 def can_draw(probe: Probe) -> bool:
-    return bool(curves(probe, "anon"))
+    return bool(curves(probe, RESIDENT))
 
 
 def draw(probes: Mapping[str, Probe], description: str, width: int) -> str:

@@ -3,8 +3,7 @@
 import math
 
 from ..._model.findings import Bisection, ReleaseRow
-from ..._model.verdict import Resource
-from ..._units import format_amount
+from ..._model.meters import Resource
 from .. import phrases
 from .svg import LETTER, Canvas, Scale, shorten
 
@@ -37,7 +36,7 @@ def _point(row: ReleaseRow, resource: Resource) -> tuple[str, float | None]:
 
 def _levels(rates: list[float], resource: Resource) -> list[float]:
     """Round rates that enclose the given ones, evenly spaced on a logarithmic axis, or nearly."""
-    if resource == "memory":
+    if resource.in_bytes:
         rounds = [10.0**-n for n in (3, 2, 1)] + [1024.0**k * 10**n for k in range(5) for n in range(3)]
     else:
         rounds = [10.0**n for n in range(-9, 9)]
@@ -100,12 +99,12 @@ def draw(bisection: Bisection, resource: Resource, description: str, width: int)
     x = Scale(-0.5, len(rows) - 0.5, 68, width - 14)
     y = Scale(math.log(levels[0]), math.log(levels[-1]), _BOTTOM, _TOP)
     unit = next(iter(bisection.probes.values())).verdict.unit
-    what = {"fds": "Descriptors"}.get(resource, resource.capitalize())
+    what = resource.noun[0].upper() + resource.noun[1:] + "s" * (not resource.in_bytes)
     canvas.text(12, 19, shorten(f"{what} per {unit}, by release of {bisection.package}", width - 24), "title")
     _shade_windows(canvas, bisection, resource, x)
     for level in levels:
         canvas.line([(x.start, y(math.log(level))), (x.end, y(math.log(level)))], "grid")
-        words = format_amount(level, resource) if resource == "memory" else f"{level:g}"
+        words = resource.format(level) if resource.in_bytes else f"{level:g}"
         canvas.text(x.start - 6, y(math.log(level)) + 4, words, "faint", "end")
     canvas.line([(x.start, _TOP), (x.start, _AXIS), (x.end, _AXIS)])
     if not all(rate for _, rate in points):

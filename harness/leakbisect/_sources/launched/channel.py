@@ -26,6 +26,7 @@ class Channel:
     def __init__(self, sandbox: Sandbox) -> None:
         assert sandbox.supervisor.stdout and sandbox.supervisor.stderr
         self.scratch = sandbox.scratch
+        self.address: str = sandbox.listener.getsockname()
         self._listener = sandbox.listener
         self._output_fd = sandbox.supervisor.stderr.fileno()
         self._selector = selectors.DefaultSelector()

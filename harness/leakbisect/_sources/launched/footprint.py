@@ -8,9 +8,22 @@ from pathlib import Path
 
 import psutil
 
+from ..._model.meters import (
+    ADDRESS_SPACE,
+    GARBAGE,
+    LIVE_HEAP,
+    OPEN_FDS,
+    PRIVATE_SPACE,
+    RESIDENT,
+    SHARED_MEMORY,
+    THREAD_COUNT,
+)
 from ..._model.series import Reading
 from .headroom import FASTEST_GROWTH
 
+NOTHING: Reading = dict.fromkeys(
+    (LIVE_HEAP, RESIDENT, SHARED_MEMORY, OPEN_FDS, THREAD_COUNT, PRIVATE_SPACE, ADDRESS_SPACE, GARBAGE), 0
+)
 _STATUS_FIELDS = {b"RssAnon", b"RssShmem", b"VmSwap", b"VmData", b"VmSize", b"Threads"}
 
 
@@ -33,7 +46,8 @@ def read_files(paths: Iterable[str], follow_links: bool) -> Reading:
             # A descriptor may have been closed and its number given to a file on disk.
             if not (follow_links and facts.st_nlink):
                 files[facts.st_ino] = facts.st_blocks * 512, max(facts.st_size, facts.st_blocks * 512)
-    return Reading(0, 0, 0, sum(used for used, _ in files.values()), sum(size for _, size in files.values()), 0, 0)
+    used, size = sum(used for used, _ in files.values()), sum(size for _, size in files.values())
+    return {**NOTHING, SHARED_MEMORY: used, ADDRESS_SPACE: size}
 
 
 def _proportional(pids: Iterable[int]) -> tuple[int, int]:

@@ -2,7 +2,8 @@
 
 import random
 
-from ..._model.series import Series
+from ..._model.meters import LIVE_HEAP, Resource, meters_of, resources
+from ..._model.series import Series, Track
 
 _FAST_GROWTH = 8 << 20
 # Shares of the run so far. They give between 4 and 22 samples each time the run doubles.
@@ -10,14 +11,20 @@ _DENSEST, _SPARSEST = 1 / 32, 1 / 6
 WORK_PER_SAMPLING = 25
 
 
+def _last_gain(track: Track, resource: Resource) -> int:
+    """As seen from outside, since the live heap is part of the resident size."""
+    recent = (track.readings(meter)[-2:] for meter in meters_of(resource) if meter != LIVE_HEAP)
+    return sum((after or 0) - (before or 0) for before, after in recent)
+
+
 def _is_racing(series: Series) -> bool:
     """Whether the last interval used up something that will run out."""
-    for track in series.processes:
-        if len(track.anon) >= 2 and track.first + len(track.anon) == len(series.steps):
-            memory = track.anon[-1] + track.shared[-1] - track.anon[-2] - track.shared[-2]
-            if memory > _FAST_GROWTH or track.fds[-1] > track.fds[-2] or track.threads[-1] > track.threads[-2]:
-                return True
-    return False
+    running = [track for track in series.processes if track.length >= 2 and track.end == len(series.steps)]
+    return any(
+        _last_gain(track, resource) > (_FAST_GROWTH if resource.in_bytes else 0)
+        for resource in resources()
+        for track in running
+    )
 
 
 def next_sample(series: Series, cost: float, seconds_left: float) -> tuple[int, float]:

@@ -10,18 +10,29 @@ from pathlib import Path
 
 import psutil
 
+from ..._model.meters import (
+    ADDRESS_SPACE,
+    GARBAGE,
+    LIVE_HEAP,
+    OPEN_FDS,
+    PRIVATE_SPACE,
+    RESIDENT,
+    SHARED_MEMORY,
+    THREAD_COUNT,
+    Column,
+)
 from ..._model.series import Reading
 from . import footprint
 from .sandbox import switched_off
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
 _SHARED_FILES, _MEMORY_FILES = -1, -2
-
-
-def describe_exit(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+_STATUS = {
+    RESIDENT: (b"RssAnon", b"VmSwap"),
+    PRIVATE_SPACE: (b"VmData",),
+    SHARED_MEMORY: (b"RssShmem",),
+    ADDRESS_SPACE: (b"VmSize",),
+}
 
 
 @dataclass
@@ -91,13 +102,13 @@ class Tree:
 
     def read(self, counters: dict[int, dict[str, object]]) -> dict[int, tuple[str, Reading]]:
         """Each process's label and reading, by its number. Negative numbers stand for files in memory."""
-        readings = {}
+        readings: dict[int, tuple[str, Reading]] = {}
         for pid, member in self._members.items():
             reported = counters.get(pid, {})
             live, garbage = reported.get("live"), reported.get("garbage")
             with contextlib.suppress(psutil.Error, OSError):
                 reading = self._read_process(member.process, live if isinstance(live, int) else None)
-                reading = reading._replace(garbage=garbage if isinstance(garbage, int) else 0)
+                reading[GARBAGE] = garbage if isinstance(garbage, int) else 0
                 if reported or not member.name:
                     member.name = str(reported.get("name") or self._program(member))
                 readings[member.number] = (self._label(member), reading)
@@ -105,29 +116,29 @@ class Tree:
             paths = (os.path.join(parent, name) for parent, _, names in os.walk(self._shared_memory) for name in names)
             readings[_SHARED_FILES] = ("files in /dev/shm", footprint.read_files(paths, follow_links=False))
         memory_files = self._read_memory_files()
-        self._had_memory_files |= memory_files.shared > 0
+        self._had_memory_files |= bool(memory_files[SHARED_MEMORY])
         if self._had_memory_files:
             readings[_MEMORY_FILES] = ("memfd files", memory_files)
         return readings
 
     def memory(self, cap: int) -> int:
         """Bytes that the whole tree holds."""
-        in_files = self._read_memory_files().shared
+        in_files = self._read_memory_files()[SHARED_MEMORY] or 0
         if self._shared_memory:
             with contextlib.suppress(OSError):
                 usage = os.statvfs(self._shared_memory)
                 in_files += (usage.f_blocks - usage.f_bfree) * usage.f_frsize
         return self._footprint.measure([member.process for member in self._members.values()], in_files, cap)
 
-    def dead_children(self) -> dict[int, str]:
-        """Children that failed and that no parent has waited for, so the workload does not know."""
+    def dead_children(self) -> dict[int, tuple[str, int]]:
+        """The label and exit status of each that failed and that no parent has waited for."""
         dead = {}
         for pid, member in self._members.items() if self._has_proc else ():
             with contextlib.suppress(OSError, ValueError, IndexError):
                 fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
                 status = os.waitstatus_to_exitcode(int(fields[49])) if fields[0] == b"Z" else 0
                 if status not in (0, -signal.SIGTERM):
-                    dead[pid] = f"{self._label(member)} {describe_exit(status)}"
+                    dead[pid] = self._label(member), status
         return dead
 
     def uses_gpu(self) -> bool:
@@ -148,18 +159,19 @@ class Tree:
             self._next_file_search = _affordable_after(started)
         return footprint.read_files(self._memory_files, follow_links=True)
 
-    def _read_process(self, process: psutil.Process, live: int | None) -> Reading:
-        if not self._has_proc:
-            size = process.memory_info().vms
-            resident = footprint.resident_without_proc(process)
-            return Reading(resident, live, size, 0, size, process.num_fds(), process.num_threads())
-        status = footprint.status(process.pid)
-        anon, swapped, data, shared, size = (
-            status.get(name, 0) << 10 for name in (b"RssAnon", b"VmSwap", b"VmData", b"RssShmem", b"VmSize")
-        )
-        if not size:  # a zombie holds a process slot and nothing else
-            return Reading(0, 0, 0, 0, 0, 0, 1)
-        return Reading(anon + swapped, live, data, shared, size, process.num_fds(), status[b"Threads"])
+    def _read_process(self, process: psutil.Process, live: int | None) -> dict[Column, int | None]:
+        sizes: dict[Column, int]
+        if self._has_proc:
+            status = footprint.status(process.pid)
+            sizes = {column: sum(status.get(name, 0) for name in names) << 10 for column, names in _STATUS.items()}
+            if not sizes[ADDRESS_SPACE]:  # a zombie holds a process slot and nothing else
+                return {**footprint.NOTHING, THREAD_COUNT: 1}
+            threads = status[b"Threads"]
+        else:
+            size, resident = process.memory_info().vms, footprint.resident_without_proc(process)
+            sizes = {RESIDENT: resident, PRIVATE_SPACE: size, SHARED_MEMORY: 0, ADDRESS_SPACE: size}
+            threads = process.num_threads()
+        return {**sizes, LIVE_HEAP: live, OPEN_FDS: process.num_fds(), THREAD_COUNT: threads}
 
     def _program(self, member: _Member) -> str:
         name = "" if member.number == 0 else member.process.name()

@@ -2,14 +2,18 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
+from packaging.version import Version
 
 from leakbisect._corpus.load import load_corpus
 from leakbisect._model.results import Results
+from leakbisect._model.stored.files import read_evidence, write_evidence
+from leakbisect._report.wording import words
+from support import recorded
+from support.evidence import fill
 
-FORMAT_1 = Path(__file__).parent / "fixtures/format-1"
+FORMAT_1 = recorded.FIXTURES / "format-1"
 
 
 @pytest.fixture
@@ -51,8 +55,8 @@ def test_newer_evidence_is_refused_and_kept(user, evidence):
     newer.parent.mkdir()
     newer.write_text('{"format": 2}')
     user.write("calm.py", "def step(): pass")
-    for words in (["report"], ["run", "calm.py", "--budget", "0.3"]):
-        assert "has format 2, and this leakbisect reads up to 1. Upgrade" in user.run(*words, status=2).stderr
+    for command in (["report"], ["run", "calm.py", "--budget", "0.3"]):
+        assert "has format 2, and this leakbisect reads up to 1. Upgrade" in user.run(*command, status=2).stderr
     assert newer.read_text() == '{"format": 2}'
 
 
@@ -69,3 +73,42 @@ def test_damaged_evidence_is_named_and_left_out(user, evidence, damage):
     findings, [problem] = Results(user.results).load()
     assert "runs.json is damaged" in problem
     assert len(findings) == 2
+
+
+def lost(old, new, place=""):
+    """Where `new` lacks or changes something of `old`. It may have more keys."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [spot for key in old for spot in lost(old[key], new.get(key, ...), f"{place}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and old != new:
+        return [spot for pair in zip(old, new, strict=True) for spot in lost(*pair, f"{place}[]")]
+    return [] if old == new else [place]
+
+
+def test_released_evidence_loads_whole(tmp_path):
+    """Written again, it has every key and value that it had."""
+    paths = [*Results(recorded.unpack_released_results(tmp_path)).files(), *Results(FORMAT_1).files()]
+    assert len(paths) == 53
+    for path in paths:
+        write_evidence(tmp_path / "again.json", read_evidence(path))
+        assert lost(json.loads(path.read_text()), json.loads((tmp_path / "again.json").read_text())) == [], path
+
+
+def test_a_released_edge_gets_its_role_from_its_window(tmp_path):
+    findings, _ = Results(recorded.unpack_released_results(tmp_path)).load()
+    found = [edge for f in findings if f.kind == "bisection" for window in f.windows for edge in window.edges]
+    assert {edge.role for edge in found} == {"introduced", "fixed"}
+    assert all(Version(edge.older) < Version(edge.newer) for edge in found)
+
+
+def test_new_evidence_holds_facts_and_the_deciding_clause_and_no_sentence(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(tmp_path / "cache"))
+    results = fill(tmp_path / "results")
+    stored = json.loads((results.folder / "evidence/buffer/runs.json").read_text())["runs"][1]["probe"]["verdict"]
+    assert (stored["reason"], stored["clause"]) == (None, "growing short of the horizon")
+    assert (stored["reason_facts"]["kind"], stored["reason_facts"]["facts"]["horizon"]) == (
+        "short of the horizon",
+        10**6,
+    )
+    assert "of the horizon's 1,000,000 steps; rerun with --budget" in words(
+        read_evidence(results.folder / "evidence/buffer/runs.json").runs[1].probe.verdict.reason
+    )

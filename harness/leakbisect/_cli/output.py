@@ -1,0 +1,72 @@
+"""Prints what a command that measures finds, as it finds it."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._commands.options import Options
+from .._commands.session import Session
+from .._model.explanation import Explanation
+from .._model.findings import Bisection, Diff, Runs
+from .._model.results import Results
+from .._model.stored.files import Evidence
+from .._report import diff_terminal, paths, terminal
+from .._report.documents import Document
+from .._report.explanation import print_explanation
+from .._report.publish import report_path
+from .invocation import Invocation
+from .progress import ConsoleProgress
+
+
+class Output(ConsoleProgress):
+    def __init__(self, as_json: bool, results: Results) -> None:
+        super().__init__()
+        self.console = terminal.make_console(stderr=as_json)
+        self._as_json, self._results, self._stdout = as_json, results, sys.stdout
+
+    def divert_other_prints(self) -> None:
+        """Ray prints news of the cluster from threads of its own, which would spoil the JSON."""
+        self.console.file = sys.stderr if self._as_json else self._stdout
+        sys.stdout = sys.stderr
+
+    def found(self, evidence: Evidence) -> None:
+        self.console.print()
+        match evidence:
+            case Runs():
+                terminal.print_runs(self.console, evidence)
+            case Diff():
+                diff_terminal.print_diff(self.console, evidence)
+            case Bisection():
+                terminal.print_bisection(self.console, evidence)
+                diff_terminal.print_commits(self.console, evidence)
+            case Explanation():
+                print_explanation(self.console, evidence)
+
+    def stored(self, evidence: Evidence) -> None:
+        if isinstance(evidence, Bisection):
+            terminal.say(self.console, f"Report: {report_path(self._results, evidence)}")
+
+    def document(self, document: Document) -> None:
+        if self._as_json:
+            click.echo(json.dumps(document, indent=2), self._stdout)
+
+
+@contextlib.contextmanager
+def measuring(as_json: bool, results: Path, **given: Any) -> Iterator[tuple[Session, Output]]:
+    """`given` are the flags that commands share."""
+    invocation: Invocation = click.get_current_context().obj
+    options, folder = Options(**given, arguments=invocation.for_workload), Results(results)
+    output = Output(as_json, folder)
+    if options.ray is not None:
+        output.divert_other_prints()
+    session = Session(options, folder, invocation.to_repeat(), output)
+    try:
+        yield session, output
+    finally:
+        if session.is_published:
+            terminal.say(output.console, f"Table: {results / paths.TABLE}")

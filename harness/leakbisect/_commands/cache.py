@@ -1,0 +1,21 @@
+"""`cache`: what it holds, after pruning if that is asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _cache
+from .._environments import upkeep
+
+
+@dataclass(frozen=True)
+class CacheState:
+    folder: Path
+    limit: int
+    usage: upkeep.Usage
+    freed: int
+
+
+def cache(prune: bool = False) -> CacheState:
+    limit, before = upkeep.limit(), upkeep.usage()
+    usage = upkeep.shrink(0) if prune and before.total else before
+    return CacheState(_cache.root(), limit, usage, max(before.total - usage.total, 0))

@@ -1,0 +1,55 @@
+"""One command's measuring: each finding is stored as soon as it is made, and the table is rendered at the end."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from typing import Protocol
+
+from .._measure.cluster.connect import connect
+from .._measure.job import Progress
+from .._measure.local import LocalExecutor
+from .._model.results import Results
+from .._model.stored.files import Evidence
+from .._report.publish import publish
+from .options import Options
+from .workbench import Workbench
+
+
+class Listener(Progress, Protocol):
+    """Whoever wants to hear of the work before it ends."""
+
+    def found(self, evidence: Evidence) -> None:
+        """Before it is stored, so that a full disk does not cost the answer."""
+
+    def stored(self, evidence: Evidence) -> None: ...
+
+
+class Session:
+    def __init__(self, options: Options, results: Results, command: tuple[str, ...], listener: Listener) -> None:
+        """`command` is the one that would repeat it, for the reports."""
+        results.check_is_ours()
+        cluster = None if options.ray is None else connect(options.ray, listener, options.fresh)
+        self.bench = Workbench(options, LocalExecutor(listener, options.fresh), cluster)
+        self.results, self.command, self.listener = results, command, listener
+        self.is_published = False
+        self._has_stored = False
+
+    def keep(self, evidence: Evidence) -> None:
+        self.listener.found(evidence)
+        replaced = self.results.save(evidence)
+        self._has_stored = True
+        if replaced and replaced.command != evidence.command:
+            earlier = shlex.join(replaced.command)
+            self.listener.note(f"This replaces the result of `{earlier}`. Give each its own --results to keep both.")
+        self.listener.stored(evidence)
+
+    @contextlib.contextmanager
+    def publishing(self) -> Iterator[None]:
+        """What was found reaches the table even when a later target fails."""
+        try:
+            yield
+        finally:
+            if self._has_stored:
+                for problem in publish(self.results):
+                    self.listener.note(problem)
+                self.is_published = True

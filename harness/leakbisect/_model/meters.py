@@ -1,0 +1,125 @@
+"""What is measured. A new resource is one more entry in METERS; the rule, the search and the reports follow it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .._units import KIB, MIB, format_bytes, format_number
+from .limits import Depth
+
+Unit = Literal["step", "second"]
+
+
+@dataclass(frozen=True)
+class Resource:
+    """Something that a process can run out of."""
+
+    name: str
+    """As in evidence, JSON and envs.yaml."""
+    noun: str = field(compare=False)
+    """As in "a descriptor leak"."""
+    in_bytes: bool = field(compare=False)
+    """Else it is a count, which has no noise from an allocator."""
+    notable: float = field(compare=False)
+    """Growth below this that has stopped is warm-up, and the verdict is flat."""
+    plenty: Mapping[Depth, float] = field(compare=False)
+    """Steady growth by this much needs no further waiting."""
+
+    def format(self, amount: float) -> str:
+        return format_bytes(amount) if self.in_bytes else f"{format_number(amount)} {self.name}"
+
+    def format_rate(self, rate: float, unit: str) -> str:
+        return f"{self.format(rate)}/{'s' if unit == 'second' else unit}"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A figure that is read from a process at each sample."""
+
+    name: str
+    """As in evidence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Meter(Column):
+    """A column that the rule judges."""
+
+    title: str = field(compare=False)
+    resource: Resource = field(compare=False)
+    resolution: float = field(compare=False)
+    """Changes up to this size are not growth."""
+    smallest_leak: float = field(compare=False)
+    """The least gain in the last half of a run that may be called a leak."""
+    smallest_rate: Mapping[Unit, float] = field(compare=False, default_factory=lambda: {"step": 0, "second": 0})
+    """Slower growth is not growth."""
+    reserved_in: Column | None = field(compare=False, default=None)
+    """The address space that it grows inside."""
+
+
+MEMORY = Resource("memory", "memory", True, notable=4 * MIB, plenty={"scan": 128 * MIB, "full": 1024 * MIB})
+FDS = Resource("fds", "descriptor", False, notable=32, plenty={"scan": 256, "full": 768})
+THREADS = Resource("threads", "thread", False, notable=32, plenty={"scan": 128, "full": 512})
+
+PRIVATE_SPACE = Column("data")
+"""Private writable address space, touched or not."""
+ADDRESS_SPACE = Column("size")
+GARBAGE = Column("garbage")
+"""Heap bytes that only a full collection gave back."""
+
+SMALLEST_MEMORY_RATE: Mapping[Unit, float] = {"step": 4, "second": 256}
+"""Bytes. Half a pointer per step: nothing that keeps something each step stays below it."""
+
+LIVE_HEAP = Meter(
+    "live",
+    title="heap in use",
+    resource=MEMORY,
+    resolution=2 * KIB,
+    smallest_leak=64 * KIB,
+    smallest_rate=SMALLEST_MEMORY_RATE,
+)
+"""The allocators' own counters, after a collection. Only a Python process with our agent in it has them."""
+RESIDENT = Meter(
+    "anon",
+    title="resident memory",
+    resource=MEMORY,
+    resolution=128 * KIB,
+    smallest_leak=MIB,
+    smallest_rate=SMALLEST_MEMORY_RATE,
+    reserved_in=PRIVATE_SPACE,
+)
+"""Anonymous resident and swapped bytes."""
+SHARED_MEMORY = Meter(
+    "shared",
+    title="shared memory",
+    resource=MEMORY,
+    resolution=16 * KIB,
+    smallest_leak=256 * KIB,
+    smallest_rate=SMALLEST_MEMORY_RATE,
+    reserved_in=ADDRESS_SPACE,
+)
+OPEN_FDS = Meter("fds", title="open descriptors", resource=FDS, resolution=0, smallest_leak=8)
+THREAD_COUNT = Meter("threads", title="threads", resource=THREADS, resolution=0, smallest_leak=8)
+
+METERS = [LIVE_HEAP, RESIDENT, SHARED_MEMORY, OPEN_FDS, THREAD_COUNT]
+"""The live heap comes first, since the other meters of a process are read in its light."""
+
+
+def resources() -> list[Resource]:
+    """In order of blame. Memory is last, since whatever else leaks usually drags some along."""
+    return sorted(dict.fromkeys(meter.resource for meter in METERS), key=lambda resource: resource == MEMORY)
+
+
+def meters_of(resource: Resource) -> list[Meter]:
+    return [meter for meter in METERS if meter.resource == resource]
+
+
+def resource_named(name: str) -> Resource:
+    return {resource.name: resource for resource in resources()}[name]
+
+
+def meter_named(name: str) -> Meter:
+    return {meter.name: meter for meter in METERS}[name]
+
+
+def column_named(name: str) -> Column:
+    return next((meter for meter in METERS if meter.name == name), Column(name))

@@ -1,0 +1,160 @@
+"""What `run` and `diff` found."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from ..findings import About, Change, Diff, Run, Runs
+from . import FORMAT
+from .probes import StoredCheck, StoredProbe
+from .remarks import StoredRemark, all_facts_of, facts_of, load_remark, load_remarks, text_of, texts_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredAbout:
+    name: str
+    is_case: bool
+    script_name: str
+    source: str
+    title: str = ""
+    report: str = ""
+    incident: int | None = None
+    stand_in: str | None = None
+    finding: str | None = None
+    package: str | None = None
+    neighbours: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, about: About) -> Self:
+        return cls(
+            name=about.name,
+            is_case=about.is_case,
+            script_name=about.script_name,
+            source=about.source,
+            title=about.title,
+            report=about.report,
+            incident=about.incident,
+            stand_in=about.stand_in,
+            finding=about.finding,
+            package=about.package,
+            neighbours=about.neighbours,
+        )
+
+    def load(self) -> About:
+        return About(
+            name=self.name,
+            is_case=self.is_case,
+            script_name=self.script_name,
+            source=self.source,
+            title=self.title,
+            report=self.report,
+            incident=self.incident,
+            stand_in=self.stand_in,
+            finding=self.finding,
+            package=self.package,
+            neighbours=self.neighbours,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRun:
+    env: str
+    probe: StoredProbe
+    expected: str | None = None
+    expected_facts: StoredRemark | None = None
+    as_expected: bool | None = None
+    reason: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(
+            env=run.env,
+            probe=StoredProbe.of(run.probe),
+            expected=text_of(run.expected),
+            expected_facts=facts_of(run.expected),
+            as_expected=run.as_expected,
+            reason=run.reason,
+        )
+
+    def load(self) -> Run:
+        return Run(
+            env=self.env,
+            probe=self.probe.load(),
+            expected=load_remark(self.expected, self.expected_facts),
+            as_expected=self.as_expected,
+            reason=self.reason,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRuns:
+    about: StoredAbout
+    command: tuple[str, ...]
+    runs: tuple[StoredRun, ...]
+    kind: Literal["runs"] = "runs"
+    format: int = FORMAT
+
+    @classmethod
+    def of(cls, runs: Runs) -> Self:
+        return cls(about=StoredAbout.of(runs.about), command=runs.command, runs=tuple(map(StoredRun.of, runs.runs)))
+
+    def load(self) -> Runs:
+        return Runs(about=self.about.load(), command=self.command, runs=tuple(map(StoredRun.load, self.runs)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredChange:
+    package: str
+    good: str | None
+    bad: str | None
+    kind: Literal["package", "variable", "arguments"] = "package"
+
+    @classmethod
+    def of(cls, change: Change) -> Self:
+        return cls(package=change.package, good=change.good, bad=change.bad, kind=change.kind)
+
+    def load(self) -> Change:
+        return Change(package=self.package, good=self.good, bad=self.bad, kind=self.kind)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredDiff:
+    about: StoredAbout
+    command: tuple[str, ...]
+    good: StoredRun
+    bad: StoredRun
+    answer: Literal["culprits", "no leak", "leaks alike", "reversed", "could not tell"]
+    differences: tuple[StoredChange, ...] = ()
+    culprits: tuple[StoredChange, ...] = ()
+    checks: tuple[StoredCheck, ...] = ()
+    notes: tuple[str, ...] = ()
+    notes_facts: tuple[StoredRemark, ...] = ()
+    kind: Literal["diff"] = "diff"
+    format: int = FORMAT
+
+    @classmethod
+    def of(cls, diff: Diff) -> Self:
+        return cls(
+            about=StoredAbout.of(diff.about),
+            command=diff.command,
+            good=StoredRun.of(diff.good),
+            bad=StoredRun.of(diff.bad),
+            answer=diff.answer,
+            differences=tuple(map(StoredChange.of, diff.differences)),
+            culprits=tuple(map(StoredChange.of, diff.culprits)),
+            checks=tuple(map(StoredCheck.of, diff.checks)),
+            notes=texts_of(diff.notes),
+            notes_facts=all_facts_of(diff.notes),
+        )
+
+    def load(self) -> Diff:
+        return Diff(
+            about=self.about.load(),
+            command=self.command,
+            good=self.good.load(),
+            bad=self.bad.load(),
+            answer=self.answer,
+            differences=tuple(map(StoredChange.load, self.differences)),
+            culprits=tuple(map(StoredChange.load, self.culprits)),
+            checks=tuple(map(StoredCheck.load, self.checks)),
+            notes=load_remarks(self.notes, self.notes_facts),
+        )

@@ -1,0 +1,45 @@
+"""What holds the memory that `explain` found, and what kept it from finding more."""
+
+from collections.abc import Callable
+
+from ..._units import format_bytes
+
+
+def _fills_reserved_memory(largest: list[tuple[str, int]]) -> str:
+    objects = ", ".join(f"{path} ({format_bytes(size)})" for path, size in largest)
+    return (
+        "Its address space does not grow, so it is filling memory that it reserved earlier, as a buffer made with "
+        "numpy.zeros does." + f" Its largest objects: {objects}." * bool(objects)
+    )
+
+
+SENTENCES: dict[str, Callable[..., str]] = {
+    # Holders that no plain expression leads to
+    "local variable": lambda path, function: f"{path} (from a local variable of {function})",
+    "orphans": lambda type, below: f"<{type}>{below}" if below else f"{type} objects",
+    "cycles": lambda collector_is_on: (
+        "reference cycles" + ", which stay because the collector is off (gc.disable)" * (not collector_is_on)
+    ),
+    "unseen memory": lambda: "memory that the collector cannot see",
+    # Notes
+    "fills reserved memory": _fills_reserved_memory,
+    "files of no process": lambda: (
+        "These belong to no process. Look for shared memory that is made and never unlinked."
+    ),
+    "not traced": lambda process, cause: f"Could not look inside {process}: {cause}.",
+    "hardly grew under tracing": lambda: (
+        "It hardly grew while it was traced. Make it grow sooner or faster, and try again."
+    ),
+    "no memray": lambda python: f"No native stacks: memray does not exist for Python {python}.",
+    "memray did not install": lambda python, error: (
+        f"No native stacks: memray did not install for Python {python} ({error})."
+    ),
+    "memray failed": lambda cause: f"No native stacks: under memray, {cause}.",
+    "no native allocations": lambda: "memray saw no native allocation that stayed; the heap may be fragmenting.",
+    # Why a trace failed
+    "process ended": lambda: "it ended",
+    "no answer": lambda seconds: f"it gave no answer in {seconds:g} s; if it is very large, raise --timeout",
+    "not python": lambda: "it does not run Python, or ignores PYTHONPATH",
+    "process did not return": lambda: "it did not appear again; it may be one of many short-lived children",
+    "ended before the trace": lambda: "the workload ended too soon; make it run longer",
+}

@@ -1,0 +1,104 @@
+"""Why a probe got its verdict, and what it could not see."""
+
+import signal
+from collections.abc import Callable
+
+from ..._model.meters import MEMORY
+from ..._units import format_bytes
+
+_USE_STEP = "put the work in `def step():`"
+
+
+def _exit(status: int) -> str:
+    return (
+        f"exited with status {status}"
+        if status >= 0
+        else f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    )
+
+
+def _timed_out(in_step: bool, timeout: float, dead_children: list[tuple[str, int]]) -> str:
+    causes = "".join(f"; {process} {_exit(status)}" for process, status in dead_children)
+    what = "a step" if in_step else "set-up or the first step"
+    return f"{what} took over {timeout:g} s{causes}; if that is normal, raise --timeout"
+
+
+def _ended_too_soon(length: float, unit: str) -> str:
+    what = f"{length:,.0f} steps" if unit == "step" else f"{length:.1f} s of work"
+    remedy = "loop in run(tick) forever" if unit == "step" else _USE_STEP
+    return f"the workload ended after {what}, too soon to tell; make it run longer, or {remedy}"
+
+
+def _undecided(budget: float, has_rate: bool, unit: str, cause: str = "") -> str:
+    why = cause or ("it is still growing, but not steadily" if has_rate else "too few steps to tell")
+    return f"{why}; rerun with --budget {budget:.0f}" + f", or {_USE_STEP}" * (unit == "second" and not cause)
+
+
+def _short_of_horizon(is_growing: bool, reached: float, horizon: int, unit: str, budget: float, cause: str = "") -> str:
+    state = "still growing" if is_growing else "not growing, but the budget ended"
+    remedy = cause or f"rerun with --budget {budget:.0f}"
+    return f"{state} at {reached:,.0f} of the horizon's {horizon:,} {unit}s; {remedy}"
+
+
+SENTENCES: dict[str, Callable[..., str]] = {
+    # The rule's reasons
+    "faster in reserved space": lambda rate, unit: (
+        f"the leak may be as large as {MEMORY.format_rate(rate, unit)}: resident memory grows that fast inside "
+        "reserved space, a buffer or an allocator's pool"
+    ),
+    "in reserved space": lambda size: (
+        f"it grows inside {format_bytes(size)} of reserved space: a buffer or an allocator's pool"
+    ),
+    "too little so far": lambda: "it grows steadily, but too little so far",
+    "filling": lambda: "memory that was allocated at the start is still being filled",
+    "garbage": lambda: "it is cyclic garbage, which may pile higher until Python's next full collection frees it",
+    "ended too soon": _ended_too_soon,
+    "undecided": _undecided,
+    "short of the horizon": _short_of_horizon,
+    "long run failed": lambda cause: f"it grew in a short run, and its long run failed: {cause}",
+    # Failures
+    "did not build": lambda error: f"did not build: {error}",
+    "raised": lambda error: str(error),
+    "timed out": _timed_out,
+    "hangs": lambda seconds, limit: f"it hangs: nothing ran for {seconds:.0f} s; if that is normal, raise --{limit}",
+    "memory cap": lambda cap: f"it reached the memory cap of {format_bytes(cap)}; raise --max-memory",
+    "child died": lambda process, status: f"{process} {_exit(status)}",
+    "main process died": lambda status: (
+        f"the main process {_exit(status)}" + ", perhaps for lack of memory" * (status == -signal.SIGKILL)
+    ),
+    # Their likely causes
+    "needs another python": lambda cause: f"{cause} (another --python may have a wheel, or build it)",
+    "needs a package": lambda cause: (
+        f"{cause}; add the package that provides it with --with, or use your environment with --env"
+    ),
+    "needs the network": lambda cause: f"{cause}; workloads have no network unless you pass --network",
+    "needs to write in place": lambda cause: (
+        f"{cause}; the layer that discards its writes may be the cause, so try --in-place"
+    ),
+    "needs the home folder": lambda cause: (
+        f"{cause}; a workload's home folder is empty, so give a full path, or pass yours with --setenv HOME"
+    ),
+    "wrote outside its folder": lambda cause: (
+        f"{cause}; a workload can write only below its own folder and /tmp, unless you pass --in-place"
+    ),
+    # Notes on a run
+    "no namespaces": lambda: (
+        "No Linux namespaces here: workloads can reach the network and write outside their folder, and files in "
+        "/dev/shm are neither measured nor removed."
+    ),
+    "no proc": lambda: (
+        "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file being "
+        "read. Failed children and a plain script that hangs go unnoticed."
+    ),
+    "uses a gpu": lambda: "The workload uses a GPU. GPU memory is not measured.",
+    "hidden package": lambda package, module: (
+        f"The script's folder has its own `{module}`, which is imported in place of the installed {package}."
+    ),
+    # Notes on an environment
+    "pins moved": lambda packages: f"{', '.join(packages)} could not stay pinned",
+    "requirement overruled": lambda requirements: (
+        f"your project's requirement was overruled to install {', '.join(requirements)}"
+    ),
+    "date moved": lambda asked, used: f"nothing fits on {asked}; resolved as of {used or 'today'}",
+    "installed by pip": lambda error: f"pip installed it, since uv could not: {error}",
+}

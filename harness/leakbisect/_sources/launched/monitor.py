@@ -1,0 +1,132 @@
+"""Waits for a launched workload's messages, and meanwhile ends it if it fails or outgrows its limits."""
+
+import threading
+import time
+
+from ..._errors import Cancelled, InputError
+from ..._model.limits import Limits
+from ..._model.meters import Unit
+from ..._model.remark import Remark, remark
+from ..._model.series import Series
+from ..._units import format_bytes
+from ..source import Ended
+from . import shield
+from .channel import Channel, Message
+from .headroom import Guard
+from .tree import Tree
+
+_WATCH_INTERVAL = 0.025
+_REFRESH_INTERVAL = 0.2
+_DEAD_CHILD_GRACE = 0.25
+_RAN_OUT = ("Too many open files", "can't start new thread", "filedescriptor out of range")
+
+
+class Monitor:
+    """Any method that waits may raise Ended."""
+
+    def __init__(self, channel: Channel, tree: Tree, limits: Limits, unit: Unit, cancel: threading.Event) -> None:
+        self.channel, self.tree = channel, tree
+        self.series = Series(unit)
+        """What has been recorded so far."""
+        self.isolated = False
+        self.main_pid = 0
+        self._limits, self._cancel = limits, cancel
+        self._guard = Guard(channel.scratch)
+        self._inbox: list[Message] = []
+        self._watched = self._refreshed = 0.0
+        self._dead: dict[int, tuple[float, Remark]] = {}
+        """Children that failed unnoticed by their parents: since when, and how."""
+
+    @property
+    def has_dead_children(self) -> bool:
+        return bool(self._dead)
+
+    def dead_child(self, grace: float = 0) -> Remark | None:
+        """The failure of one that has been left for longer than `grace` seconds, and than a moment."""
+        before = self._refreshed - max(grace, _DEAD_CHILD_GRACE)
+        return next((failure for since, failure in self._dead.values() if since < before), None)
+
+    def silence(self) -> Ended:
+        dead = [list(child) for child in self.tree.dead_children().values()]
+        in_step = any(self.series.steps)
+        return Ended("failed", remark("timed out", in_step=in_step, timeout=self._limits.timeout, dead_children=dead))
+
+    def expect(self, event: str, seconds: float) -> Message:
+        deadline = time.monotonic() + seconds
+        while True:
+            for message in self._inbox:
+                if message["event"] == event:
+                    self._inbox.remove(message)
+                    return message
+            if time.monotonic() >= deadline:
+                raise self.silence()
+            self.wait(deadline)
+
+    def take(self, event: str) -> list[Message]:
+        """Those that have arrived."""
+        taken = [message for message in self._inbox if message["event"] == event]
+        self._inbox = [message for message in self._inbox if message["event"] != event]
+        return taken
+
+    def wait(self, deadline: float) -> None:
+        """Take in messages for a moment, and guard the machine meanwhile."""
+        for message in self.channel.receive(min(deadline - time.monotonic(), _WATCH_INTERVAL)):
+            self._handle(message)
+        if self._cancel.is_set():
+            raise Cancelled
+        now, cap = time.monotonic(), self._limits.max_memory
+        if now - self._refreshed >= _REFRESH_INTERVAL:
+            self.refresh()
+        if now - self._watched >= _WATCH_INTERVAL:
+            self._watched = now
+            if self.tree.may_have_grown():
+                self.refresh()
+            if (in_use := self.tree.memory(cap)) > cap:
+                raise Ended("exhausted", remark("memory cap", cap=cap))
+            self._guard.check(in_use)
+
+    def refresh(self) -> None:
+        self._refreshed = now = time.monotonic()
+        self.tree.refresh(self.channel.agent_pids)
+        self._dead = {
+            pid: (self._dead[pid][0] if pid in self._dead else now, remark("child died", process=label, status=status))
+            for pid, (label, status) in self.tree.dead_children().items()
+        }
+        # A parent that is busy with a long step may still come to wait for its child.
+        if self._dead and (failure := self.dead_child(self.series.measured_seconds() / 2)):
+            raise Ended("failed", failure)
+
+    def _handle(self, message: Message) -> None:
+        match message["event"]:
+            case "isolation":
+                self.isolated = message["namespaces"]
+                if self._limits.needs_isolation and not self._limits.network and not self.isolated:
+                    raise InputError(
+                        "this workload starts servers, and this machine cannot give it a network of its own "
+                        "(no Linux namespaces). Pass --network to run it on the machine's network anyway."
+                    )
+            case "too large":
+                raise InputError(
+                    f"{message['folder']} is over {format_bytes(shield.COPY_LIMIT)}, too large to copy for each "
+                    "probe. Run from a smaller folder, or pass --in-place to let the workload write there."
+                )
+            case "hello" if message["role"] == "main":
+                self.main_pid = message["pid"]
+                self.tree.adopt_main(self.main_pid, self.isolated)
+                self._inbox.append(message)
+            case "ended" if message["error"] is None:
+                # The last sample of a plain script may have caught it letting go of everything.
+                raise Ended("finished", spoils_last_sample=self.series.unit == "second")
+            case "ended":
+                error = message["error"]
+                self._guard.blame_disk(error)
+                ran_out = any(sign in error for sign in _RAN_OUT)
+                raise Ended("exhausted" if ran_out else "failed", remark("raised", error=error))
+            case "exit":
+                raise Ended("failed", remark("main process died", status=message["status"]))
+            case "supervisor gone":
+                self.channel.receive(0)
+                self._guard.blame_disk(self.channel.output)
+                raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
+            case "sample" | "reading":
+                self._inbox.append(message)

@@ -1,0 +1,152 @@
+"""A launched workload as a source of samples: between its steps, or by the clock."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ..._model.limits import Limits
+from ..._model.remark import Remark, remark
+from ..._model.series import Sample, Series
+from ..._workload import Workload
+from ..source import Source
+from . import pace, sandbox
+from .channel import Channel, Message
+from .collection import CollectionSchedule
+from .hangs import HangDetector
+from .monitor import Monitor
+from .tree import Tree
+
+_AGENT_PATIENCE = 2.0
+# Children collect about as slowly as the main process, and all at once on cores that may be busy.
+_COLLECTIONS_PER_AGENT = 3
+_SHORTEST_SCRIPT_INTERVAL = 0.02
+# A script that has not run for this share of its time may be hung, and its flat memory proves nothing.
+_MOSTLY = 0.8
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known of a run besides its samples."""
+
+    output: str
+    isolated: bool
+    sees_anonymous_memory: bool
+    uses_gpu: bool
+
+
+class LaunchedWorkload(Source):
+    def __init__(self, monitor: Monitor, limits: Limits) -> None:
+        self.unit = monitor.series.unit
+        self.monitor = monitor
+        self.collection = CollectionSchedule(limits.longest)
+        self._limits = limits
+        self._hangs = HangDetector()
+        self._serial = 0
+        self._seconds = 0.0
+        """Of work, at the last sample."""
+
+    def samples(self, so_far: Series) -> Iterator[Sample]:
+        self.monitor.series = so_far
+        self.monitor.expect("hello", self._limits.timeout)
+        yield from self._between_steps(so_far) if self.unit == "step" else self._by_the_clock(so_far)
+
+    def failure(self, so_far: Series, is_over: bool) -> Remark | None:
+        still = self._hangs.seconds
+        if still > self._limits.timeout or (is_over and self._may_hang(so_far)):
+            return remark("hangs", seconds=still, limit="timeout" if still > self._limits.timeout else "budget")
+        return self.monitor.dead_child() if is_over else None
+
+    def is_in_doubt(self, so_far: Series) -> bool:
+        may_be_garbage = so_far.seconds[-1] < self.collection.doubted_until
+        return self.monitor.has_dead_children or self._may_hang(so_far) or may_be_garbage
+
+    def exact_resample(self) -> Callable[[], Sample] | None:
+        return None if self.collection.is_full else self._after_full_collection
+
+    def circumstances(self) -> Circumstances:
+        channel, tree = self.monitor.channel, self.monitor.tree
+        channel.receive(0)
+        return Circumstances(channel.output, self.monitor.isolated, tree.sees_anonymous_memory, tree.uses_gpu())
+
+    def _may_hang(self, so_far: Series) -> bool:
+        return self._hangs.seconds > _MOSTLY * so_far.measured_seconds()
+
+    def _between_steps(self, so_far: Series) -> Iterator[Sample]:
+        message = self.monitor.expect("sample", self._limits.timeout)
+        while True:
+            paused = time.monotonic() - message["spent"]
+            yield self._sample(message)
+            cost = time.monotonic() - paused
+            step, seconds = pace.next_sample(so_far, cost, self._limits.longest - self._seconds)
+            self.collection.plan(self._seconds, cost)
+            self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d}")
+            resumed = time.monotonic()
+            message = self.monitor.expect("sample", seconds + self._limits.timeout)
+            self._seconds += max(time.monotonic() - resumed - message["spent"], 1e-6)
+
+    def _by_the_clock(self, so_far: Series) -> Iterator[Sample]:
+        monitor, started = self.monitor, time.monotonic()
+        while True:
+            now = time.monotonic()
+            self._seconds = now - started
+            sample = self._sample(None)
+            if monitor.tree.sees_anonymous_memory:
+                self._hangs.observe(monitor.tree.pids, monitor.channel.agent_pids, self._seconds)
+            yield sample
+            cost = time.monotonic() - now
+            self.collection.plan(self._seconds, cost)
+            # Until its imports end, a script is setting up, which the timeout limits and not the budget.
+            if so_far.set_up_seconds() > self._limits.timeout:
+                raise monitor.silence()
+            _, seconds = pace.next_sample(so_far.after_set_up(), cost, self._limits.longest - so_far.measured_seconds())
+            deadline = time.monotonic() + max(seconds, _SHORTEST_SCRIPT_INTERVAL)
+            while time.monotonic() < deadline:
+                monitor.wait(deadline)
+
+    def _after_full_collection(self) -> Sample:
+        self.collection.is_full = True
+        if self.unit == "second":
+            return self._sample(None)
+        self.monitor.channel.tell_main("0 0 1")
+        return self._sample(self.monitor.expect("sample", self._limits.timeout))
+
+    def _sample(self, main: Message | None) -> Sample:
+        """`main` is what the main process said when it paused between two steps."""
+        counters = self._counters(main)
+        if any(reading["garbage"] for reading in counters.values()):
+            self.collection.found_garbage(self._seconds)
+        gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
+        return Sample(
+            main["step"] if main else 0,
+            self._seconds,
+            self.monitor.tree.read(counters),
+            {name: value for name, value in gauges.items() if math.isfinite(value)},
+            counters.get(self.monitor.main_pid, {}).get("modules"),
+        )
+
+    def _counters(self, main: Message | None) -> dict[int, Message]:
+        """By pid, of each process that answers in time."""
+        monitor, channel = self.monitor, self.monitor.channel
+        self._serial += 1
+        channel.ask_agents(self._serial, self.collection.is_full)
+        asked = channel.agent_pids
+        collecting = _COLLECTIONS_PER_AGENT * len(asked) * main["spent"] if main else 0
+        deadline = time.monotonic() + _AGENT_PATIENCE + collecting
+        counters = {monitor.main_pid: main} if main else {}
+        monitor.refresh()
+        while (asked & channel.agent_pids) - counters.keys() and time.monotonic() < deadline:
+            monitor.wait(deadline)
+            counters |= {m["pid"]: m for m in monitor.take("reading") if m["serial"] == self._serial}
+        return counters
+
+
+@contextlib.contextmanager
+def launched(
+    workload: Workload, launch: sandbox.Launch, limits: Limits, cancel: threading.Event
+) -> Iterator[LaunchedWorkload]:
+    """On leaving, every process of the workload has ended."""
+    with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
+        yield LaunchedWorkload(Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel), limits)

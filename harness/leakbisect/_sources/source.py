@@ -1,0 +1,74 @@
+"""A source yields samples, and one loop records them until the stopping rule, the budget or the source ends it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from .._model.meters import Unit
+from .._model.remark import Remark
+from .._model.series import Ending, Sample, Series
+
+
+class Ended(Exception):
+    """Raised by a source that has no more to give."""
+
+    def __init__(self, ending: Ending, failure: Remark | None = None, spoils_last_sample: bool = False) -> None:
+        self.ending, self.failure, self.spoils_last_sample = ending, failure, spoils_last_sample
+
+
+class Source(ABC):
+    """It knows nothing of verdicts. Only `unit` and `samples` are needed; the rest is for what is live."""
+
+    unit: Unit
+
+    @abstractmethod
+    def samples(self, so_far: Series) -> Iterator[Sample]:
+        """Each is added to `so_far` before the next is asked for. Running out means that the work has finished."""
+
+    def failure(self, so_far: Series, is_over: bool) -> Remark | None:
+        """What voids the samples so far, such as a hang. `is_over` once the budget leaves no time to recover."""
+        return None
+
+    def is_in_doubt(self, so_far: Series) -> bool:
+        """Whether the samples so far may mislead, so that the run must not stop early on them."""
+        return False
+
+    def exact_resample(self) -> Callable[[], Sample] | None:
+        """If the last sample was a quick one: a way to take it again exactly."""
+        return None
+
+
+@dataclass(frozen=True)
+class Recording:
+    series: Series
+    ending: Ending
+    failure: Remark | None = None
+
+
+def record(source: Source, budget: float, is_settled: Callable[[Series], bool]) -> Recording:
+    """`budget` is in seconds of measuring."""
+    series = Series(source.unit)
+
+    def add(sample: Sample) -> Ending | None:
+        series.add(sample)
+        is_over = series.measured_seconds() >= budget
+        if failure := source.failure(series, is_over):
+            raise Ended("failed", failure)
+        if not source.is_in_doubt(series) and is_settled(series):
+            return "settled"
+        return "budget" if is_over else None
+
+    try:
+        for sample in source.samples(series):
+            ending = add(sample)
+            # No verdict rests on a quick sample, which may hold garbage.
+            if ending and (resample := source.exact_resample()):
+                series.drop_last()
+                ending = add(resample())
+            if ending:
+                return Recording(series, ending)
+    except Ended as end:
+        if end.spoils_last_sample:
+            series.drop_last()
+        return Recording(series, end.ending, end.failure)
+    return Recording(series, "finished")

@@ -1,0 +1,183 @@
+"""From signals to a verdict: on each resource, and then on them all."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .._model.meters import LIVE_HEAP, MEMORY, RESIDENT, Resource, resources
+from .._model.remark import Remark, remark
+from .._model.series import NEW_CHILDREN, Series
+from .._model.verdict import Growth, Kind, Verdict
+from . import thresholds as t
+from .clause import Rule
+from .signals import Signal, State
+
+
+def _fastest(found: Iterable[Signal]) -> Signal | None:
+    return max(found, key=lambda signal: signal.rate, default=None)
+
+
+def _supersedes(later: Signal, first: Signal) -> bool:
+    """The counters come first and are exact, unless a sawtooth blurs them and the resident size follows its peaks."""
+    is_blurred = first.trend.swing > max(t.BLUR_IN_GAIN * first.trend.gain, t.BLUR_FACTOR * later.trend.swing)
+    return (is_blurred and later.meter == RESIDENT) or later.rate > t.OUTSIDE_THE_HEAP_FACTOR * first.rate
+
+
+@dataclass(frozen=True)
+class _ResourceSignals:
+    """The signals of one resource, from every process."""
+
+    resource: Resource
+    signals: Sequence[Signal]
+    blank: Verdict
+
+    def fastest(self, state: State) -> Signal | None:
+        return _fastest(signal for signal in self.signals if signal.state == state)
+
+    @cached_property
+    def leaks(self) -> list[Signal]:
+        """One signal per leaking process, fastest first."""
+        best: dict[str, Signal] = {}
+        for signal in self.signals:
+            known = best.get(signal.process)
+            if signal.state == "leaking" and (known is None or _supersedes(signal, known)):
+                best[signal.process] = signal
+        whole = best.pop(NEW_CHILDREN, None)
+        if whole and whole.rate > t.NEW_CHILDREN_FACTOR * sum(signal.rate for signal in best.values()):
+            return [whole]
+        return sorted(best.values(), key=lambda signal: signal.rate, reverse=True)
+
+    @property
+    def largest(self) -> Signal:
+        return max(self.signals, key=lambda signal: signal.trend.total)
+
+    @property
+    def limit(self) -> float:
+        return max((s.detection_limit for s in self.signals if s.detection_limit is not None), default=0.0)
+
+    @property
+    def trickle(self) -> float:
+        """The fastest leak that is excused."""
+        filling = self.fastest("filling")
+        return t.TRICKLE_FACTOR * filling.meter.smallest_rate[self.blank.unit] if filling else 0
+
+    def about(self, kind: Kind, signal: Signal, reason: Remark | None = None) -> Verdict:
+        facts = replace(self.blank, rate=signal.rate, process=signal.process, grown=signal.trend.total)
+        return replace(facts, kind=kind, resource=self.resource, detection_limit=self.limit, reason=reason)
+
+    def no_leak(self, kind: Kind, signal: Signal, reason: Remark | None = None) -> Verdict:
+        """Where a leak was excused, none so slow is ruled out."""
+        verdict = self.about(kind, signal, reason)
+        return replace(verdict, detection_limit=max(self.limit, self.trickle)) if self.leaks else verdict
+
+    def plateau(self, reason: Remark | None = None) -> Verdict:
+        verdict = self.no_leak("bounded", self.largest, reason)
+        return replace(verdict, rate=0.0, plateau_at=self.largest.trend.knee, ceiling=verdict.grown)
+
+
+VERDICT: Rule[_ResourceSignals, Verdict] = Rule()
+
+
+@VERDICT.clause("larger unclear growth")
+def _larger_unclear_growth(given: _ResourceSignals) -> Verdict | None:
+    """A small leak must not stand in for larger growth that has yet to show its nature."""
+    unclear = given.fastest("unclear")
+    if not (given.leaks and unclear) or unclear.headroom:
+        return None
+    lead = t.RESIDENT_LEAD if unclear.process in (leak.process for leak in given.leaks) else 1
+    return given.about("inconclusive", unclear) if unclear.rate > lead * sum(s.rate for s in given.leaks) else None
+
+
+@VERDICT.clause("steady growth")
+def _steady_growth(given: _ResourceSignals) -> Verdict | None:
+    """A leak, at the rate of the process that grows fastest."""
+    if not given.leaks or (leak := given.leaks[0]).rate < given.trickle:
+        return None
+    # A library with an allocator of its own may lose far more than the heap's counters see.
+    pool = _fastest(signal for signal in given.signals if signal.state == "unclear" and signal.headroom)
+    reason = None
+    if pool and pool.rate >= t.POOL_FACTOR * leak.rate:
+        reason = remark("faster in reserved space", rate=pool.rate, unit=given.blank.unit)
+    return replace(given.about("leak", leak, reason), growing=tuple(signal.process for signal in given.leaks))
+
+
+@VERDICT.clause("growth in reserved space")
+def _growth_in_reserved_space(given: _ResourceSignals) -> Verdict | None:
+    """From outside, a buffer that fills and a leak in an allocator's pool look alike."""
+    if (unclear := given.fastest("unclear")) and unclear.headroom:
+        return given.no_leak("inconclusive", unclear, remark("in reserved space", size=unclear.headroom))
+    return None
+
+
+@VERDICT.clause("too little growth")
+def _too_little_growth(given: _ResourceSignals) -> Verdict | None:
+    """It is steady, but has not reached its meter's smallest leak."""
+    if (unclear := given.fastest("unclear")) and unclear.trend.steady:
+        return given.no_leak("inconclusive", unclear, remark("too little so far"))
+    return None
+
+
+@VERDICT.clause("uneven growth")
+def _uneven_growth(given: _ResourceSignals) -> Verdict | None:
+    """It slows down or comes in bursts, and may yet level off or go on."""
+    unclear = given.fastest("unclear")
+    return given.no_leak("inconclusive", unclear) if unclear else None
+
+
+@VERDICT.clause("fixed allocation")
+def _fixed_allocation(given: _ResourceSignals) -> Verdict | None:
+    """An allocation that is being filled cannot outgrow its size, however far from full it is."""
+    if not (filling := given.fastest("filling")):
+        return None
+    ceiling = filling.trend.total + filling.headroom if filling.headroom else None
+    return replace(given.no_leak("bounded", filling, remark("filling")), ceiling=ceiling)
+
+
+@VERDICT.clause("cyclic garbage")
+def _cyclic_garbage(given: _ResourceSignals) -> Verdict | None:
+    """It takes up memory, but only until the next full collection."""
+    is_cause = given.largest.garbage >= max(t.NOTABLE_GARBAGE, t.GARBAGE_SHARE * given.largest.trend.total)
+    return given.plateau(remark("garbage")) if is_cause else None
+
+
+@VERDICT.clause("levelled off")
+def _levelled_off(given: _ResourceSignals) -> Verdict | None:
+    """It grew by enough to mention, and then no more."""
+    found = given.largest.trend
+    return given.plateau() if found.total >= max(given.resource.notable, found.noise) else None
+
+
+@VERDICT.clause("no growth")
+def _no_growth(given: _ResourceSignals) -> Verdict:
+    """Nothing grew by more than a warm-up does."""
+    return replace(given.blank, kind="flat", resource=given.resource, rate=0.0, detection_limit=given.limit)
+
+
+def _growth(resource: Resource, verdict: Verdict, found: Sequence[Signal]) -> Growth:
+    counted = {signal.process for signal in found if signal.meter == LIVE_HEAP}
+    own = [s for s in found if s.process in counted and s.meter in (LIVE_HEAP, RESIDENT)] if resource == MEMORY else []
+    seen_by = next((s.meter for s in own if s.process == verdict.process and s.rate == verdict.rate), None)
+    coarsest = {signal.meter: signal.sensitivity for signal in sorted(own, key=lambda signal: signal.sensitivity)}
+    limits = tuple(sorted(coarsest.items(), key=lambda item: item[0].name))
+    rate, limit = verdict.rate or 0.0, verdict.detection_limit or 0.0
+    return Growth(resource, verdict.kind, rate, limit, verdict.process, seen_by, limits)
+
+
+def assess(series: Series, found: Sequence[Signal]) -> Verdict:
+    """What the series shows so far, however short it is: the most telling of its resources' verdicts."""
+    blank = Verdict("inconclusive", series.unit, horizon=series.positions[-1] if series.steps else 0)
+    parts: dict[Resource, Verdict] = {}
+    for resource in resources():
+        if own := [signal for signal in found if signal.meter.resource == resource]:
+            clause, verdict = VERDICT.decide(_ResourceSignals(resource, own, blank))
+            parts[resource] = replace(verdict, clause=clause)
+    if not (memory := parts.get(MEMORY)):
+        return replace(blank, clause="too few samples")
+    if memory.process == NEW_CHILDREN and memory.kind == "leak":
+        parts = {MEMORY: memory, **parts}  # each child brings descriptors and threads, which are not the cause
+    telling = (part for kind in ("leak", "inconclusive", "bounded") for part in parts.values() if part.kind == kind)
+    return replace(
+        next(telling, memory),
+        detection_limit=memory.detection_limit,
+        resources=tuple(_growth(resource, part, found) for resource, part in parts.items()),
+    )

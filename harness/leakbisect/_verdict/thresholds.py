@@ -1,0 +1,118 @@
+"""The rule's numbers, in the order of their use. Those that belong to one meter or resource are in its entry."""
+
+from collections.abc import Mapping
+
+from .._model.limits import Depth
+from .._model.meters import Unit
+from .._units import KIB, MIB
+
+# The trend
+
+FEWEST_SAMPLES = 8
+"""Fewer cannot fill three doublings."""
+NOISE_QUANTILE, NOISE_FACTOR = 3 / 4, 2
+"""Noise is twice the upper quartile of the height above the floor, which a rare spike does not move."""
+KEPT_RATE = 0.75
+"""A leak keeps its rate when the run doubles. Square-root growth keeps 0.71 of it, and logarithmic 0.5."""
+GREATEST_SPEED_UP = 4
+"""Growth that is this much faster than a doubling earlier has only just begun."""
+PAUSE_SHARE = 1 / 4
+"""Between two samples, growth under this share of the rate is a pause."""
+PAUSE_TOLERANCE = 1.05
+"""The final pause of a leak may be this much longer than its others, since samples fall unevenly."""
+SHORTEST_REST, FEWEST_SAMPLES_AT_REST = 1.25, 3
+"""Growth has stopped only if the run has gone on by a quarter since, and has been seen to."""
+STAIR_SHARE, FEWEST_STAIRS = 1 / 2, 3
+"""A rise at this share of the overall rate is a stair. Fewer stairs have no rate of their own."""
+FEWEST_DOUBLING_STAIRS, STAIR_SPACING = 4, 1.3
+"""A table that doubles needs four tops to give three rates, and each lies well beyond the one before."""
+CREEP_IN_NOISE = 1 / 4, 1 / 8, 0
+"""Gains in the last three doublings, the latest first, that are regular enough to stand out of taller noise."""
+FEWEST_CLIMBS, EARLY_GAIN_SHARE = 4, 1 / 2
+"""A climbing floor rose this often before the last doubling, and by this share of what it gained in it."""
+WARM_UP_FACTOR = 4
+"""A rate this many times the present one belongs to a warm-up."""
+LAST_STRETCH_START = 0.4
+"""Rest is checked over more than the last half, so that a rise just before half-way still counts."""
+RISE_SHARE = 1 / 100
+"""Of all the growth. A smaller rise is not counted as one."""
+KNEE_SHARE = 0.97
+"""Of all the growth. A cache's last entries come slowly, and would put the plateau far too late."""
+
+# Signals
+
+EARLY_SHARE, LATE_SHARE = 1 / 4, 0.7
+"""Of the run. A process or a meter is judged if it was there this early, and still answered this late."""
+WARM_UP_SHARE = 1 / 8
+"""Of the run: what comes before the three doublings that a verdict is read from."""
+UNDER_NOISE_GAIN = MIB
+"""A floor that climbs by this much is growth, however tall the noise above it."""
+RESTING_SHARE = 1 / 2
+"""Of a meter's smallest leak: what it may still gain after it has stopped."""
+FEWEST_ADDED, FEWEST_ADDITIONS = 2, 3
+"""A count is being added to once it has gained this many in the last half, and risen this often."""
+GARBAGE_ALLOWANCE = 1.5
+"""Resident growth up to this many times the most garbage found. More piles up between samples than one finds."""
+RESERVED_SHARE = 1 / 3
+"""Address space that grew by less than this share of the resident growth was there already."""
+HIDDEN_BY_FREE_HEAP = 2 * MIB
+"""Free heap takes up a leak before the resident size moves, and only counters see through it."""
+REST_TOLERANCE = 1.2
+"""The last stretch is this much longer than the last half, so it may gain this much more."""
+
+# Verdicts
+
+BLUR_IN_GAIN, BLUR_FACTOR = 1 / 8, 4
+"""Counters are blurred once they swing by this share of their gain, and this much more than the resident size."""
+OUTSIDE_THE_HEAP_FACTOR = 1.3
+"""A meter that grows this much faster than the counters sees something that they do not."""
+NEW_CHILDREN_FACTOR = 2
+"""A tree that grows this much faster than its lasting processes together grows through new ones."""
+RESIDENT_LEAD = 10
+"""The resident size of a leaking process often runs this far ahead of its counters for a while."""
+TRICKLE_FACTOR = 4
+"""Times the smallest rate. Beside an allocation that fills, a slower leak is that buffer's bookkeeping."""
+POOL_FACTOR = 2
+"""Growth in an allocator's pool is worth telling once it is this many times the leak."""
+NOTABLE_GARBAGE, GARBAGE_SHARE = MIB, 1 / 4
+"""Garbage is the cause from this size on, and from this share of the growth."""
+
+# Endings
+
+SHORTEST_RUN: Mapping[Unit, float] = {"step": 8, "second": 0.95}
+"""A shorter run has no verdict. A script that works for one second is last sampled just before its end."""
+SUSTAINED_RISES, SUSTAINED_NOTABLES, SUSTAINED_SHARE = 4, 4, 1 / 4
+"""Growth into a limit is no single allocation if it rose this often, to this many times what is notable, with this
+share of it in the last half."""
+HORIZON_MARGIN = 1.2
+"""Workloads slow down as they grow, so the budget that is advised for a horizon has some room."""
+NEXT_BUDGET_FACTOR, SMALLEST_NEXT_BUDGET = 4, 10
+"""The budget that is advised after an undecided run gives it two more doublings."""
+
+# Stopping
+
+FEWEST_STEPS = 32
+"""With fewer, the earliest of the three doublings holds under four steps."""
+SCAN_SECONDS = 0.2
+"""How long a scan watches steady growth."""
+SHORTEST_SCRIPT_SECONDS, SHORTEST_WATCH = 1.0, 3
+"""Seconds. Growth by the clock is watched for the first even where it is plenty, and else for the second."""
+LEAK_STEPS: Mapping[Depth, int] = {"scan": 2048, "full": 10_000}
+"""Most caches are full by then."""
+FEW_STEPS_FACTOR, FEW_STEPS_SECONDS = 4, 10
+"""With fewer steps, steady growth is watched this many times as long, and for at least these seconds."""
+RECENT_SAMPLES = 8
+"""A process whose counters answered in one of so many last samples is worth waiting for."""
+TRICKLE_GAIN, TRICKLE_IN_NOISE = 16 * KIB, 4
+"""A live heap that climbs by this much, and by this many times its noise, may be a slow leak."""
+CLEAN_STEPS = 4096
+"""A leak at the smallest rate has then gained several times the counters' resolution."""
+CLEAN_SECONDS: Mapping[Unit, Mapping[Depth, float]] = {
+    "step": {"scan": 0.2, "full": 0.8},
+    "second": {"scan": 3, "full": 5},
+}
+"""The shortest clean run. A plain script has no count of steps to show that it did enough."""
+SHARP_LIMIT: Mapping[Unit, float] = {"step": 2, "second": 16}
+"""Times the smallest rate: the detection limit that lets a clean run stop early."""
+PATIENCE_SECONDS, COARSE_LIMIT = 15.0, 16
+"""After so long, a slow workload may stop short of CLEAN_STEPS with a limit of this many times the smallest rate."""

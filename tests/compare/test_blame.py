@@ -1,0 +1,75 @@
+"""From the differences between two environments to those that carry the leak."""
+
+import pytest
+
+from leakbisect._compare.blame import Blame
+from leakbisect._compare.causes import find_causes
+from leakbisect._compare.sides import Side
+from leakbisect._measure.pool import Pool
+from leakbisect._model.meters import MEMORY
+from leakbisect._report.wording import sentences
+from support.scripted import (
+    Scripted,
+    broken,
+    buffer,
+    by_depth,
+    clean,
+    job_with,
+    leaking,
+)
+
+
+def causes_among(names, behaviour):
+    """Each package goes from 1 to 2. `behaviour` is given those that are at 2."""
+    executor = Scripted(lambda versions: behaviour({name for name in versions if versions[name] == "2"}))
+    good, bad = (job_with(**dict.fromkeys(names, version)) for version in "12")
+    pool = Pool(executor, 1)
+    blame = Blame(*map(Side, (good, bad), pool.measure_all([good, bad])), MEMORY, pool, None)
+    causes, notes = find_causes(blame)
+    return ["".join(change.package for change in cause) for cause in causes], " ".join(sentences(notes)), blame.checks
+
+
+@pytest.mark.parametrize("culprit", "ahp")
+def test_one_culprit_among_sixteen_takes_few_mixes_and_is_confirmed(culprit):
+    causes, notes, checks = causes_among("abcdefghijklmnop", lambda new: leaking() if culprit in new else clean)
+    assert causes == [culprit]
+    assert "Confirmed: this alone makes the good side leak; undoing it on the bad side removes the leak." in notes
+    assert len({check.probe.contents for check in checks}) <= 8
+    depths = [check.probe.depth for check in checks if check.label.startswith(f"clean side with {culprit} 2")]
+    assert sorted(depths)[:3] == ["full", "scan", "scan"]
+
+
+def test_two_that_leak_only_together():
+    causes, notes, _ = causes_among("abcdef", lambda new: leaking() if {"b", "e"} <= new else clean)
+    assert causes == ["be"]
+    assert "only in combination" in notes
+
+
+def test_two_that_do_not_run_apart():
+    causes, notes, _ = causes_among("abcd", lambda new: [clean, broken, leaking()][len(new & {"b", "c"})])
+    assert causes == ["bc"]
+    assert "They move together" in notes
+
+
+def test_two_that_each_leak_are_both_named():
+    causes, notes, _ = causes_among("abcdef", lambda new: leaking() if new & {"b", "e"} else clean)
+    assert causes == ["b", "e"]
+    assert "Each of these leaks on its own: b 1 to 2; e 1 to 2." in notes
+
+
+def test_a_buffer_that_fools_the_scans_is_not_the_culprit():
+    causes, *_ = causes_among("abcd", lambda new: leaking() if "d" in new else buffer() if "a" in new else clean)
+    assert causes == ["d"]
+
+
+def test_a_leak_that_starts_after_a_scan_has_ended_is_found_by_long_runs():
+    causes, *_ = causes_among("abcd", lambda new: by_depth(clean, leaking()) if "c" in new else clean)
+    assert causes == ["c"]
+
+
+def test_a_set_whose_repeats_disagree_is_not_named():
+    causes, notes, _ = causes_among(
+        "abc", lambda new: lambda job: (leaking() if "b" in new and not job.repeat else clean)(job)
+    )
+    assert causes == []
+    assert "did not leak when it was run again" in notes

@@ -1,0 +1,59 @@
+"""Which points a sweep measures, and for how long."""
+
+import pytest
+
+from support.scripted import (
+    bisect_releases,
+    broken,
+    buffer,
+    clean,
+    edges,
+    leaking,
+)
+
+
+def long_runs(jobs):
+    return sorted({job.recipe.requirements[0][-3:] for job in jobs if job.depth == "full"})
+
+
+@pytest.mark.parametrize("width", [1, 2, 4])
+def test_a_window_is_closed_in_on_and_no_job_is_measured_twice(width):
+    found, jobs = bisect_releases([clean] * 30 + [leaking()] * 40 + [clean] * 30, width=width)
+    assert list(map(edges, found.windows)) == [["1.29", "1.30", "1.69", "1.70"]]
+    assert len(found.probes) < 50
+    assert {found.probes[version].depth for version in ("1.30", "1.69")} == {"full"}
+    assert width > 1 or len(jobs) == len(set(jobs))
+
+
+def test_only_the_bad_ends_of_a_window_are_run_long():
+    _, jobs = bisect_releases([clean, leaking(), leaking(), leaking(), clean], exhaustive=True)
+    assert long_runs(jobs) == ["1.1", "1.3"]
+
+
+def test_a_cache_that_fools_the_scan_is_a_plateau():
+    found, _ = bisect_releases([clean, buffer(50_000)])
+    assert (found.answer, found.windows) == ("no leak", ())
+    assert [plateau.first_bad for plateau in found.plateaus] == ["1.1"]
+    assert found.probes["1.1"].verdict.ceiling == 200e6
+
+
+def test_once_one_scan_is_refuted_every_scan_as_short_is_run_long():
+    found, jobs = bisect_releases([buffer()] * 4)
+    assert (found.answer, long_runs(jobs)) == ("no leak", ["1.0", "1.1", "1.2", "1.3"])
+
+
+def test_a_leak_behind_a_buffer_that_fools_every_scan_is_confirmed_by_long_runs():
+    found, _ = bisect_releases([buffer(), buffer(leak=3000)])
+    [window] = found.windows
+    assert (window.first_bad, window.confirmed) == ("1.1", True)
+    assert {check.probe.depth for check in window.edges[0].checks} == {"full"}
+
+
+def test_one_long_run_is_enough_where_all_leak_alike():
+    found, jobs = bisect_releases([leaking()] * 4)
+    assert (found.answer, long_runs(jobs)) == ("leaks alike", ["1.3"])
+
+
+def test_a_workload_that_always_fails_alike_is_given_up_unless_all_is_asked_for():
+    assert len(bisect_releases([broken] * 40)[1]) == 8
+    assert len(bisect_releases([broken] * 40, exhaustive=True)[1]) == 40

@@ -1,0 +1,42 @@
+"""Series of a given shape, sampled as a probe would and with no clock."""
+
+import math
+import random
+
+from leakbisect._model.meters import LIVE_HEAP, OPEN_FDS, PRIVATE_SPACE, RESIDENT, THREAD_COUNT
+from leakbisect._model.series import Sample
+from leakbisect._sources.source import Source, record
+from leakbisect._verdict.rule import judge
+from leakbisect._verdict.stopping import Criteria, is_settled
+
+MIB = 1 << 20
+FULL = Criteria("full", leak_seconds=15)
+BASE = 30 * MIB
+
+
+def reading(live=0.0, anon=None, data=None, fds=4, counters=True):
+    anon = live if anon is None else anon
+    data = anon if data is None else data
+    pages = (BASE + int(anon)) // 4096 * 4096
+    heap = BASE // 2 + int(live) if counters else None
+    return {RESIDENT: pages, LIVE_HEAP: heap, PRIVATE_SPACE: BASE + int(data), OPEN_FDS: fds, THREAD_COUNT: 1}
+
+
+class Drawn(Source):
+    """`shape` gives the reading at a step, or each process's label and reading by its number."""
+
+    def __init__(self, shape, steps_per_second=5000, unit="step", last_step=math.inf):
+        self.unit, self._shape, self._speed, self._last_step = unit, shape, steps_per_second, last_step
+
+    def samples(self, so_far):
+        step, uneven = 0, random.Random(0)
+        while step <= self._last_step:
+            readings = self._shape(step)
+            yield Sample(step, step / self._speed, readings if 0 in readings else {0: ("main", readings)})
+            step = max(step + 1, int(step * uneven.uniform(1.05, 1.12))) if step > 100 else 2 * step + 1
+
+
+def probe(shape, criteria=FULL, budget=60, **drawing):
+    """The verdict once the rule has seen enough."""
+    recording = record(Drawn(shape, **drawing), budget, lambda series: is_settled(series, criteria))
+    return judge(recording.series, recording.ending, horizon=criteria.horizon)

@@ -1,0 +1,59 @@
+"""What docs/architecture.md says of the layers and names holds."""
+
+import ast
+import re
+from collections import Counter
+
+from support import code
+
+LAYERS = """
+    _errors _units _cache _records _model _verdict _search _envfiles _privacy _forms _inputs _workload _releases
+    _environments _corpus _history _sources _measure _axes _compare _explain _audit _report _commands _cli __main__
+"""
+MODULES = code.modules()
+
+
+def imports(path):
+    """Whole names; ours without the package's."""
+    for node in ast.walk(MODULES[path]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*path.parts[: -node.level]] if node.level else []
+            for alias in node.names:
+                yield ".".join(filter(None, [*base, node.module, alias.name])).removeprefix("leakbisect.")
+
+
+def imported_by(*folders):
+    return {name.partition(".")[0] for path in MODULES if path.parts[0] in folders for name in imports(path)}
+
+
+def test_no_layer_imports_a_later_one():
+    layers = LAYERS.split()
+    assert {path.parts[0].removesuffix(".py") for path in MODULES} == {*layers, "__init__"}
+    for position, layer in enumerate(layers):
+        assert not imported_by(layer, f"{layer}.py") & set(layers[position + 1 :]), layer
+
+
+def test_the_rule_and_the_search_are_pure():
+    harmless = {"bisect", "collections", "dataclasses", "functools", "heapq", "itertools", "packaging", "typing"}
+    assert imported_by("_verdict", "_search") <= {*harmless, "_model", "_units", "_verdict", "_search"}
+
+
+def test_only_the_command_line_knows_click_and_commands_do_not_print():
+    assert {path.parts[0] for path in MODULES if any(name.startswith("click") for name in imports(path))} == {"_cli"}
+    for path in (path for path in MODULES if path.parts[0] == "_commands"):
+        assert not re.search(r"\b(print\(|stdout|stderr|rich|terminal)", ast.unparse(MODULES[path])), path
+
+
+def type_names(tree):
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef):
+            yield node.name.lstrip("_")
+        elif isinstance(node, ast.Assign) and not ast.unparse(node.value).startswith("TypeVar"):
+            yield from re.findall(r"^_?([A-Z][a-z]\w*)$", ast.unparse(node.targets[0]))
+
+
+def test_no_two_types_share_a_name():
+    counts = Counter(name for tree in MODULES.values() for name in type_names(tree))
+    assert [name for name, count in counts.items() if count > 1] == []
