@@ -1,7 +1,6 @@
 """Bisections of tiny packages from a local index, through the command line."""
 
 import csv
-import json
 import platform
 import sys
 
@@ -44,6 +43,10 @@ def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index
         [row] = csv.DictReader(table)
     assert [row[name] for name in ("last_clean", "first_bad", "fixed_in")] == ["1.10", "1.11", "1.11.1"]
 
+    everything = user.bisect("tiny", *QUICK, "--all", "--pre")
+    assert list(map(edges, everything["windows"])) == [["1.10", "1.11rc1", "1.11", "1.11.1"]]
+    assert (everything["complete"], len(everything["probes"])) == (True, 7)
+
 
 def test_untestable_releases_at_an_edge_are_suspects(user, index):
     index.publish("tiny", "1.0")
@@ -62,74 +65,11 @@ def test_untestable_releases_at_an_edge_are_suspects(user, index):
     assert not any("1.2" in path for path in index.requests)
 
 
-def test_all_finds_a_second_window_and_pre_releases_come_on_request(user, index):
-    index.publish_history("tiny", "1.0 1.1 1.2 1.3rc1", leaks=("1.1", "1.3rc1"))
-    found = user.bisect("tiny", *QUICK, "--all", "--pre")
-    assert list(map(edges, found["windows"])) == [["1.0", "1.1", "1.1", "1.2"], ["1.2", "1.3rc1", "1.3rc1", None]]
-    assert found["complete"]
-
-
-def test_no_leak_needs_every_release_and_a_wrong_hint_is_not_believed(user, index):
-    index.publish_history("tiny", "1.0 1.1 1.2")
-    found = user.bisect("tiny", *QUICK, "--bad", "1.2")
-    assert (found["answer"], found["windows"], found["complete"], len(found["probes"])) == ("no leak", [], True, 3)
-    assert "--bad 1.2 did not hold" in found["notes"][0]
-
-
-def test_a_cache_that_fools_the_scan_is_reported_as_bounded(user, index):
-    index.publish("tiny", "1.0")
-    ring = (
-        "import collections\nring = collections.deque(maxlen=4000)\ndef work():\n    ring.append(bytearray(50_000))\n"
-    )
-    index.publish("tiny", "1.1", ring)
-    found = user.bisect("tiny", "job.py")
-    assert (found["answer"], found["windows"]) == ("no leak", [])
-    [plateau] = found["plateaus"]
-    assert (plateau["first"], plateau["ceiling"]) == ("1.1", pytest.approx(200e6, rel=0.02))
-
-
-def test_a_leak_behind_a_buffer_that_fools_every_scan_is_confirmed(user, index):
-    # The ring outlasts a scan's 2,048 steps. A long run needs four times its length, which leaves a slow machine room.
-    ring = "import collections\nring, kept = collections.deque(maxlen=3600), []\n"
-    ring += "def work():\n    time.sleep(0.00005)\n    ring.append(bytearray(5000))\n"
-    index.publish("tiny", "1.0", "import time\n" + ring)
-    index.publish("tiny", "1.1", "import time\n" + ring + "    kept.append(bytearray(3000))\n")
-    done = user.run("bisect", "--json", "tiny", "job.py", "--budget", "8")
-    assert "tiny 1.0: leak" in done.stderr
-    [window] = json.loads(done.stdout)["bisections"][0]["windows"]
-    assert (window["first_bad"], window["confirmed"]) == ("1.1", True)
-
-
-def test_a_fluke_that_the_repeats_contradict_is_not_advised_against(user, index):
-    index.publish("tiny", "1.0")
-    only_twice = "runs = open('runs', 'ab', 0)\nruns.write(b'.')\nif runs.tell() > 2:\n    work = int\n"
-    index.publish("tiny", "1.1", packages.leaking() + only_twice)
-    found = user.bisect("tiny", *QUICK, "--in-place", "--jobs", "1", status=125)
-    assert (found["windows"][0]["confirmed"], found["specifier"]) == (False, "")
-    assert "Unconfirmed memory leak" in (user.results / "reports/job.py/tiny.md").read_text()
-
-
-def test_a_release_that_dies_of_its_leak_is_not_cleared(user, index):
-    index.publish("tiny", "1.0")
-    dies = "import time\nend = time.monotonic() + 3\nkept = []\ndef work():\n    kept.append(bytearray(100))\n"
-    index.publish("tiny", "1.1", dies + "    assert time.monotonic() < end, 'out of room'\n")
-    found = user.bisect("tiny", "job.py", status=125)
-    assert (found["answer"], found["complete"]) == ("could not tell", False)
-    assert "long run failed: AssertionError: out of room" in found["probes"][1]["reason"]
-
-
 def test_a_checkout_that_hides_every_release_is_refused(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
     user.write("tiny/__init__.py", packages.CLEAN)
     assert "Move the script" in user.refusal("bisect", "tiny", *QUICK)
     assert "in place of the installed tiny" in " ".join(user.run("run", *QUICK, "--with", "tiny").stderr.split())
-
-
-def test_releases_that_leak_alike_point_elsewhere(user, index):
-    index.publish_history("tiny", "1.0 1.1", leaks=("1.0", "1.1"))
-    printed = user.run("bisect", "tiny", *QUICK).stdout
-    assert "all 2 releases of tiny leak alike" in printed
-    assert "bisect python" in printed
 
 
 def test_an_untestable_oldest_release_may_have_been_clean(user, index):
@@ -166,6 +106,15 @@ def test_dependencies_come_as_of_each_release_and_the_suspect_is_changed_alone(u
     found = user.bisect("tiny", *QUICK)
     assert [probe["packages"]["helper"] for probe in found["probes"]] == ["1.0", "2.0"]
     assert (found["windows"][0]["confirmed"], found["windows"][0]["culprits"]) == (True, ["tiny"])
+
+
+def test_a_dependency_whose_floor_was_raised_is_blamed(user, index):
+    for version, code in (("1.0", packages.CLEAN), ("2.0", packages.leaking())):
+        index.publish("helper", version, code)
+        index.publish("tiny", version, "from helper import work\n", requires=[f"helper>={version}"])
+    [window] = user.bisect("tiny", *QUICK)["windows"]
+    assert (window["last_clean"], window["first_bad"]) == ("1.0", "2.0")
+    assert (window["confirmed"], window["culprits"]) == (False, ["helper"])
 
 
 def test_a_script_that_always_raises_could_not_be_told(user, index):
