@@ -8,9 +8,9 @@ import pytest
 from support import cluster, packages
 from support.machine import wait_until
 from support.user import User
+from support.workloads import counted
 
 RAY = ("--ray", cluster.ADDRESS)
-QUICK = ("job.py", "--budget", "1.5")
 SCRIPT = """
     import no_sign_of_ray
     import tiny
@@ -19,6 +19,7 @@ SCRIPT = """
 
     def step():
         tiny.work()
+        pace()
 """
 NO_SIGN_OF_RAY = """
     import importlib.util, os, time
@@ -47,7 +48,7 @@ def user(callers_files, index, request):
     folder.mkdir()
     user = User(folder, index.url)
     user.environ |= cluster.VARIABLES
-    user.write("job.py", SCRIPT)
+    user.write("job.py", counted(SCRIPT))
     user.write("no_sign_of_ray.py", NO_SIGN_OF_RAY)
     user.write("data/input.txt", "carried")
     index.publish_history("tiny", "1.0 1.1 1.2 1.2.1 1.2.2 1.3 1.4", leaks=("1.2", "1.2.1"))
@@ -62,7 +63,7 @@ def windows(bisection):
 def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, callers_files):
     doomed = cluster.worker(callers_files).ready()
     # With --all no scan is dropped for having stopped to matter, so the one that is lost must be made again.
-    sweep = ("bisect", "tiny", *QUICK, *RAY, "--all", "--setenv", "PAUSE=0.5")
+    sweep = ("bisect", "tiny", "job.py", *RAY, "--all", "--setenv", "PAUSE=0.5")
     command = user.start(*sweep, "--json")
     wait_until(lambda: doomed.probes() or command.poll() is not None)
     ending = doomed.errands()
@@ -80,7 +81,7 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ca
         assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
 
     assert "running" not in user.run(*sweep).stderr
-    assert windows(remote) == windows(user.bisect("tiny", *QUICK)) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
+    assert windows(remote) == windows(user.bisect("tiny", "job.py")) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="linux32 changes the architecture's name")
@@ -90,7 +91,7 @@ def test_a_node_of_another_platform_is_named_and_left_out(user, index, head, cal
     index.publish("other", "2.0", packages.CLEAN)
     user.write("good.txt", "tiny==1.2.2\nother==1.0\n")
     user.write("bad.txt", "tiny==1.2.1\nother==2.0\n")
-    done = user.run("diff", *QUICK, "--good", "good.txt", "--bad", "bad.txt", *RAY, "--json")
+    done = user.run("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", *RAY, "--json")
     stranger.kill()
     assert "Left out node" in done.stderr and "i686" in done.stderr
     assert not stranger.probes()
@@ -98,21 +99,21 @@ def test_a_node_of_another_platform_is_named_and_left_out(user, index, head, cal
 
 
 def test_a_caller_outside_the_cluster_uses_the_client_address(user, head):
-    run = user.measure(*QUICK, "--with", "tiny==1.2", "--ray", cluster.CLIENT_ADDRESS, status=1)
+    run = user.measure("job.py", "--with", "tiny==1.2", "--ray", cluster.CLIENT_ADDRESS, status=1)
     assert run["rate"] == pytest.approx(2050, rel=0.05)
 
 
 def test_what_cannot_travel_or_fit_is_refused(user, head):
-    assert "no shared files" in user.refusal("bisect", "tiny", *QUICK, *RAY, "--in-place")
-    assert "Lower --max-memory" in user.refusal("bisect", "tiny", *QUICK, *RAY, "--max-memory", "9GiB")
+    assert "no shared files" in user.refusal("bisect", "tiny", "job.py", *RAY, "--in-place")
+    assert "Lower --max-memory" in user.refusal("bisect", "tiny", "job.py", *RAY, "--max-memory", "9GiB")
 
 
 def test_a_wrong_address_fails_at_once(user):
-    assert "HOST:PORT" in user.refusal("run", *QUICK, "--ray", "nonsense")
-    assert "no Ray cluster answers" in user.run("run", *QUICK, "--ray", "127.0.0.1:9", status=125).stderr
+    assert "HOST:PORT" in user.refusal("run", "job.py", "--ray", "nonsense")
+    assert "no Ray cluster answers" in user.run("run", "job.py", "--ray", "127.0.0.1:9", status=125).stderr
 
 
 def test_a_missing_token_is_named(user, head):
     del user.environ["RAY_AUTH_TOKEN"]
-    complaint = user.run("run", *QUICK, *RAY, status=125).stderr
+    complaint = user.run("run", "job.py", *RAY, status=125).stderr
     assert "cannot join the Ray cluster" in complaint and "token" in complaint

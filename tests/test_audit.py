@@ -14,6 +14,7 @@ from leakbisect._corpus.load import corpus_path
 from leakbisect._evidence.probe import FORMAT
 from support.index import LocalIndex
 from support.user import ROOT, User
+from support.workloads import calling
 
 EVIDENCE = "evidence/job.py/bisect-tiny.json"
 
@@ -24,9 +25,9 @@ def bisected(tmp_path_factory):
     index = LocalIndex()
     index.publish_history("tiny", "1.0 1.1 1.2 1.3 1.4", leaks=["1.1", "1.2", "1.3"])
     user = User(tmp_path_factory.mktemp("bisected"), index.url)
-    user.write("job.py", "import tiny\n\ndef step():\n    tiny.work()\n")
+    user.write("job.py", calling("tiny"))
     try:
-        user.bisect("tiny", "job.py", "--budget", "0.7")
+        user.bisect("tiny", "job.py")
     finally:
         index.stop()
     return user.results

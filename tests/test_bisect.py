@@ -7,14 +7,12 @@ import sys
 import pytest
 
 from support import packages
-
-SCRIPT = "import tiny\n\ndef step():\n    tiny.work()\n"
-QUICK = ("job.py", "--budget", "1.5")
+from support.workloads import calling
 
 
 @pytest.fixture(autouse=True)
 def script(user):
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("tiny"))
 
 
 def edges(window):
@@ -26,7 +24,7 @@ def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index
     index.publish("tiny", "1.11rc1", packages.leaking())
     index.publish("tiny", "1.11", packages.leaking(), yanked=True)
     index.publish_history("tiny", "1.11.1 1.12")
-    found = user.bisect("Tiny", *QUICK)
+    found = user.bisect("Tiny", "job.py")
     [window] = found["windows"]
     assert edges(window) == ["1.10", "1.11", "1.11", "1.11.1"]
     assert (window["confirmed"], window["culprits"], window["suspects"]) == (True, ["tiny"], [])
@@ -35,7 +33,7 @@ def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index
     assert (bad["yanked"], bad["unit"], bad["resource"]) == (True, "step", "memory")
     assert bad["rate"] == pytest.approx(2050, rel=0.05)
 
-    again = user.run("bisect", "tiny", *QUICK)
+    again = user.run("bisect", "tiny", "job.py")
     assert "running" not in again.stderr
     assert "tiny 1.11 introduced a leak; 1.11.1 fixed it." in again.stdout
     assert "Avoid it with: tiny!=1.11" in again.stdout
@@ -43,7 +41,7 @@ def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index
         [row] = csv.DictReader(table)
     assert [row[name] for name in ("last_clean", "first_bad", "fixed_in")] == ["1.10", "1.11", "1.11.1"]
 
-    everything = user.bisect("tiny", *QUICK, "--all", "--pre")
+    everything = user.bisect("tiny", "job.py", "--all", "--pre")
     assert list(map(edges, everything["windows"])) == [["1.10", "1.11rc1", "1.11", "1.11.1"]]
     assert (everything["complete"], len(everything["probes"])) == (True, 7)
 
@@ -53,7 +51,7 @@ def test_untestable_releases_at_an_edge_are_suspects(user, index):
     index.publish("tiny", "1.1", "raise ImportError('broken release')")
     index.publish("tiny", "1.2", tag="cp27-cp27m-win32")
     index.publish("tiny", "1.3", packages.leaking())
-    found = user.bisect("tiny", *QUICK, "--good", "1.0", "--bad", "1.3")
+    found = user.bisect("tiny", "job.py", "--good", "1.0", "--bad", "1.3")
     [window] = found["windows"]
     assert (edges(window), window["suspects"]) == (["1.0", "1.3", "1.3", None], ["1.1", "1.2"])
     assert {probe["version"]: probe["verdict"] for probe in found["probes"]} == {
@@ -68,20 +66,20 @@ def test_untestable_releases_at_an_edge_are_suspects(user, index):
 def test_a_checkout_that_hides_every_release_is_refused(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
     user.write("tiny/__init__.py", packages.CLEAN)
-    assert "Move the script" in user.refusal("bisect", "tiny", *QUICK)
-    assert "in place of the installed tiny" in " ".join(user.run("run", *QUICK, "--with", "tiny").stderr.split())
+    assert "Move the script" in user.refusal("bisect", "tiny", "job.py")
+    assert "in place of the installed tiny" in " ".join(user.run("run", "job.py", "--with", "tiny").stderr.split())
 
 
 def test_an_untestable_oldest_release_may_have_been_clean(user, index):
     index.publish("tiny", "0.9", tag="cp27-cp27m-win32")
     index.publish("tiny", "1.0", "raise ImportError('broken release')")
     index.publish_history("tiny", "1.1 1.2", leaks=("1.1", "1.2"))
-    printed = user.run("bisect", "tiny", *QUICK, status=125).stdout
+    printed = user.run("bisect", "tiny", "job.py", "--budget", "60", status=125).stdout
     assert "leaks from 1.1 on, and the releases before it were untestable" in printed
     assert "Untestable: 1.0." in printed
-    again = user.run("bisect", "tiny!=1.0", *QUICK)
+    again = user.run("bisect", "tiny!=1.0", "job.py", "--budget", "60")
     assert "an older one may have introduced it" in again.stdout
-    assert "This replaces the result of `leakbisect bisect tiny job.py --budget 1.5`" in again.stderr
+    assert "This replaces the result of `leakbisect bisect tiny job.py --budget 60`" in again.stderr
 
 
 @pytest.mark.parametrize("line", ["-e ./app", "app @ ./app"])
@@ -92,7 +90,7 @@ def test_a_project_that_pins_the_package_does_not_stop_its_bisection(user, index
     for name, text in packages.backend(*packages.wheel("app", "0.1", requires=["tiny[fast]==1.1"])).items():
         user.write(f"app/{name}", text)
     user.write("mine.txt", f"{line}\ntiny==1.1\n")
-    done = user.run("bisect", "tiny", *QUICK, "--env", "mine.txt")
+    done = user.run("bisect", "tiny", "job.py", "--env", "mine.txt")
     assert "tiny 1.1 introduced a leak" in done.stdout
     assert "overruled to install tiny==1.0" in done.stderr
 
@@ -103,7 +101,7 @@ def test_dependencies_come_as_of_each_release_and_the_suspect_is_changed_alone(u
     index.publish("helper", "2.0")
     index.publish("tiny", "1.1", packages.leaking(), requires=["helper"])
     index.publish("helper", "3.0")
-    found = user.bisect("tiny", *QUICK)
+    found = user.bisect("tiny", "job.py")
     assert [probe["packages"]["helper"] for probe in found["probes"]] == ["1.0", "2.0"]
     assert (found["windows"][0]["confirmed"], found["windows"][0]["culprits"]) == (True, ["tiny"])
 
@@ -112,7 +110,7 @@ def test_a_dependency_whose_floor_was_raised_is_blamed(user, index):
     for version, code in (("1.0", packages.CLEAN), ("2.0", packages.leaking())):
         index.publish("helper", version, code)
         index.publish("tiny", version, "from helper import work\n", requires=[f"helper>={version}"])
-    [window] = user.bisect("tiny", *QUICK)["windows"]
+    [window] = user.bisect("tiny", "job.py")["windows"]
     assert (window["last_clean"], window["first_bad"]) == ("1.0", "2.0")
     assert (window["confirmed"], window["culprits"]) == (False, ["helper"])
 
@@ -120,7 +118,7 @@ def test_a_dependency_whose_floor_was_raised_is_blamed(user, index):
 def test_a_script_that_always_raises_could_not_be_told(user, index):
     index.publish_history("tiny", "1.0 1.1")
     user.write("job.py", "def step():\n    raise KeyError('my own mistake')\n")
-    done = user.run("bisect", "tiny", *QUICK, status=125)
+    done = user.run("bisect", "tiny", "job.py", status=125)
     assert "could not tell" in done.stdout
     assert "KeyError: 'my own mistake'" in done.stdout
 
@@ -130,7 +128,7 @@ def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
     index.publish("helper", "2.0", day="2021-01-01")
     index.publish("tiny", "1.0", requires=["helper>=2"], day="2021-02-01")
     index.publish("helper", "3.0", day="2022-01-01")
-    run = user.measure(*QUICK, "--with", "tiny==1.0", "--as-of", "2020-06-01")
+    run = user.measure("job.py", "--with", "tiny==1.0", "--as-of", "2020-06-01")
     assert (run["packages"], run["python"]) == ({"helper": "2.0", "tiny": "1.0"}, platform.python_version())
 
 

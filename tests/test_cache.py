@@ -13,9 +13,9 @@ from leakbisect._environments.recipe import Recipe
 from leakbisect._releases.settings import IndexSettings
 from support import packages
 from support.machine import wait_until
+from support.workloads import calling
 
 MIB = 1 << 20
-QUICK = ("work.py", "--budget", "0.3", "--with")
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def build(user, index, monkeypatch):
     monkeypatch.delenv("UV_CACHE_DIR", raising=False)
     for version in "1234":
         index.publish("tiny", version, packages.CLEAN + "#" * (2 * MIB))
-    user.write("work.py", "import tiny\ndef step(): tiny.work()")
+    user.write("work.py", calling("tiny"))
 
     def build(version):
         recipe = Recipe(requirements=(f"tiny=={version}",))
@@ -40,7 +40,7 @@ def installed(user):
 
 
 def test_cache_counts_linked_files_once_and_prune_keeps_only_evidence(user, index, build):
-    measured = user.measure(*QUICK, "tiny==1")
+    measured = user.measure("work.py", "--with", "tiny==1")
     shown = user.json("cache")
     assert shown["limit"] == 20 << 30
     assert 2 * MIB < shown["size"] < 3 * MIB
@@ -50,7 +50,7 @@ def test_cache_counts_linked_files_once_and_prune_keeps_only_evidence(user, inde
     assert pruned["size"] == pruned["parts"]["evidence"] == shown["parts"]["evidence"]
     assert installed(user) == []
     index.requests.clear()
-    assert user.measure(*QUICK, "tiny==1") == measured
+    assert user.measure("work.py", "--with", "tiny==1") == measured
     assert index.requests == []
     assert build("1").python.exists()
 
@@ -68,7 +68,7 @@ def test_past_the_limit_the_least_recently_used_go_first(user, build, monkeypatc
 def test_a_limit_below_one_environment_still_lets_a_run_finish(user, build):
     build("2")
     user.environ["LEAKBISECT_CACHE_LIMIT"] = "1K"
-    assert user.measure(*QUICK, "tiny==1")["verdict"] == "flat"
+    assert user.measure("work.py", "--with", "tiny==1")["verdict"] == "flat"
     assert installed(user) == ["1"]
     assert len(list(user.cache.glob("evidence/*.json"))) == 1
 
@@ -87,7 +87,7 @@ def test_prune_spares_an_environment_until_its_user_lets_go(user, build):
 def test_prune_spares_a_build_under_way(user, index, build):
     release = threading.Event()
     index.fault = lambda path: None if path.startswith("/simple") or release.wait(120) else 500
-    run = user.start("run", "--json", *QUICK, "tiny==1")
+    run = user.start("run", "--json", "work.py", "--with", "tiny==1")
     wait_until(lambda: any(path.endswith(".whl") for path in index.requests))
     upkeep.shrink(0)
     release.set()

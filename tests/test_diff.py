@@ -1,6 +1,7 @@
 """`diff`, through the command line, on packages that the tests build."""
 
 import io
+import json
 import subprocess
 import sys
 import zipfile
@@ -8,32 +9,18 @@ import zipfile
 import pytest
 from uv import find_uv_bin
 
-from leakbisect._cli.progress import ConsoleProgress
-from leakbisect._corpus.schema import Case
 from leakbisect._environments import interpreters
 from leakbisect._environments.recipe import Contents, Package
-from leakbisect._jobs.diff import diff_target
-from leakbisect._jobs.lab import Lab
-from leakbisect._jobs.options import Options
 from leakbisect._jobs.sides import _stowaways
-from leakbisect._jobs.targets import Target
-from leakbisect._jobs.workbench import Workbench
-from leakbisect._report.documents import diff_document
 from support.packages import CLEAN, backend, leaking, source_archive, wheel
-
-QUICK = ("--budget", "0.5")
-
-
-def script_using(user, *modules):
-    calls = "".join(f"    {module}.work()\n" for module in modules)
-    user.write("job.py", f"import {', '.join(modules)}\n\ndef step():\n{calls}")
+from support.workloads import calling, counted
 
 
 def diff(user, good, bad, *words, status=0):
     user.write("good.txt", "\n".join(good.split()))
     user.write("bad.txt", "\n".join(bad.split()))
     sides = ("--good", "good.txt", "--bad", "bad.txt")
-    return user.json("diff", "job.py", *sides, *QUICK, "--no-bisect", *words, status=status)
+    return user.json("diff", "job.py", *sides, "--no-bisect", *words, status=status)
 
 
 def culprits(document):
@@ -54,7 +41,7 @@ def test_one_culprit_among_sixteen_takes_few_probes_though_others_must_move_toge
     for version in ("1.0", "2.0"):
         index.publish("aaa", version, requires=[f"zzz=={version}"])
         index.publish("zzz", version)
-    script_using(user, "lib06x")
+    user.write("job.py", calling("lib06x"))
     found = diff(user, f"{good} lib06x==1.0 aaa==1.0 zzz==1.0", f"{bad} lib06x==2.0 aaa==2.0 zzz==2.0")
     assert found["culprits"] == [{"package": "lib06x", "good": "1.0", "bad": "2.0"}]
     assert len(found["differences"]) == 16
@@ -71,9 +58,9 @@ def test_dates_lead_to_the_culprit_and_on_to_its_releases(user, index):
         ("1.3", "2024-09-01", CLEAN),
     ]:
         index.publish("alpha", version, code, day=day)
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     words = ("--good", "2024-03-01", "--bad", "2024-06-01", "--with", "alpha")
-    printed = user.run("diff", "job.py", *words, *QUICK).stdout
+    printed = user.run("diff", "job.py", *words).stdout
     assert "job.py: the leak comes with alpha 1.0 to 1.2." in printed
     assert "alpha 1.1 introduced a leak; 1.3 fixed it." in printed
     assert (user.folder / printed.partition("Report: ")[2].split()[0]).is_file()
@@ -84,10 +71,10 @@ def test_a_culprit_that_a_side_had_to_compile_is_bisected_too(user, index):
     index.publish("alpha", "1.0", tag="cp27-cp27m-win32")
     index.add_file("alpha", *source_archive("alpha", "1.0", backend(*wheel("alpha", "1.0"))))
     index.publish("alpha", "1.1", leaking())
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     user.write("good.txt", "alpha==1.0")
     user.write("bad.txt", "alpha==1.1")
-    [bisection] = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", *QUICK)["bisections"]
+    [bisection] = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt")["bisections"]
     assert bisection["windows"][0]["last_clean"] == "1.0"
 
 
@@ -97,7 +84,7 @@ def test_two_that_leak_only_in_combination(user, index):
     index.publish("holder", "2.0", "kept = []\ndef hold(thing):\n    if thing:\n        kept.append(thing)\n")
     index.publish("maker", "1.0", "import holder\ndef work():\n    holder.hold(None)\n")
     index.publish("maker", "2.0", "import holder\ndef work():\n    holder.hold(bytearray(2000))\n")
-    script_using(user, "maker")
+    user.write("job.py", calling("maker"))
     found = diff(user, "bystander==1.0 holder==1.0 maker==1.0", "bystander==2.0 holder==2.0 maker==2.0")
     assert culprits(found) == {"holder": ("1.0", "2.0"), "maker": ("1.0", "2.0")}
     assert "only in combination" in found["notes"][0]
@@ -108,7 +95,7 @@ def test_a_package_that_pins_its_core_is_named_with_it(user, index):
     index.publish_history("extra", "1.0 2.0")
     for version in ("1.0", "2.0"):
         index.publish("front", version, "from core import work\n", requires=[f"core=={version}"])
-    script_using(user, "front")
+    user.write("job.py", calling("front"))
     found = diff(user, "front==1.0 extra==1.0", "front==2.0 extra==2.0")
     assert set(culprits(found)) == {"core", "front"}
     assert "move together" in found["notes"][0]
@@ -119,13 +106,14 @@ def test_an_added_and_a_removed_package_that_each_leak_are_both_named(user, inde
     index.publish("speedups", "1.0")
     user.write(
         "job.py",
-        """
+        counted("""
         from importlib.util import find_spec
         kept, copies = [], bool(find_spec("plugin")) + (not find_spec("speedups"))
         def step():
             for _ in range(copies):
                 kept.append(bytearray(2000))
-        """,
+            pace()
+        """),
     )
     found = diff(user, "speedups", "plugin")
     assert culprits(found) == {"plugin": (None, "1.0"), "speedups": ("1.0", None)}
@@ -136,7 +124,7 @@ def test_a_distribution_that_stands_in_for_another_moves_with_it(user, index):
     index.publish("engine", "1.0")
     index.publish_history("other", "1.0 2.0")
     index.add_file("turbo", *wheel_with_module("turbo", "engine", leaking()))
-    script_using(user, "engine")
+    user.write("job.py", calling("engine"))
     found = diff(user, "engine==1.0 other==1.0", "turbo==1.0 other==2.0")
     assert found["summary"] == "the leak comes with turbo 1.0 in place of engine 1.0."
     assert not any({"engine", "turbo"} <= set(probe["packages"]) for probe in found["probes"])
@@ -166,7 +154,7 @@ def test_two_local_builds_of_one_version_are_told_apart(user):
         file_name, content = wheel("mine", "1.0", code)
         (user.folder / folder).mkdir()
         (user.folder / folder / file_name).write_bytes(content)
-    script_using(user, "mine")
+    user.write("job.py", calling("mine"))
     found = diff(user, f"./old/{file_name}", f"./new/{file_name}")
     assert culprits(found) == {"mine": (f"1.0 from ./old/{file_name}", f"1.0 from ./new/{file_name}")}
 
@@ -177,10 +165,10 @@ def test_the_interpreter_is_a_difference(user, index):
         pytest.skip("needs a second Python")
     index.publish("alpha", "1.0", f"import sys\nexec({leaking()!r} if sys.version_info[:2] == {minor} else {CLEAN!r})")
     index.publish_history("beta", "1.0 2.0")
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     for name, python, beta in (("good", interpreters.RUNNING, "1.0"), ("bad", minor, "2.0")):
         user.write(f"{name}.yml", f"dependencies:\n- python=3.{python[1]}\n- pip:\n  - alpha\n  - beta=={beta}\n")
-    found = user.json("diff", "job.py", "--good", "good.yml", "--bad", "bad.yml", "--no-bisect", *QUICK)
+    found = user.json("diff", "job.py", "--good", "good.yml", "--bad", "bad.yml", "--no-bisect")
     assert list(culprits(found)) == ["python"]
     assert found["culprits"][0]["bad"].startswith(f"3.{minor[1]}.")
 
@@ -189,27 +177,25 @@ def on_machine(minor):
     return any(map(interpreters.inspect, interpreters._on_machine(minor)))
 
 
-def test_variables_and_arguments_of_a_cases_environments_are_differences(user, monkeypatch):
-    monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(user.cache))
-    script = user.write(
-        "job.py",
-        """
+def test_variables_and_arguments_of_a_cases_environments_are_differences(user):
+    script = """
         import os, sys
         kept, keeps = [], os.environ.get("KEEP") and "--debug" in sys.argv
         def step():
             if keeps:
                 kept.append(bytearray(2000))
-        """,
-    )
+            pace()
+        """
+    user.write("cases/job.py", counted(script))
     environments = {
         "plain": {"expect": "flat"},
         "tuned": {"variables": {"KEEP": "1", "OTHER": "1"}, "args": ["--debug"], "expect": "leak"},
     }
-    case = Case.model_validate({"title": "A case", "report": "https://example.invalid/1", "environments": environments})
-    bench = Workbench(Options(budget=0.5), Lab(ConsoleProgress(), fresh=False))
-    found, leads = diff_target(Target("job", script, case), ("plain", "tuned"), bench, ())
-    assert culprits(diff_document(found)) == {"$KEEP": (None, "1"), "--arguments": (None, "--debug")}
-    assert not leads
+    corpus = {"cases": {"job": {"environments": environments}}}
+    user.environ["LEAKBISECT_CORPUS"] = str(user.write("envs.yaml", json.dumps(corpus)))
+    found = user.json("diff", "job", "--good", "plain", "--bad", "tuned")
+    assert culprits(found) == {"$KEEP": (None, "1"), "--arguments": (None, "--debug")}
+    assert found["bisections"] == []
 
 
 def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
@@ -222,9 +208,9 @@ def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
     ):
         subprocess.run([find_uv_bin(), *words, "--no-cache", "--quiet"], env=user.environ, check=True)
     next(venv.glob("lib/*/site-packages/alpha.py")).write_text(leaking())
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     user.write("good.txt", "alpha\nbeta==1.0\n")
-    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", ".venv", *QUICK, status=125)
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", ".venv", status=125)
     assert (found["answer"], found["culprits"], found["bad"]["verdict"]) == ("could not tell", [], "leak")
     assert "edited files" in found["notes"][0]
 
@@ -240,7 +226,7 @@ def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
 )
 def test_sides_that_do_not_hold_name_no_culprit(user, index, good, bad, answer):
     index.publish_history("alpha", "1.0 1.1 2.0 2.1", leaks=["2.0", "2.1"])
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     found = diff(user, f"alpha=={good}", f"alpha=={bad}", status=125)
     assert (found["answer"], found["culprits"]) == (answer, [])
 
@@ -255,6 +241,6 @@ def test_sides_that_do_not_hold_name_no_culprit(user, index, good, bad, answer):
     ],
 )
 def test_bad_input(user, words, advice):
-    script_using(user, "alpha")
+    user.write("job.py", calling("alpha"))
     user.write("a.txt", "alpha\n")
     assert advice in user.refusal("diff", "job.py", *words.split())

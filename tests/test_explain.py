@@ -8,14 +8,14 @@ import pytest
 from leakbisect._evidence.explanation import load_explanations
 from leakbisect._evidence.results import Results
 from support import packages
+from support.workloads import calling, counted
 
-BUDGET = "0.8"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc's counters")
 
 
 def explain(user, script, *words, status=0):
     user.write("job.py", script)
-    [found] = user.json("explain", "job.py", "--budget", BUDGET, *words, status=status)["explanations"]
+    [found] = user.json("explain", "job.py", *words, status=status)["explanations"]
     return found
 
 
@@ -23,8 +23,9 @@ def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, in
     index.publish("tiny", "1.0", packages.leaking())
     user.write(
         "job.py",
-        """
-        import collections, time, tiny
+        counted(
+            """
+        import collections, tiny
 
         # Full from the start, and ten times busier than the leak: replacing is not accumulating.
         recent = collections.deque((bytearray(20000) for _ in range(50)), 50)
@@ -32,10 +33,12 @@ def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, in
         def step():
             tiny.work()
             recent.append(bytearray(20000))
-            time.sleep(0.0002)
+            pace()
         """,
+            steps=4000,
+        ),
     )
-    printed = user.run("explain", "job.py", "--with", "tiny", "--budget", BUDGET).stdout
+    printed = user.run("explain", "job.py", "--with", "tiny").stdout
     assert "bytes objects, kept by tiny.kept" in printed
     assert "tiny.py:4   kept.append(b'x' * size)" in printed
     assert "recent" not in printed
@@ -57,7 +60,8 @@ def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, in
 def test_a_spawned_child_is_traced_and_a_local_variable_is_a_holder(user):
     found = explain(
         user,
-        """
+        counted(
+            """
         import multiprocessing
 
         class Episode:
@@ -81,7 +85,10 @@ def test_a_spawned_child_is_traced_and_a_local_variable_is_a_holder(user):
                 ours.send(True)
                 ours.recv()
                 tick()
+                pace()
         """,
+            steps=4000,
+        ),
     )
     assert "(worker)" in found["process"]
     assert found["holders"][0]["path"] == "memory.by_kind['won'] (from a local variable of serve() in job.py)"
@@ -97,29 +104,35 @@ def test_an_endless_script_with_one_object_that_grows(user):
         class Log:
             text = bytearray()
 
+        started = time.monotonic()
         while True:
-            Log.text += b"x" * 2000
-            tuple(number for number in range(200))
-            time.sleep(0.0005)
+            # Paced by the clock, so that a busy machine does not bend the growth per second.
+            while len(Log.text) < 3e6 * (time.monotonic() - started):
+                Log.text += b"x" * 2000
+                tuple(number for number in range(200))
+            time.sleep(0.005)
         """,
         "--budget",
-        "2",  # samples by the clock come less often than by steps
+        "4",
     )
     assert (found["unit"], found["holders"][0]["path"]) == ("second", "__main__.Log.text")
-    assert found["sites"][0]["stack"] == ["job.py:7"]
+    assert found["sites"][0]["stack"] == ["job.py:10"]
 
 
 def test_references_that_are_never_released_have_no_referrer(user):
     found = explain(
         user,
-        """
-        import ctypes, time
+        counted(
+            """
+        import ctypes
 
         def step():
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(9000)))
             ctypes.pythonapi.Py_IncRef(ctypes.py_object([bytes(2000)]))
-            time.sleep(0.0002)
+            pace()
         """,
+            steps=4000,
+        ),
     )
     holders = [(entry["path"], entry["reachable"]) for entry in found["holders"]]
     assert holders == [("memory that the collector cannot see", False), ("list objects", False)]
@@ -130,8 +143,9 @@ def test_references_that_are_never_released_have_no_referrer(user):
 def test_cycles_pile_up_while_the_collector_is_off(user):
     found = explain(
         user,
-        """
-        import gc, time
+        counted(
+            """
+        import gc
 
         gc.disable()
 
@@ -141,8 +155,10 @@ def test_cycles_pile_up_while_the_collector_is_off(user):
         def step():
             node = Node()
             node.itself, node.load = node, bytes(3000)
-            time.sleep(0.0002)
+            pace()
         """,
+            steps=4000,
+        ),
     )
     [holder] = found["holders"]
     assert "the collector is off" in holder["path"]
@@ -153,15 +169,18 @@ def test_cycles_pile_up_while_the_collector_is_off(user):
 def test_native_memory_is_told_from_pythons_and_a_missing_memray_is_only_said(user):
     found = explain(
         user,
-        """
-        import ctypes, time
+        counted(
+            """
+        import ctypes
 
         libc = ctypes.CDLL(None)
 
         def step():
             libc.malloc(4000)
-            time.sleep(0.0002)
+            pace()
         """,
+            steps=4000,
+        ),
     )
     assert found["shares"]["native"] == pytest.approx(4016, rel=0.1)
     assert found["shares"]["python"] < 100
@@ -174,8 +193,9 @@ def test_native_memory_is_told_from_pythons_and_a_missing_memray_is_only_said(us
 def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
     found = explain(
         online_user,
-        """
-        import importlib.util, mmap, time
+        counted(
+            """
+        import importlib.util, mmap
 
         assert importlib.util.find_spec("memray") is None
         kept = []
@@ -183,8 +203,10 @@ def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
         def step():
             kept.append(mmap.mmap(-1, 65536, flags=mmap.MAP_PRIVATE))
             kept[-1].write(b"x" * 65536)
-            time.sleep(0.001)
+            pace()
         """,
+            steps=1200,
+        ),
         "--python",
         "{}.{}".format(*sys.version_info),
     )
@@ -195,8 +217,9 @@ def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
 def test_a_leak_that_tracing_does_not_meet_is_not_blamed_on_something_else(user):
     found = explain(
         user,
-        """
-        import _tracemalloc, time
+        counted(
+            """
+        import _tracemalloc
 
         kept, innocent = [], []
 
@@ -204,8 +227,10 @@ def test_a_leak_that_tracing_does_not_meet_is_not_blamed_on_something_else(user)
             innocent.append(bytes(20))
             if not _tracemalloc.is_tracing():
                 kept.append(bytes(5000))
-            time.sleep(0.0002)
+            pace()
         """,
+            steps=4000,
+        ),
         status=125,
     )
     assert (found["verdict"], found["holders"]) == ("leak", [])
@@ -216,13 +241,16 @@ def test_a_leak_that_tracing_does_not_meet_is_not_blamed_on_something_else(user)
 def test_descriptors_are_named_by_what_they_are_open_on(user):
     found = explain(
         user,
-        """
-        import os, time
+        counted(
+            """
+        import os
 
         def step():
             os.open(os.devnull, os.O_RDONLY)
-            time.sleep(0.005)
+            pace()
         """,
+            steps=400,
+        ),
     )
     assert found["resource"] == "fds"
     assert found["handles"][0] == {"kind": "/dev/null", "count": found["traced"], "size": 0}
@@ -230,12 +258,12 @@ def test_descriptors_are_named_by_what_they_are_open_on(user):
 
 def test_a_case_is_explained_in_the_environment_that_is_meant_to_grow(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    user.write("corpus/cases/demo.py", "import time, tiny\n\ndef step():\n    tiny.work()\n    time.sleep(0.0002)\n")
+    user.write("corpus/cases/demo.py", calling("tiny"))
     environments = {
         "before": {"requirements": "tiny==1.0", "expect": ["flat", "bounded"]},
         "after": {"requirements": "tiny==1.1", "expect": "leak"},
     }
-    corpus = {"format": 1, "cases": {"demo": {"budget": BUDGET, "environments": environments}}}
+    corpus = {"format": 1, "cases": {"demo": {"environments": environments}}}
     user.environ["LEAKBISECT_CORPUS"] = str(user.write("corpus/envs.yaml", json.dumps(corpus)))
     [found] = user.json("explain", "demo")["explanations"]
     assert (found["env"], found["holders"][0]["path"]) == ("after", "tiny.kept")

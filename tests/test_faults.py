@@ -8,6 +8,7 @@ import pytest
 
 from support.machine import in_private_mounts, needs_namespaces, scratch_folder
 from support.user import COMMAND
+from support.workloads import counted
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="most causes are read from /proc")
 MIB = 1 << 20
@@ -86,16 +87,16 @@ def test_the_cap_adds_up_the_shared_mappings_of_different_children(user):
 
 
 def test_pages_that_forked_children_share_count_once(user):
-    script = """
+    script = counted("""
         import os, time
         model = b"x" * (100 << 20)
         for _ in range(4):
             if os.fork() == 0:
                 time.sleep(300)
-        def step(): pass
-    """
+        def step(): pace()
+    """)
     user.write("forks.py", script)
-    assert user.measure("forks.py", "--max-memory", "250M", "--budget", "1")["verdict"] == "flat"
+    assert user.measure("forks.py", "--max-memory", "250M")["verdict"] == "flat"
 
 
 @pytest.mark.parametrize("when", ["model = load()\ndef step(): pass", "def step():\n    if next(count) == 500: load()"])
@@ -113,6 +114,7 @@ DEAD_CHILD = """
     ours, theirs = multiprocessing.Pipe()
     if os.fork() == 0:
         os.kill(os.getpid(), signal.SIGSEGV)
+    os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)  # dead by the first step, and not reaped
     def step(): {}
 """
 FAULTS = {
@@ -125,10 +127,10 @@ FAULTS = {
     "dead child, unnoticed": (DEAD_CHILD.format("pass"), "child 1 was killed by signal 11"),
 }
 HANGS = {
-    "set-up": ("import time\ntime.sleep(300)\ndef step(): pass", "set-up or the first step took over 2 s"),
+    "set-up": ("import time\ntime.sleep(300)\ndef step(): pass", "set-up or the first step took over 5 s"),
     "step, deaf to signals": (
         MIDWAY.format("signal.signal(signal.SIGTERM, signal.SIG_IGN), ctypes.PyDLL(None).sleep(300)"),
-        "a step took over 2 s",
+        "a step took over 5 s",
     ),
     "script": ("import threading\nthreading.Event().wait()", "it hangs"),
 }
@@ -143,7 +145,7 @@ def test_a_crash_is_never_clean_and_its_cause_is_named(user, fault):
 @pytest.mark.parametrize("hang", HANGS)
 def test_a_hang_ends_at_the_timeout(user, hang):
     script, expected = HANGS[hang]
-    reason = cause(user, script, "--timeout", "2")
+    reason = cause(user, script, "--timeout", "5")
     assert expected in reason
     assert "--timeout" in reason
 
@@ -157,7 +159,7 @@ def test_a_script_that_works_only_in_a_thread_does_not_hang(user):
         threading.Thread(target=work).start()
     """
     user.write("threaded.py", script)
-    assert user.measure("threaded.py", "--budget", "2")["verdict"] == "flat"
+    assert user.measure("threaded.py")["verdict"] == "flat"
 
 
 def test_gigabytes_of_output_cost_the_harness_no_memory(user):
@@ -194,7 +196,7 @@ def in_container(user, limit, used, *words):
 @needs_namespaces
 def test_jobs_and_the_default_cap_fit_a_container(user):
     user.write("calm.py", "def step(): pass")
-    done = in_container(user, 1024 * MIB, 200 * MIB, "run", "calm.py", "--jobs", "8", "--budget", "0.5")
+    done = in_container(user, 1024 * MIB, 200 * MIB, "run", "calm.py", "--jobs", "8")
     assert done.returncode == 0, done.stderr
     assert "Running 1 at a time, not 8: each may use 512 MiB, and 824 MiB is free" in " ".join(done.stderr.split())
 

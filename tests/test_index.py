@@ -20,6 +20,7 @@ from leakbisect._releases.release import allows
 from leakbisect._releases.settings import IndexSettings, user_settings
 from support import packages
 from support.index import LocalIndex
+from support.workloads import calling
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +35,7 @@ def tiny(user, index, monkeypatch):
     monkeypatch.chdir(user.folder)
     user.write("system/uv/uv.toml", "")
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    user.write("work.py", "import tiny\ndef step(): tiny.work()")
+    user.write("work.py", calling("tiny"))
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_passing_faults_are_retried_after_growing_pauses(index):
 
 def test_a_timeout_and_an_answer_cut_short_are_retried(index, monkeypatch):
     monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
-    index.fault = lambda path: time.sleep(3) if len(index.requests) == 1 else None
+    index.fault = lambda path: index.stall() if len(index.requests) == 1 else None
     index.cut_short = lambda path: len(index.requests) == 2
     assert versions(IndexSettings(index.url)) == ["1.0", "1.1"]
     assert len(index.requests) >= 3
@@ -82,7 +83,7 @@ def test_a_fault_while_installing_is_never_held_against_the_release(user, index,
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
     if fault == "timeout":
         monkeypatch.setenv("UV_HTTP_TIMEOUT", "1")
-        index.fault = lambda path: time.sleep(3) if path.startswith(where) else None
+        index.fault = lambda path: index.stall() if path.startswith(where) else None
     elif fault == "cut short":
         index.cut_short = lambda path: path.startswith(where)
     elif fault == "down":
@@ -113,7 +114,7 @@ def test_a_conda_mirror_is_honoured_and_its_fault_is_no_verdict(user, index, mon
 def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_day(user, index):
     index.html_only, index.credentials = True, "me:p@ss/word-4711"
     user.environ["PIP_INDEX_URL"] = index.url.replace("//", "//me:p%40ss%2Fword-4711@")
-    words = ("tiny", "work.py", "--budget", "0.5", "--jobs", "1")
+    words = ("tiny", "work.py", "--jobs", "1")
     first = user.bisect(*words)
     assert [window["first_bad"] for window in first["windows"]] == ["1.1"]
     stored = [
@@ -235,7 +236,7 @@ def test_paths_and_arguments_with_spaces_accents_and_shell_signs(user):
     user.environ["LEAKBISECT_CACHE_DIR"] = str(user.cache / "mön cache")
     user.write(f"{odd}/mon essai.py", f"import sys, tiny\nassert sys.argv[1:] == [{odd!r}]\ndef step(): tiny.work()")
     user.write(f"{odd}/mes paquets.txt", "Tiny==1.0")
-    words = (f"{odd}/mon essai.py", "-r", f"{odd}/mes paquets.txt", "--results", f"{odd}/résultats", "--budget", "0.3")
+    words = (f"{odd}/mon essai.py", "-r", f"{odd}/mes paquets.txt", "--results", f"{odd}/résultats")
     assert user.measure(*words, "--python", sys.executable, "--", odd)["verdict"] == "flat"
     assert (user.folder / odd / "résultats/README.md").exists()
     assert not list(user.folder.parent.rglob("ran"))

@@ -5,8 +5,7 @@ import threading
 from packaging.tags import sys_tags
 
 from support import packages
-
-SCRIPT = "import odd\n\ndef step():\n    odd.work()\n"
+from support.workloads import calling
 
 
 def test_a_release_that_uv_refuses_gets_the_pip_of_its_day(online_user, index):
@@ -18,7 +17,7 @@ def test_a_release_that_uv_refuses_gets_the_pip_of_its_day(online_user, index):
     index.publish("odd", "1.0", requires=requires, day="2019-10-01")
     user = online_user
     user.environ["PIP_EXTRA_INDEX_URL"] = index.url
-    user.write("cases/old.py", SCRIPT)
+    user.write("cases/old.py", calling("odd"))
     corpus = """
         cases:
           old:
@@ -42,7 +41,7 @@ def test_a_dependency_with_no_wheel_yet_is_not_compiled(user, index):
     index.publish("native", "2.0", tag="cp27-cp27m-" + tag.rpartition("-")[2], day="2023-02-01")
     index.add_file("native", "native-2.0.tar.gz", b"takes an hour to compile", day="2023-02-01")
     index.publish("odd", "1.0", requires=["native"], day="2023-03-01")
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("odd"))
     assert user.measure("job.py", "--with", "odd")["packages"]["native"] == "1.0"
 
 
@@ -51,7 +50,7 @@ def test_an_environments_pins_stand_unless_the_release_cannot_live_with_them(use
     index.publish_history("bystander", "1.0 2.0")
     index.publish("odd", "1.0", requires=["core==1.0"])
     index.publish("odd", "2.0", requires=["core==2.0"])
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("odd"))
     user.write("freeze.txt", "odd==2.0\ncore==2.0\nbystander==1.0\n")
     probes = user.bisect("odd", "job.py", "--env", "freeze.txt")["probes"]
     assert [probe["packages"] for probe in probes] == [
@@ -62,14 +61,14 @@ def test_an_environments_pins_stand_unless_the_release_cannot_live_with_them(use
 def test_a_release_that_takes_setuptools_for_granted_gets_it(user, index):
     index.add_file("setuptools", *packages.wheel("setuptools", "40.0", module="pkg_resources"))
     index.publish("odd", "1.0", "import pkg_resources\n" + packages.CLEAN)
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("odd"))
     assert user.measure("job.py", "--with", "odd")["packages"] == {"odd": "1.0", "setuptools": "40.0"}
 
 
 def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     files = packages.backend(*packages.wheel("odd", "1.0")) | {"backend.py": "print('needs Python 2')\nexit(1)"}
     index.add_file("odd", *packages.source_archive("odd", "1.0", files))
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("odd"))
     reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
     assert "needs Python 2" in reason
     assert "--python" in reason
@@ -77,12 +76,12 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
 
 def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
     index.publish("odd", "1.0")
-    user.write("job.py", SCRIPT)
+    user.write("job.py", calling("odd"))
     noticed = threading.Event()
 
     def stall_the_download(path):
         if path.endswith(".whl"):
-            noticed.wait(60)
+            noticed.wait(300)
 
     index.fault = stall_the_download
     run = user.start("run", "job.py", "--with", "odd")

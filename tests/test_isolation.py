@@ -13,6 +13,7 @@ import pytest
 
 from support.machine import needs_namespaces, processes_marked, scratch_folder, wait_until
 from support.user import COMMAND, ROOT
+from support.workloads import counted
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the tests look at /proc")
 WAYS = [
@@ -27,15 +28,20 @@ DAEMONS = """
     tempfile.mkdtemp()
     if os.getppid() == 1:  # it has a /dev/shm of its own
         open("/dev/shm/" + sys.argv[1], "w").close()
+    started, announce = os.pipe()
     if os.fork() == 0:
         os.setsid()
         if os.fork() == 0:
-            os.execv(sys.executable, [sys.executable, "-c", "import time; time.sleep(300)", sys.argv[1], "daemon"])
+            os.dup2(announce, 1)
+            code = "import os, time; os.write(1, b'.'); time.sleep(300)"
+            os.execv(sys.executable, [sys.executable, "-c", code, sys.argv[1], "daemon"])
         os._exit(0)
     os.wait()
+    os.read(started, 1)  # or a late start would look like growth
 
     def step():
         time.sleep(float(sys.argv[2]))
+        pace()
 """
 TRAINING = """
     import os, pathlib, shutil, sys
@@ -53,6 +59,7 @@ TRAINING = """
         pathlib.Path(sys.argv[1].partition("=")[2]).write_text("overwritten by name")
         with open("logs/today/log.txt", "w") as log:
             log.write("step")
+        pace()
 """
 
 
@@ -69,12 +76,12 @@ def contents(folder):
 
 
 def write_training(user):
-    user.write("train.py", TRAINING)
+    user.write("train.py", counted(TRAINING, steps=1200))
     user.write("helper.py", "EXPECTED = 'the input'")
     for name, text in {"data/input.txt": "the input", "model.ckpt": "weeks of work", "old runs/1": "kept"}.items():
         user.write(name, text)
     (user.folder / "latest").symlink_to(user.folder / "model.ckpt")
-    return ["train.py", "--budget", "0.5", "--", f"--out={user.folder}/model.ckpt"]
+    return ["train.py", "--", f"--out={user.folder}/model.ckpt"]
 
 
 def assert_nothing_is_left(temporary):
@@ -82,8 +89,16 @@ def assert_nothing_is_left(temporary):
     assert not Path("/dev/shm", temporary.name).exists()
 
 
+def reset_signals():
+    """What we ignore, a child ignores too: SIGHUP under nohup, and SIGINT in a shell's background."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+
+
 def start_daemons(user, temporary, command):
-    user.write("daemons.py", DAEMONS)
+    user.write("daemons.py", counted(DAEMONS, steps=4000))
     harness = subprocess.Popen(
         [*command, "run", "daemons.py", "--", temporary.name, "300"],
         cwd=user.folder,
@@ -91,7 +106,7 @@ def start_daemons(user, temporary, command):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=reset_signals,
     )
     wait_until(lambda: any(words[-1] == "daemon" for words in processes_marked(temporary.name)))
     assert list(temporary.glob("leakbisect-*/t/tmp*"))
@@ -101,9 +116,9 @@ def start_daemons(user, temporary, command):
 @pytest.mark.parametrize("without", WAYS)
 def test_nothing_outlives_a_probe_and_bystanders_are_spared(user, temporary, without):
     user.environ["_LEAKBISECT_WITHOUT"] = without
-    user.write("daemons.py", DAEMONS)
+    user.write("daemons.py", counted(DAEMONS, steps=4000))
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
-        assert user.measure("daemons.py", "--budget", "1", "--", temporary.name, "0")["verdict"] == "flat"
+        assert user.measure("daemons.py", "--", temporary.name, "0")["verdict"] == "flat"
         assert not processes_marked(temporary.name)
         assert_nothing_is_left(temporary)
         bystander.communicate(b"\n")
@@ -202,14 +217,15 @@ def test_a_workload_has_no_network_unless_asked(user):
     with socket.create_server(("127.0.0.1", 0)) as server:
         user.write("online.py", f"import socket\nsocket.create_connection({server.getsockname()})\ndef step(): pass")
         assert "--network" in user.run("run", "online.py", status=125).stdout
-        assert user.measure("online.py", "--network", "--budget", "0.5")["verdict"] == "flat"
+        assert user.measure("online.py", "--network")["verdict"] == "flat"
 
 
 def test_psutil_alone_finds_a_leak_in_a_daemon_and_says_what_it_cannot_see(user):
     user.environ["_LEAKBISECT_WITHOUT"] = "namespaces,proc"
     user.write(
         "daemon.py",
-        """
+        counted(
+            """
         import os
 
         (asked, ask), (answered, answer), kept = os.pipe(), os.pipe(), []
@@ -225,9 +241,12 @@ def test_psutil_alone_finds_a_leak_in_a_daemon_and_says_what_it_cannot_see(user)
         def step():
             os.write(ask, b".")
             os.read(answered, 1)
+            pace()
         """,
+            steps=4000,
+        ),
     )
-    done = user.run("run", "daemon.py", "--max-memory", "600M", "--budget", "2", status=1)
+    done = user.run("run", "daemon.py", "--max-memory", "600M", status=1)
     assert "child" in done.stdout
     assert "No Linux namespaces" in done.stderr
     assert "No /proc" in done.stderr

@@ -34,7 +34,7 @@ def test_the_built_wheel_bisects_pipe_pickle_with_no_old_python_on_the_machine(o
     with open(tmp_path / "site/leakbisect/_bundled/cases/pipe_pickle.py", "a") as bundled:
         bundled.write("# from the wheel\n")
 
-    found = user.bisect("numpy", "pipe-pickle", "--budget", "3")
+    found = user.bisect("numpy", "pipe-pickle")
     [window] = found["windows"]
     assert [window[edge] for edge in ("last_clean", "first_bad", "first_fixed")] == ["1.15.4", "1.16.0", "1.16.1"]
     assert (window["confirmed"], found["specifier"]) == (True, "!=1.16.0")
@@ -44,7 +44,7 @@ def test_the_built_wheel_bisects_pipe_pickle_with_no_old_python_on_the_machine(o
     assert "# from the wheel" in evidence
     assert "conda-forge" in evidence
 
-    assert "3 of 3 environments as expected" in user.run("run", "pipe-pickle", "--budget", "3").stdout
+    assert "3 of 3 environments as expected" in user.run("run", "pipe-pickle").stdout
     with open(user.results / "results.csv") as table:
         assert [(row["case"], row["first_bad"]) for row in csv.DictReader(table)] == [("pipe-pickle", "1.16.0")]
 

@@ -12,6 +12,7 @@ if not CHROMIUM:
     pytest.skip("Chromium is not on PATH", allow_module_level=True)
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")

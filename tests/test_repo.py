@@ -10,6 +10,7 @@ import pytest
 from leakbisect._history.repository import Repository
 from leakbisect._history.search import earlier_start, find_turn
 from support.packages import CLEAN, leaking
+from support.workloads import calling
 
 SOURCE = """
 #include <Python.h>
@@ -124,8 +125,8 @@ def test_from_releases_to_the_first_bad_and_the_fixing_commit(user, index, proje
     for version, code in (("1.0", CLEAN), ("1.1", leaking()), ("1.2", CLEAN)):
         index.publish("native", version, code)
     index.publish("toolbox", "1.0", day="2022-01-01")
-    user.write("job.py", "import native\n\ndef step():\n    native.work()\n")
-    words = ("native", "job.py", "--budget", "0.5", "--repo", str(project.folder))
+    user.write("job.py", calling("native"))
+    words = ("native", "job.py", "--repo", str(project.folder))
 
     refused = user.run("bisect", *words, status=125).stdout
     assert "1.1 introduced a leak" in refused
@@ -231,6 +232,6 @@ def test_diff_tells_apart_two_commits_that_carry_one_version(user, tmp_path):
     for name, code in (("good", CLEAN), ("bad", leaking())):
         commit = project.commit(name, {"pyproject.toml": PYPROJECT, "backend.py": PURE_BACKEND, "pure.py": code})
         user.write(f"{name}.txt", f"pure @ git+{project.folder.as_uri()}@{commit}\n")
-    user.write("job.py", "import pure\ndef step(): pure.work()")
-    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", "--budget", "0.5")
+    user.write("job.py", calling("pure"))
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt")
     assert [culprit["package"] for culprit in found["culprits"]] == ["pure"]

@@ -27,6 +27,7 @@ from leakbisect._report.render import render
 from leakbisect._report.upstream import with_metadata
 from support import evidence
 from support.user import COMMAND
+from support.workloads import calling
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -265,9 +266,9 @@ def test_the_header_replaces_the_scripts_own():
 
 def test_the_upstream_report_of_a_real_bisection_reproduces_the_leak(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    user.write("mine/job.py", "import sys, tiny, near\nassert sys.argv[1:] == ['a b']\ndef step():\n    tiny.work()\n")
+    user.write("mine/job.py", "import sys, near\nassert sys.argv[1:] == ['a b']\n" + calling("tiny"))
     user.write("mine/near.py", "")
-    done = user.run("bisect", "tiny", "mine/job.py", "--budget", "1", "--", "a b")
+    done = user.run("bisect", "tiny", "mine/job.py", "--", "a b")
     assert re.search(r"1\.1 +leak .*▁.*█", done.stdout)
     report = (user.results / "reports/job.py/tiny.md").read_text("utf-8")
     assert report.startswith("# Memory leak with tiny 1.1 and later\n\n**tiny 1.1 introduced a leak")

@@ -4,9 +4,10 @@ import platform
 
 import pytest
 
+from support.workloads import calling, counted
+
 LEAK = "kept = []\n\ndef step():\n    kept.append(bytearray(1000))\n"
 CLEAN = "def step():\n    bytearray(1000)\n"
-QUICK = ("job.py", "--budget", "1.5")
 
 WORKER = """
 import multiprocessing, subprocess, sys
@@ -33,12 +34,14 @@ def run(tick):
         send(b"1")
         receive()
         tick()
+        pace()
 """
 
 
-def test_a_step_function_that_leaks(user):
+def test_a_step_function_that_leaks_until_the_budget_ends(user):
+    # A few hundred steps would do, of the million that a second holds.
     user.write("job.py", LEAK)
-    run = user.measure(*QUICK, status=1)
+    run = user.measure("job.py", "--budget", "2", status=1)
     assert (run["verdict"], run["resource"], run["unit"], run["process"]) == ("leak", "memory", "step", "main")
     assert run["rate"] == pytest.approx(1080, rel=0.05)
 
@@ -46,19 +49,23 @@ def test_a_step_function_that_leaks(user):
 def test_ticks_count_units_and_gauges_are_reported(user):
     user.write(
         "job.py",
-        """
+        counted(
+            """
         kept = []
 
         def run(tick):
             while True:
                 kept.append(b"x" * (9000 + len(kept) % 2))
                 tick(10)
+                pace()
 
         def gauges():
             return {"kept": len(kept)}
         """,
+            steps=4000,
+        ),
     )
-    run = user.measure(*QUICK, status=1)
+    run = user.measure("job.py", status=1)
     assert run["rate"] == pytest.approx(905, rel=0.05)
     assert run["gauges"] == {"kept": run["horizon"] / 10}
 
@@ -77,7 +84,7 @@ def test_a_plain_script_that_never_ends_is_rated_per_second(user):
                 time.sleep(0.005)
         """,
     )
-    run = user.measure("job.py", "--budget", "3", status=1)
+    run = user.measure("job.py", "--budget", "6", status=1)
     assert (run["unit"], run["rate"]) == ("second", pytest.approx(1e6, rel=0.15))
 
 
@@ -85,8 +92,8 @@ def test_a_plain_script_that_never_ends_is_rated_per_second(user):
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver", "subprocess"])
 def test_counters_reach_every_kind_of_child(user, method, python, shared_cache):
     user.environ["LEAKBISECT_CACHE_DIR"] = str(shared_cache)
-    user.write("job.py", WORKER)
-    run = user.measure(*QUICK, *python, "--", method, status=1)
+    user.write("job.py", counted(WORKER, steps=8000))
+    run = user.measure("job.py", *python, "--", method, status=1)
     assert run["process"].startswith("child")
     assert run["rate"] == pytest.approx(200, rel=0.1)
     # Without counters in each process the limit would be hundreds of bytes.
@@ -94,27 +101,25 @@ def test_counters_reach_every_kind_of_child(user, method, python, shared_cache):
 
 
 def test_a_child_without_counters_raises_the_detection_limit(user):
-    user.write(
-        "job.py",
-        "import subprocess, time\nchild = subprocess.Popen(['sleep', '99'])\ndef step():\n    time.sleep(0.001)\n",
-    )
-    run = user.measure(*QUICK)
+    script = "import subprocess\nchild = subprocess.Popen(['sleep', '300'])\ndef step():\n    pace()\n"
+    user.write("job.py", counted(script, steps=1200))
+    run = user.measure("job.py")
     assert run["verdict"] == "flat"
     assert run["detection_limit"] > 2**21 / run["horizon"]
 
 
 def test_leaked_descriptors_and_threads_are_resources_of_their_own(user):
     user.write("job.py", "import os\ndef step():\n    os.dup(1)\n")
-    run = user.measure(*QUICK, status=1)
+    run = user.measure("job.py", status=1)
     assert (run["resource"], run["rate"]) == ("fds", 1)
     user.write("job.py", "import threading\ndef step():\n    threading.Thread(target=threading.Event().wait).start()\n")
-    run = user.measure(*QUICK, status=1)
+    run = user.measure("job.py", status=1)
     assert (run["resource"], run["rate"]) == ("threads", 1)
 
 
 def test_a_script_that_raises_is_untestable_with_its_own_error(user):
     user.write("job.py", "def step():\n    1 / 0\n")
-    done = user.run("run", *QUICK, status=125)
+    done = user.run("run", "job.py", status=125)
     assert "untestable" in done.stdout
     assert 'job.py", line 2' in done.stdout
     assert "ZeroDivisionError" in done.stdout
@@ -126,13 +131,13 @@ def test_a_script_block_supplies_the_dependencies(user, index):
     user.write(
         "job.py", '# /// script\n# dependencies = ["tiny<2"]\n# ///\nfrom tiny import work\ndef step():\n    work()\n'
     )
-    assert user.measure(*QUICK)["packages"] == {"tiny": "1.0"}
+    assert user.measure("job.py")["packages"] == {"tiny": "1.0"}
 
 
 def test_evidence_is_reused_until_something_that_matters_changes(user):
-    user.write("job.py", "import neighbour\ndef step():\n    neighbour.step()\n")
+    user.write("job.py", counted("import neighbour\ndef step():\n    neighbour.step()\n    pace()"))
     user.write("neighbour.py", CLEAN)
-    words = (*QUICK, "--python", platform.python_version())
+    words = ("job.py", "--python", platform.python_version())
     first = user.measure(*words)["measured"]
     user.write("unrelated.py", LEAK)
     assert user.measure(*words)["measured"] == first
@@ -144,16 +149,15 @@ def test_evidence_is_reused_until_something_that_matters_changes(user):
 
 def test_results_are_never_reused_as_measurements(user):
     user.write("job.py", CLEAN)
-    first = user.measure(*QUICK)["measured"]
+    first = user.measure("job.py")["measured"]
     user.environ["LEAKBISECT_CACHE_DIR"] += "-empty"
-    assert user.measure(*QUICK)["measured"] != first
+    assert user.measure("job.py")["measured"] != first
 
 
 CORPUS = """
 format: 1
 cases:
   first:
-    budget: 1.5
     environments:
       clean: {requirements: tiny==1.0, expect: flat}
       leaking: {requirements: tiny==1.1, expect: %s}
@@ -164,7 +168,6 @@ cases:
       only: {expect: flat}
   second:
     script: cases/first.py
-    budget: 1.5
     environments:
       clean: {requirements: tiny==1.0, expect: {max_rate: 10}}
 """
@@ -172,7 +175,7 @@ cases:
 
 def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
-    user.write("cases/first.py", "import tiny\ndef step():\n    tiny.work()\n")
+    user.write("cases/first.py", calling("tiny"))
     user.environ["LEAKBISECT_CORPUS"] = str(user.write("envs.yaml", CORPUS % "leak"))
     assert [case["name"] for case in user.json("list")["cases"]] == ["first", "needy", "second"]
     assert "2 of 2 environments as expected" in user.run("run", "first").stdout
@@ -194,30 +197,32 @@ def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, i
 def test_old_garbage_that_appears_late_is_not_growth(user):
     user.write(
         "job.py",
-        """
-        import collections, gc, time
+        counted(
+            """
+        import collections, gc
 
         gc.set_threshold(700, 10, 1 << 30)  # as in a large heap, where full collections are rare
-        ring, until = collections.deque(), time.monotonic() + 1.2
+        ring = collections.deque(maxlen=4000)
 
         def step():
             node = [bytes(1000)]
             node.append(node)
             ring.append(node)
-            if time.monotonic() > until:
-                ring.popleft()
-            time.sleep(0.0001)
+            pace()
         """,
+            steps=24_000,
+            seconds=6,
+        ),
     )
-    # The run goes on to twice the time at which garbage was found, so the budget must reach well past 2.4 s.
-    assert user.measure("job.py", "--budget", "6")["verdict"] in ("bounded", "flat")
+    assert user.measure("job.py")["verdict"] in ("bounded", "flat")
 
 
 def test_old_garbage_in_a_large_heap_does_not_fool_a_scan(user, index):
     index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
     user.write(
         "job.py",
-        """
+        counted(
+            """
         import collections, gc, tiny
 
         ballast, ring = [[] for _ in range(300_000)], collections.deque(maxlen=300)
@@ -227,9 +232,12 @@ def test_old_garbage_in_a_large_heap_does_not_fool_a_scan(user, index):
             node = [b"x" * (2000 + len(ring))]
             node.append(node)
             ring.append(node)
-            sum(range(3000))
             tiny.work()
+            pace()
         """,
+            steps=60_000,
+            seconds=3,
+        ),
     )
-    [window] = user.bisect("tiny", "job.py", "--budget", "4")["windows"]
+    [window] = user.bisect("tiny", "job.py")["windows"]
     assert (window["last_clean"], window["first_bad"], window["confirmed"]) == ("1.0", "1.1", True)

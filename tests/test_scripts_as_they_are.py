@@ -9,6 +9,7 @@ from uv import find_uv_bin
 
 from leakbisect._workload import load_workload
 from support.packages import CLEAN, leaking
+from support.workloads import calling, counted
 
 PASTED = """
     import argparse, multiprocessing, time
@@ -34,7 +35,7 @@ PASTED = """
         while True:
             time.sleep(1)
 """
-ARGUMENTS = ("--budget", "3", "--", "--data", "data/rounds.txt")
+ARGUMENTS = ("--budget", "6", "--", "--data", "data/rounds.txt")
 
 
 @pytest.fixture
@@ -85,8 +86,8 @@ def test_a_missing_dependency_gets_advice(user, pasted):
 def test_the_advice_for_a_script_that_ends_too_soon_solves_it(user):
     user.write("short.py", "kept = []\nkept.append(bytearray(2000))\n")
     assert "def step():" in user.measure("short.py", status=125)["reason"]
-    user.write("short.py", "kept = []\ndef step():\n    kept.append(bytearray(2000))\n")
-    assert user.measure("short.py", "--budget", "1", status=1)["verdict"] == "leak"
+    user.write("short.py", counted("kept = []\ndef step():\n    kept.append(bytearray(2000))\n    pace()"))
+    assert user.measure("short.py", status=1)["verdict"] == "leak"
 
 
 STEP = "def step():\n    model.train()\n"
@@ -155,9 +156,9 @@ def test_nor_once_a_module_on_a_widened_path_changes(tmp_path, added, module):
 
 def test_a_fix_tried_in_their_own_environment_is_measured(user, index):
     index.publish("alpha", "1.0", leaking())
-    user.write("job.py", "import alpha\ndef step(): alpha.work()")
+    user.write("job.py", calling("alpha"))
     venv = make_venv(user, index, "alpha")
-    words = ("job.py", "--env", ".venv", "--budget", "0.5")
+    words = ("job.py", "--env", ".venv")
     user.measure(*words, status=1)
     assert "(stored)" in user.run("run", *words, status=1).stderr
     [module] = venv.glob("lib/*/site-packages/alpha.py")
@@ -179,8 +180,8 @@ def test_a_main_block_that_is_skipped_is_named_and_can_be_run(user):
                 time.sleep(0.002)
         """
     user.write("job.py", script)
-    assert "pass --as-script" in user.run("run", "job.py", "--budget", "2").stderr
-    assert user.measure("job.py", "--budget", "2", "--as-script", status=1)["unit"] == "second"
+    assert "pass --as-script" in user.run("run", "job.py").stderr
+    assert user.measure("job.py", "--budget", "5", "--as-script", status=1)["unit"] == "second"
 
 
 def test_a_file_in_the_home_folder_gets_advice_that_finds_it(user, tmp_path):

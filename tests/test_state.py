@@ -14,15 +14,16 @@ from leakbisect._environments.commands import run_installer
 from leakbisect._errors import BuildError, OutsideError
 from support.machine import in_private_mounts, needs_namespaces, processes_marked, scratch_folder, wait_until
 from support.user import COMMAND
+from support.workloads import calling
 
-BISECT = ("tiny", "work.py", "--budget", "0.5")
-RUN = ("work.py", "--budget", "0.3", "--with", "tiny==1.0")
+BISECT = ("tiny", "work.py")
+RUN = ("work.py", "--with", "tiny==1.0")
 
 
 @pytest.fixture(autouse=True)
 def tiny(user, index):
     index.publish_history("tiny", "1.0 1.1 1.2", leaks=["1.1", "1.2"])
-    user.write("work.py", "import tiny\ndef step(): tiny.work()")
+    user.write("work.py", calling("tiny"))
 
 
 def answer(bisection):
@@ -57,7 +58,7 @@ def test_thirty_kills_change_neither_the_answer_nor_a_finished_probe(user):
 def test_two_runs_at_once_share_the_cache_and_the_results(user):
     user.write("other.py", "def step(): pass")
     runs = [user.start("bisect", "--json", *BISECT) for _ in range(2)]
-    user.measure("other.py", "--budget", "0.3")
+    user.measure("other.py")
     outputs = [run.communicate() for run in runs]
     for printed, _ in outputs:
         assert answer(json.loads(printed)["bisections"][0]) == [("1.0", "1.1", "1.2", True)]
@@ -89,9 +90,19 @@ def test_an_installer_does_not_outlive_a_killed_harness_and_its_half_work_is_red
 
 
 def test_an_edit_during_a_run_stops_it_and_stores_nothing(user):
-    run = user.start("run", "work.py", "--with", "tiny==1.0", "--horizon", "1000000000", "--budget", "3")
+    # In place, so that the workload sees the edit and can last until then.
+    until_edited = """
+        import sys, time
+        def step():
+            time.sleep(0.01)
+            if open(__file__).read().endswith("#"):
+                sys.exit()
+        """
+    script = user.write("work.py", until_edited)
+    run = user.start("run", *RUN, "--horizon", "1000000000", "--in-place")
     next(line for line in run.stderr if "running" in line)
-    user.write("work.py", "def step(): pass")
+    with open(script, "a") as file:
+        file.write("#")
     assert "work.py changed" in run.stderr.read()
     run.communicate()
     assert (run.returncode, evidence(user)) == (125, {})

@@ -24,12 +24,18 @@ class LocalIndex:
         self.retry_after = None
         self.cut_short = lambda path: False
         """Whether to drop the connection halfway through the answer."""
+        self._stopped = threading.Event()
         self._day = date(2023, 1, 1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}/simple/"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
+    def stall(self):
+        """For a `fault`: no answer comes, however long the client waits."""
+        self._stopped.wait()
+
     def stop(self):
+        self._stopped.set()
         self._server.shutdown()
         self._server.server_close()
 
