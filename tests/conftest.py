@@ -1,3 +1,6 @@
+import os
+
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,6 +11,18 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Probes mostly wait, so a core can serve several workers. One with its processes may take a gigabyte."""
+    return max(1, min(3 * os.cpu_count(), 16, psutil.virtual_memory().available >> 30))
+
+
+def pytest_collection_modifyitems(config, items):
+    """So that no long test starts when the other workers are nearly done."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: not item.get_closest_marker("early"))
 
 
 @pytest.fixture
@@ -23,9 +38,10 @@ def user(tmp_path, index):
 
 
 @pytest.fixture(scope="session")
-def shared_cache(tmp_path_factory):
-    """For tests that download an interpreter or real packages."""
-    return tmp_path_factory.mktemp("cache")
+def shared_cache(tmp_path_factory, worker_id):
+    """For tests that download an interpreter or real packages. All workers share it, as concurrent commands may."""
+    own = tmp_path_factory.getbasetemp()
+    return (own if worker_id == "master" else own.parent) / "shared-cache"
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ from support.index import LocalIndex
 from support.user import ROOT, User
 from support.workloads import calling
 
+pytestmark = pytest.mark.xdist_group("audit")  # one bisection serves them all
 EVIDENCE = "evidence/job.py/bisect-tiny.json"
 
 

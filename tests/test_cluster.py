@@ -1,19 +1,145 @@
-"""Ray looks for outside addresses, so its tests run where there are none, and nothing of theirs outlives them."""
+"""`--ray` on a real cluster. Its nodes, the command and the index are in a loopback-only network namespace."""
 
-import subprocess
-import sys
+import contextlib
+import json
+import platform
 
-from support.machine import needs_namespaces, scratch_folder
-from support.user import ROOT
+import pytest
 
-ALONE = ("unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child")
+from support import packages
+from support.cluster import ADDRESS, CLIENT_ADDRESS, Cluster
+from support.enclosure import Enclosure
+from support.index import LocalIndex
+from support.machine import needs_namespaces, scratch_folder, wait_until
+from support.user import COMMAND, User
+from support.workloads import counted
+
+pytestmark = [needs_namespaces, pytest.mark.xdist_group("cluster"), pytest.mark.early]
+RAY = ("--ray", ADDRESS)
+SCRIPT = """
+    import no_sign_of_ray
+    import tiny
+
+    assert open("data/input.txt").read() == "carried"
+
+    def step():
+        tiny.work()
+        pace()
+"""
+NO_SIGN_OF_RAY = """
+    import importlib.util, os, time
+
+    assert not [name for name in os.environ if "RAY" in name]
+    assert not importlib.util.find_spec("ray")
+    assert len([name for name in os.listdir("/proc") if name.isdigit()]) == 2  # the namespace's first process, and this
+    time.sleep(float(os.environ.get("PAUSE", 0)))
+"""
 
 
-@needs_namespaces
-def test_on_a_real_cluster(monkeypatch):
-    with scratch_folder() as folder:
-        monkeypatch.setenv("TMPDIR", str(folder))
-        monkeypatch.setenv("RAY_TMPDIR", str(folder))
-        command = [*ALONE, sys.executable, "-m", "pytest", "-pno:cacheprovider", "tests/on_a_cluster.py"]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with scratch_folder() as scratch, contextlib.closing(Enclosure()) as enclosure:
+        yield Cluster(enclosure, scratch, hidden=tmp_path_factory.mktemp("caller"))
+
+
+@pytest.fixture(scope="module")
+def head(cluster):
+    node = cluster.head()
+    yield node.ready()
+    node.kill()
+
+
+@pytest.fixture
+def add_worker(cluster, head):
+    with contextlib.ExitStack() as stack:
+
+        def add_worker(prefix=()):
+            node = cluster.worker(prefix)
+            stack.callback(node.kill)
+            return node.ready()
+
+        yield add_worker
+
+
+@pytest.fixture
+def index(cluster):
+    server = LocalIndex(cluster.enclosure.listener())
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def user(cluster, index, request):
+    folder = cluster.hidden / request.function.__name__
+    folder.mkdir()
+    user = User(folder, index.url)
+    user.command = [*cluster.enclosure.entrance(user.folder), *COMMAND]
+    user.environ |= {**cluster.variables, "TMPDIR": str(cluster.scratch)}
+    user.write("job.py", counted(SCRIPT))
+    user.write("no_sign_of_ray.py", NO_SIGN_OF_RAY)
+    user.write("data/input.txt", "carried")
+    index.publish_history("tiny", "1.0 1.1 1.2 1.2.1 1.2.2 1.3 1.4", leaks=("1.2", "1.2.1"))
+    return user
+
+
+def windows(bisection):
+    names = ("last_clean", "first_bad", "last_bad", "first_fixed", "confirmed")
+    return [[window[name] for name in names] for window in bisection["windows"]]
+
+
+def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, add_worker):
+    doomed = add_worker()
+    # With --all no scan is dropped for having stopped to matter, so the one that is lost must be made again.
+    sweep = ("bisect", "tiny", "job.py", *RAY, "--all", "--setenv", "PAUSE=0.5")
+    command = user.start(*sweep, "--json")
+    wait_until(lambda: doomed.probes() or command.poll() is not None)
+    ending = doomed.errands()
+    wait_until(lambda: doomed.errands() - ending or command.poll() is not None)
+    doomed.kill()
+    output, progress = command.communicate(timeout=300)
+    assert command.returncode == 0, progress
+    assert "was lost" in progress or "is gone" in progress
+    [remote] = json.loads(output)["bisections"]
+    assert "untestable" not in {probe["verdict"] for probe in remote["probes"]}
+    assert not (user.cache / "environments").exists()
+
+    [stored] = user.results.glob("evidence/*/bisect-tiny.json")
+    for edge in json.loads(stored.read_text())["windows"][0]["edges"]:
+        assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
+
+    assert "running" not in user.run(*sweep).stderr
+    assert windows(remote) == windows(user.bisect("tiny", "job.py")) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="linux32 changes the architecture's name")
+def test_a_node_of_another_platform_is_named_and_left_out(user, index, add_worker):
+    stranger = add_worker(prefix=["linux32"])
+    index.publish("other", "1.0", packages.CLEAN)
+    index.publish("other", "2.0", packages.CLEAN)
+    user.write("good.txt", "tiny==1.2.2\nother==1.0\n")
+    user.write("bad.txt", "tiny==1.2.1\nother==2.0\n")
+    done = user.run("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", *RAY, "--json")
+    assert "Left out node" in done.stderr and "i686" in done.stderr
+    assert not stranger.probes()
+    assert [culprit["package"] for culprit in json.loads(done.stdout)["culprits"]] == ["tiny"]
+
+
+def test_a_caller_outside_the_cluster_uses_the_client_address(user, head):
+    run = user.measure("job.py", "--with", "tiny==1.2", "--ray", CLIENT_ADDRESS, status=1)
+    assert run["rate"] == pytest.approx(2050, rel=0.05)
+
+
+def test_what_cannot_travel_or_fit_is_refused(user, head):
+    assert "no shared files" in user.refusal("bisect", "tiny", "job.py", *RAY, "--in-place")
+    assert "Lower --max-memory" in user.refusal("bisect", "tiny", "job.py", *RAY, "--max-memory", "9GiB")
+
+
+def test_a_wrong_address_fails_at_once(user):
+    assert "HOST:PORT" in user.refusal("run", "job.py", "--ray", "nonsense")
+    assert "no Ray cluster answers" in user.run("run", "job.py", "--ray", "127.0.0.1:9", status=125).stderr
+
+
+def test_a_missing_token_is_named(user, head):
+    del user.environ["RAY_AUTH_TOKEN"]
+    complaint = user.run("run", "job.py", *RAY, status=125).stderr
+    assert "cannot join the Ray cluster" in complaint and "token" in complaint

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from packaging.tags import sys_tags
 
 from support import packages
@@ -74,6 +75,7 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     assert "--python" in reason
 
 
+@pytest.mark.early
 def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
     index.publish("odd", "1.0")
     user.write("job.py", calling("odd"))

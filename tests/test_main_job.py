@@ -16,6 +16,7 @@ def uv(*words):
     subprocess.run([find_uv_bin(), "--quiet", *map(str, words)], check=True)
 
 
+@pytest.mark.early
 def test_the_built_wheel_bisects_pipe_pickle_with_no_old_python_on_the_machine(online_user, tmp_path):
     # Through the source archive, as an install from an index would go.
     uv("build", "--out-dir", tmp_path / "dist", "--python", sys.executable, ROOT)

@@ -108,6 +108,7 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.early
 @pytest.mark.skipif(not shutil.which("cc") or sys.platform != "linux", reason="needs a C compiler for Linux")
 def test_from_releases_to_the_first_bad_and_the_fixing_commit(user, index, project, tmp_path):
     project.commit("Start", {"native.c": FREES, "backend.py": BACKEND, "pyproject.toml": PYPROJECT})

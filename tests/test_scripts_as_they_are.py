@@ -58,6 +58,7 @@ def make_venv(user, index, *names):
     return venv
 
 
+@pytest.mark.early
 def test_run_bisect_and_diff_with_the_environment_that_they_have(user, index, pasted):
     venv = make_venv(user, index, "alpha", "private")
     index.publish("private", "2.0", "raise ImportError('not the release that they have')\n" + CLEAN, day="2022-01-01")

@@ -34,6 +34,7 @@ def evidence(user):
     return {path.name: path.read_bytes() for path in user.cache.glob("evidence/*.json")}
 
 
+@pytest.mark.early
 def test_thirty_kills_change_neither_the_answer_nor_a_finished_probe(user):
     moments, finished, kills = random.Random(7), {}, 0
     with scratch_folder() as temporary:

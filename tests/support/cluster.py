@@ -1,40 +1,31 @@
 """Real Ray nodes, each with a cache and processes of its own, and without the caller's files."""
 
-import fcntl
 import os
 import secrets
-import socket
-import struct
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from .machine import wait_until
 
 ADDRESS, CLIENT_ADDRESS = "127.0.0.1:6379", "ray://127.0.0.1:10001"
-VARIABLES = {
+_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "300",
 }
-_SET_FLAGS, _UP = 0x8914, 0x49
 _OWN_PROCESSES = ("unshare", "--pid", "--mount-proc", "--kill-child")
 _HIDE_AND_RUN = 'mount -t tmpfs none "$0" && exec "$@"'
 
 
-def raise_loopback():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray must run in a loopback-only network namespace"
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-
-
 class Node:
-    def __init__(self, hidden, *flags, prefix=()):
-        # Short, because Ray makes sockets in it.
-        self.folder = Path(tempfile.mkdtemp(prefix="n"))
+    def __init__(self, cluster, *flags, prefix=()):
+        self.folder = Path(tempfile.mkdtemp(prefix="n", dir=cluster.scratch))
         self.cache, self._log = self.folder / "cache", self.folder / "log"
         ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
         own = [
@@ -44,11 +35,11 @@ class Node:
             f"--object-store-memory={80 << 20}",
         ]
         variables = {"PATH": os.environ["PATH"], "LEAKBISECT_CACHE_DIR": str(self.cache), "PYTHONUNBUFFERED": "1"}
+        apart = [*cluster.enclosure.entrance(self.folder), *_OWN_PROCESSES, "sh", "-c", _HIDE_AND_RUN, cluster.hidden]
         with open(self._log, "w") as log:
             self._process = subprocess.Popen(
-                [*_OWN_PROCESSES, "sh", "-c", _HIDE_AND_RUN, hidden, *prefix, *ray, *own, *flags],
-                env={**variables, **VARIABLES, "HOME": str(self.folder), "RAY_TMPDIR": tempfile.gettempdir()},
-                cwd=self.folder,
+                [*apart, *prefix, *ray, *own, *flags],
+                env={**variables, **cluster.variables, "HOME": str(self.folder)},
                 stdout=log,
                 stderr=log,
             )
@@ -60,7 +51,9 @@ class Node:
 
     def kill(self):
         """Every process of the node ends at once, as when a machine loses power."""
-        self._process.kill()
+        if self._process.poll() is None:
+            [unshare] = psutil.Process(self._process.pid).children()
+            unshare.kill()
         self._process.wait()
 
     def probes(self):
@@ -71,9 +64,14 @@ class Node:
         return {path.name for path in self.cache.glob("parcels/*")}
 
 
-def head(hidden):
-    return Node(hidden, "--head", "--port=6379", "--ray-client-server-port=10001", "--include-dashboard=false").ready()
+class Cluster:
+    def __init__(self, enclosure, scratch, hidden):
+        """`scratch` must have a short path, because Ray makes sockets in it. No node can see into `hidden`."""
+        self.enclosure, self.scratch, self.hidden = enclosure, scratch, hidden
+        self.variables = {**_VARIABLES, "RAY_TMPDIR": str(scratch)}
 
+    def head(self):
+        return Node(self, "--head", "--port=6379", "--ray-client-server-port=10001", "--include-dashboard=false")
 
-def worker(hidden, prefix=()):
-    return Node(hidden, f"--address={ADDRESS}", prefix=prefix)
+    def worker(self, prefix=()):
+        return Node(self, f"--address={ADDRESS}", prefix=prefix)

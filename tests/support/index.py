@@ -4,6 +4,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import socket
 import threading
 from collections import defaultdict
 from datetime import date, timedelta
@@ -13,7 +14,7 @@ from . import packages
 
 
 class LocalIndex:
-    def __init__(self):
+    def __init__(self, listener=None):
         self.projects = defaultdict(list)
         self.files = {}
         self.requests = []
@@ -26,8 +27,11 @@ class LocalIndex:
         """Whether to drop the connection halfway through the answer."""
         self._stopped = threading.Event()
         self._day = date(2023, 1, 1)
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
-        self.url = f"http://127.0.0.1:{self._server.server_port}/simple/"
+        listener = listener or socket.create_server(("127.0.0.1", 0))
+        self._server = ThreadingHTTPServer(listener.getsockname(), self._handler(), bind_and_activate=False)
+        self._server.socket.close()
+        self._server.socket = listener
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/simple/"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def stall(self):

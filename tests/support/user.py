@@ -16,6 +16,7 @@ class User:
         """With `index_url`, that index is the only one; without, the machine's settings apply."""
         self.folder = folder / "work"
         self.folder.mkdir()
+        self.command = COMMAND
         self.cache = folder / "cache"
         self.results = self.folder / "leakbisect-results"
         self.environ = {**os.environ, "LEAKBISECT_CACHE_DIR": str(self.cache)}
@@ -34,12 +35,12 @@ class User:
     def start(self, *words):
         pipe = subprocess.PIPE
         return subprocess.Popen(
-            [*COMMAND, *words], cwd=self.folder, env=self.environ, stdout=pipe, stderr=pipe, text=True
+            [*self.command, *words], cwd=self.folder, env=self.environ, stdout=pipe, stderr=pipe, text=True
         )
 
     def run(self, *words, status=0):
         done = subprocess.run(
-            [*COMMAND, *words], cwd=self.folder, env=self.environ, capture_output=True, text=True, timeout=600
+            [*self.command, *words], cwd=self.folder, env=self.environ, capture_output=True, text=True, timeout=600
         )
         assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
