@@ -1,4 +1,5 @@
 import os
+import venv
 
 import psutil
 import pytest
@@ -15,8 +16,8 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """Probes mostly wait, so a core can serve several workers. One with its processes may take a gigabyte."""
-    return max(1, min(3 * os.cpu_count(), 16, psutil.virtual_memory().available >> 30))
+    """Probes mostly wait, so a core can serve two workers. One with its processes may take a gigabyte."""
+    return max(1, min(2 * os.cpu_count(), 16, psutil.virtual_memory().available >> 30))
 
 
 def pytest_collection_modifyitems(config, items):
@@ -32,9 +33,19 @@ def index():
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def empty_environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("active")
+    venv.create(folder, symlinks=True)
+    return folder
+
+
 @pytest.fixture
-def user(tmp_path, index):
-    return User(tmp_path, index.url)
+def user(tmp_path, index, empty_environment):
+    user = User(tmp_path, index.url)
+    # A probe checks every file of the active environment, and that of the tests has thousands.
+    user.environ["VIRTUAL_ENV"] = str(empty_environment)
+    return user
 
 
 @pytest.fixture(scope="session")

@@ -277,6 +277,7 @@ def test_secrets_reach_neither_workloads_nor_evidence(user, without):
 @needs_namespaces
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
 def test_isolation_works_for_an_ordinary_user(user):
+    del user.environ["VIRTUAL_ENV"]  # it is in a folder that only we can enter
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     name = f"python3.{sys.version_info.minor}"
     python = shutil.which(name, path=os.defpath)
