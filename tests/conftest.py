@@ -33,6 +33,14 @@ def index():
     server.stop()
 
 
+@pytest.fixture
+def other():
+    """A second index."""
+    server = LocalIndex()
+    yield server
+    server.stop()
+
+
 @pytest.fixture(scope="session")
 def empty_environment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("active")
@@ -61,3 +69,16 @@ def online_user(tmp_path, shared_cache):
     user = User(tmp_path)
     user.environ["LEAKBISECT_CACHE_DIR"] = str(shared_cache)
     return user
+
+
+@pytest.fixture
+def as_the_user(user, monkeypatch):
+    """Gives this process the user's folder, cache and settings, and no others."""
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(user.cache))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(user.folder / "config"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(user.folder / "system"))
+    monkeypatch.chdir(user.folder)
+    user.write("system/uv/uv.toml", "")

@@ -1,13 +1,8 @@
 """The accuracy benchmark's family and arithmetic. Nothing here runs a workload."""
 
 import importlib
-import sys
-from pathlib import Path
 
 import pytest
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
 from benchmarks.accuracy import family, parts
 from benchmarks.accuracy.scoring import Answer, Trial, Truth, row
 

@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 
 CLEAN = "def work():\n    return bytes(2000)\n"
+PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
 def leaking(size=2000):
@@ -47,8 +48,7 @@ def build_wheel(folder, *settings, **more):
 
 build_editable = build_wheel
 """
-    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    return {"backend.py": code, "pyproject.toml": settings}
+    return {"backend.py": code, "pyproject.toml": PYPROJECT}
 
 
 def source_archive(name, version, files):

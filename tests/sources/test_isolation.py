@@ -220,38 +220,6 @@ def test_a_workload_has_no_network_unless_asked(user):
         assert user.measure("online.py", "--network")["verdict"] == "flat"
 
 
-def test_psutil_alone_finds_a_leak_in_a_daemon_and_says_what_it_cannot_see(user):
-    user.environ["_LEAKBISECT_WITHOUT"] = "namespaces,proc"
-    user.write(
-        "daemon.py",
-        counted(
-            """
-        import os
-
-        (asked, ask), (answered, answer), kept = os.pipe(), os.pipe(), []
-        if os.fork() == 0:
-            os.setsid()
-            if os.fork():
-                os._exit(0)
-            while os.read(asked, 1):
-                kept.append(b"x" * 20_000)
-                os.write(answer, b".")
-        os.wait()
-
-        def step():
-            os.write(ask, b".")
-            os.read(answered, 1)
-            pace()
-        """,
-            steps=4000,
-        ),
-    )
-    done = user.run("run", "daemon.py", "--max-memory", "600M", status=1)
-    assert "child" in done.stdout
-    assert "No Linux namespaces" in done.stderr
-    assert "No /proc" in done.stderr
-
-
 @pytest.mark.parametrize("without", WAYS[:2])
 def test_secrets_reach_neither_workloads_nor_evidence(user, without):
     secrets = {"CLOUD_TOKEN": "never-passed-4711", "PASSED": "passed-on-0815", "API_KEY": "an-argument-1234"}

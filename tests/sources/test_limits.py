@@ -1,11 +1,11 @@
-"""Workloads that misbehave end in bounded time and memory, with the right verdict and the cause."""
+"""A workload is stopped before it uses up the memory or the disk."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 
+from support.faulty import cause, in_container, stored_probe
 from support.machine import in_private_mounts, needs_namespaces, scratch_folder
 from support.user import COMMAND
 from support.workloads import counted
@@ -39,17 +39,6 @@ def report():
     os.write(1, b'%d\\n' % taken)
     time.sleep(0.004)
 """
-
-
-def stored_probe(user):
-    [path] = user.results.glob("evidence/*/runs.json")
-    return json.loads(path.read_text())["runs"][0]["probe"]
-
-
-def cause(user, script, *words):
-    user.write("faulty.py", script)
-    assert user.measure("faulty.py", *words, status=125)["verdict"] == "untestable"
-    return stored_probe(user)["verdict"]["reason"]
 
 
 def write_hoarder(user, place, form=STEPS):
@@ -106,62 +95,6 @@ def test_one_allocation_over_the_cap_is_untestable_and_names_the_flag(user, when
     assert "raise --max-memory" in cause(user, script, "--max-memory", "100M")
 
 
-MIDWAY = (
-    "import ctypes, itertools, os, signal, time\ncount = itertools.count()\ndef step():\n    if next(count) == 300: {}"
-)
-DEAD_CHILD = """
-    import multiprocessing, os, signal
-    ours, theirs = multiprocessing.Pipe()
-    if os.fork() == 0:
-        os.kill(os.getpid(), signal.SIGSEGV)
-    os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOWAIT)  # dead by the first step, and not reaped
-    def step(): {}
-"""
-FAULTS = {
-    "segfault": (MIDWAY.format("ctypes.string_at(0)"), "signal 11"),
-    "exit": (MIDWAY.format("os._exit(0)"), "exited with status 0"),
-    "exit of a script": ("import os\nos._exit(3)", "exited with status 3"),
-    "standard input": (MIDWAY.format("input()"), "EOFError"),
-    "exception": (MIDWAY.format("raise KeyError('midway')"), "KeyError: 'midway'"),
-    "dead child, awaited": (DEAD_CHILD.format("ours.recv()"), "child 1 was killed by signal 11"),
-    "dead child, unnoticed": (DEAD_CHILD.format("pass"), "child 1 was killed by signal 11"),
-}
-HANGS = {
-    "set-up": ("import time\ntime.sleep(300)\ndef step(): pass", "set-up or the first step took over 5 s"),
-    "step, deaf to signals": (
-        MIDWAY.format("signal.signal(signal.SIGTERM, signal.SIG_IGN), ctypes.PyDLL(None).sleep(300)"),
-        "a step took over 5 s",
-    ),
-    "script": ("import threading\nthreading.Event().wait()", "it hangs"),
-}
-
-
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_crash_is_never_clean_and_its_cause_is_named(user, fault):
-    script, expected = FAULTS[fault]
-    assert expected in cause(user, script)
-
-
-@pytest.mark.parametrize("hang", HANGS)
-def test_a_hang_ends_at_the_timeout(user, hang):
-    script, expected = HANGS[hang]
-    reason = cause(user, script, "--timeout", "5")
-    assert expected in reason
-    assert "--timeout" in reason
-
-
-def test_a_script_that_works_only_in_a_thread_does_not_hang(user):
-    script = """
-        import threading, time
-        def work():
-            while True:
-                time.sleep(0.01)
-        threading.Thread(target=work).start()
-    """
-    user.write("threaded.py", script)
-    assert user.measure("threaded.py")["verdict"] == "flat"
-
-
 def test_gigabytes_of_output_cost_the_harness_no_memory(user):
     script = """
         import os
@@ -179,26 +112,6 @@ def test_gigabytes_of_output_cost_the_harness_no_memory(user):
     probe = stored_probe(user)
     assert probe["verdict"]["reason"] == "ValueError: the last words"
     assert len(probe["output"]) < 10_000
-
-
-def in_container(user, limit, used, *words):
-    """With the files that cgroups version 2 shows to a container."""
-    script = """
-        mount -t tmpfs none /sys/fs/cgroup
-        echo "$1" > /sys/fs/cgroup/memory.max
-        printf 'anon %s\\nfile 999999999999\\nshmem 0\\n' "$2" > /sys/fs/cgroup/memory.stat
-        shift 2
-        exec "$@"
-    """
-    return in_private_mounts(user, script, limit, used, *COMMAND, *words)
-
-
-@needs_namespaces
-def test_jobs_and_the_default_cap_fit_a_container(user):
-    user.write("calm.py", "def step(): pass")
-    done = in_container(user, 1024 * MIB, 200 * MIB, "run", "calm.py", "--jobs", "8")
-    assert done.returncode == 0, done.stderr
-    assert "Running 1 at a time, not 8: each may use 512 MiB, and 824 MiB is free" in " ".join(done.stderr.split())
 
 
 @needs_namespaces

@@ -19,14 +19,10 @@ expect.set_options(timeout=120_000)
 @pytest.fixture(scope="module")
 def addresses(tmp_path_factory):
     found = {}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("LEAKBISECT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for name, fill in {"usual": evidence.fill, "hostile": evidence.fill_with_hostile_text}.items():
-            results = fill(tmp_path_factory.mktemp(name))
-            render(results)
-            found[name] = (
-                (results.folder / "index.html").rename(tmp_path_factory.mktemp("alone") / "page.html").as_uri()
-            )
+    for name, fill in {"usual": evidence.fill, "hostile": evidence.fill_with_hostile_text}.items():
+        results = fill(tmp_path_factory.mktemp(name))
+        render(results)
+        found[name] = (results.folder / "index.html").rename(tmp_path_factory.mktemp("alone") / "page.html").as_uri()
     return found
 
 

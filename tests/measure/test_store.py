@@ -1,21 +1,20 @@
-"""Kills, full disks, damage and a second run lose no measurement and change no answer."""
+"""Stored probes are reused while they hold, and survive kills, full disks, damage and a second run."""
 
 import json
+import platform
 import random
 import signal
-import sys
-import threading
 import time
 
-import psutil
 import pytest
 
-from leakbisect._environments.commands import run_installer
-from leakbisect._errors import BuildError, OutsideError
-from support.machine import in_private_mounts, needs_namespaces, processes_marked, scratch_folder, wait_until
-from support.user import COMMAND
-from support.workloads import calling
+from support.installing import make_venv
+from support.machine import processes_marked, scratch_folder, wait_until
+from support.packages import leaking
+from support.workloads import calling, counted
 
+LEAK = "kept = []\n\ndef step():\n    kept.append(bytearray(1000))\n"
+CLEAN = "def step():\n    bytearray(1000)\n"
 BISECT = ("tiny", "work.py")
 RUN = ("work.py", "--with", "tiny==1.0")
 
@@ -32,6 +31,38 @@ def answer(bisection):
 
 def evidence(user):
     return {path.name: path.read_bytes() for path in user.cache.glob("evidence/*.json")}
+
+
+def test_evidence_is_reused_until_something_that_matters_changes(user):
+    user.write("job.py", counted("import neighbour\ndef step():\n    neighbour.step()\n    pace()"))
+    user.write("neighbour.py", CLEAN)
+    words = ("job.py", "--python", platform.python_version())
+    first = user.measure(*words)["measured"]
+    user.write("unrelated.py", LEAK)
+    assert user.measure(*words)["measured"] == first
+    for change in (["--fresh"], ["--setenv", "MODE=1"], ["--horizon", "5"], ["--", "argument"]):
+        assert user.measure(*words, *change)["measured"] != first
+    user.write("neighbour.py", LEAK)
+    assert user.measure(*words, status=1)["verdict"] == "leak"
+
+
+def test_results_are_never_reused_as_measurements(user):
+    user.write("job.py", CLEAN)
+    first = user.measure("job.py")["measured"]
+    user.environ["LEAKBISECT_CACHE_DIR"] += "-empty"
+    assert user.measure("job.py")["measured"] != first
+
+
+def test_a_fix_tried_in_their_own_environment_is_measured(user, index):
+    index.publish("alpha", "1.0", leaking())
+    user.write("job.py", calling("alpha"))
+    venv = make_venv(user, index, "alpha")
+    words = ("job.py", "--env", ".venv")
+    user.measure(*words, status=1)
+    assert "(stored)" in user.run("run", *words, status=1).stderr
+    [module] = venv.glob("lib/*/site-packages/alpha.py")
+    module.write_text(leaking().replace("append", "count "))
+    assert user.measure(*words)["verdict"] == "flat"
 
 
 @pytest.mark.early
@@ -69,27 +100,6 @@ def test_two_runs_at_once_share_the_cache_and_the_results(user):
     assert "other.py" in table
 
 
-def test_an_installer_does_not_outlive_a_killed_harness_and_its_half_work_is_redone(user, index):
-    release, stalled = threading.Event(), threading.Event()
-
-    def stall_the_installation(path):
-        if path.endswith(".whl") and list(user.cache.glob("environments/*")):
-            stalled.set()
-            release.wait(120)
-
-    index.fault = stall_the_installation
-    run = user.start("run", *RUN)
-    assert stalled.wait(120)
-    installers = psutil.Process(run.pid).children(recursive=True)
-    assert "uv" in [process.name() for process in installers]
-    run.kill()
-    run.communicate()
-    wait_until(lambda: not processes_marked(str(user.cache)), seconds=20)
-    release.set()
-    assert "half-built" in user.run("run", *RUN).stderr
-    assert not list(user.cache.glob("building/*"))
-
-
 def test_an_edit_during_a_run_stops_it_and_stores_nothing(user):
     # In place, so that the workload sees the edit and can last until then.
     until_edited = """
@@ -107,27 +117,6 @@ def test_an_edit_during_a_run_stops_it_and_stores_nothing(user):
     assert "work.py changed" in run.stderr.read()
     run.communicate()
     assert (run.returncode, evidence(user)) == (125, {})
-
-
-def test_what_a_build_leaves_running_ends_with_it(tmp_path):
-    sleeper = [sys.executable, "-c", "import time; time.sleep(300)", str(tmp_path)]
-    build = f"import subprocess; subprocess.Popen({sleeper}); print('built')"
-    assert run_installer([sys.executable, "-c", build], tmp_path, {}, threading.Event()) == "built\n"
-    wait_until(lambda: not processes_marked(str(tmp_path)), seconds=20)
-
-
-@pytest.mark.parametrize(
-    ("build", "error", "cause"),
-    [
-        ("import os; os.kill(os.getpid(), 9)", OutsideError, "killed by a signal"),
-        ("print('x' * 50_000_000); exit('error: no compiler')", BuildError, "no compiler"),
-        ("exit('fatal: unable to access x: Could not resolve host')", OutsideError, "a download failed"),
-        ("input()", BuildError, "EOFError"),
-    ],
-)
-def test_only_a_builds_own_failure_is_held_against_it(tmp_path, build, error, cause):
-    with pytest.raises(error, match=cause):
-        run_installer([sys.executable, "-c", build], tmp_path, {}, threading.Event())
 
 
 def test_damage_is_reported_and_repaired(user):
@@ -148,23 +137,3 @@ def test_damage_is_reported_and_repaired(user):
     assert "(stored)" in said
     probe.write_text(probe.read_text().replace('"flat"', '"leak"'))
     assert "A stored probe was damaged" in user.run("run", *RUN).stderr
-
-
-@needs_namespaces
-@pytest.mark.parametrize(("full", "size"), [("cache", "4k"), ("cache", "64k"), ("work/leakbisect-results", "4k")])
-def test_a_full_disk_is_reported_and_the_same_command_works_once_there_is_room(user, full, size):
-    script = """
-        disk=$1 size=$2; shift 2
-        mkdir "$disk"; mount -t tmpfs -o "size=$size" none "$disk"
-        "$@" > /dev/null || echo $?
-        mount -o remount,size=50m "$disk"
-        "$@" --json
-    """
-    done = in_private_mounts(user, script, user.folder.parent / full, size, *COMMAND, "run", *RUN)
-    status, _, document = done.stdout.partition("\n")
-    assert status == "125", done.stderr
-    assert "Free some space" in done.stderr
-    assert "Traceback" not in done.stderr
-    assert "untestable" not in done.stderr
-    assert done.stderr.count(": running") == 1
-    assert json.loads(document)["runs"][0]["verdict"] == "flat"

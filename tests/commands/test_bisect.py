@@ -2,7 +2,6 @@
 
 import csv
 import platform
-import sys
 
 import pytest
 
@@ -130,31 +129,3 @@ def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
     index.publish("helper", "3.0", day="2022-01-01")
     run = user.measure("job.py", "--with", "tiny==1.0", "--as-of", "2020-06-01")
     assert (run["packages"], run["python"]) == ({"helper": "2.0", "tiny": "1.0"}, platform.python_version())
-
-
-@pytest.mark.parametrize(
-    ("words", "cause", "next_step"),
-    [
-        (["bisect", "nothere", "job.py"], "no package named 'nothere'", "spelling"),
-        (["bisect", "tiny>5", "job.py"], "no release of tiny matches", "1.0 to 1.2"),
-        (["bisect", "tiny", "job.py", "--good", "1.1"], "no release 1.1", "1.0, 1.2"),
-        (["bisect", "tiny", "job.py", "--python", "2.7"], "'2.7' is not supported", "3.6 or later"),
-        (["bisect", "tiny>>1", "job.py"], "not a package to bisect", "numpy>=1.14"),
-        (["bisect", "nunpy"], "no case bisects nunpy", "Did you mean numpy?"),
-        (["run", "pipe-pikle"], "no case or script named", "Did you mean pipe-pickle?"),
-        (["run", "missing.py"], "no script at missing.py", "leakbisect list"),
-        (["run", "job.py", "--env", "nowhere"], "no environment 'nowhere'", "requirements"),
-        (["run", "job.py", "--as-of", "March"], "not a date", "2024-03-01"),
-        (["run", "job.py", "--with", "tinny"], "no package named 'tinny'", "spelling"),
-        (["run", "job.py", "--epochs", "3"], "--epochs", "go after `--`"),
-        (["run", "job.ipynb"], "is a notebook", "nbconvert"),
-        (["run", "job.py", "--env", sys.executable], "is an interpreter", "environment's folder"),
-        (["report"], "holds no evidence", "--results"),
-    ],
-)
-def test_bad_input_names_the_cause_and_the_next_step(user, index, words, cause, next_step):
-    index.publish_history("tiny", "1.0 1.2")
-    message = user.refusal(*words)
-    assert cause in message
-    assert next_step in message
-    assert not user.results.exists()

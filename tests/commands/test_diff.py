@@ -1,17 +1,14 @@
 """`diff`, through the command line, on packages that the tests build."""
 
-import io
 import json
-import subprocess
-import sys
-import zipfile
 
 import pytest
-from uv import find_uv_bin
 
 from leakbisect._environments import interpreters
 from leakbisect._environments.recipe import Contents, Package
 from leakbisect._jobs.sides import _stowaways
+from support.git import Project
+from support.installing import make_venv
 from support.packages import CLEAN, backend, leaking, source_archive, wheel
 from support.workloads import calling, counted
 
@@ -123,7 +120,7 @@ def test_an_added_and_a_removed_package_that_each_leak_are_both_named(user, inde
 def test_a_distribution_that_stands_in_for_another_moves_with_it(user, index):
     index.publish("engine", "1.0")
     index.publish_history("other", "1.0 2.0")
-    index.add_file("turbo", *wheel_with_module("turbo", "engine", leaking()))
+    index.publish("turbo", "1.0", leaking(), module="engine")
     user.write("job.py", calling("engine"))
     found = diff(user, "engine==1.0 other==1.0", "turbo==1.0 other==2.0")
     assert found["summary"] == "the leak comes with turbo 1.0 in place of engine 1.0."
@@ -137,16 +134,6 @@ def test_metadata_that_came_inside_a_stand_in_is_not_taken_for_a_package():
     # An index that gives no hashes, or the user's own folder, says nothing either way.
     assert not _stowaways(Contents("3.7.16", "", packages[:2], "pip 19.3.1"))
     assert not _stowaways(Contents("3.7.16", "", packages, "existing"))
-
-
-def wheel_with_module(name, module, code):
-    file_name, content = wheel(name, "1.0", code)
-    renamed = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(renamed, "w") as archive:
-        for path in source.namelist():
-            text = source.read(path).decode()
-            archive.writestr(path.replace(f"{name}.py", f"{module}.py"), text.replace(f"{name}.py", f"{module}.py"))
-    return file_name, renamed.getvalue()
 
 
 def test_two_local_builds_of_one_version_are_told_apart(user):
@@ -201,12 +188,7 @@ def test_variables_and_arguments_of_a_cases_environments_are_differences(user):
 def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
     index.publish("alpha", "1.0")
     index.publish_history("beta", "1.0 2.0")
-    venv = user.folder / ".venv"
-    for words in (
-        ["venv", "--python", sys.executable, venv],
-        ["pip", "install", "--python", venv, "--default-index", index.url, "alpha", "beta==2.0"],
-    ):
-        subprocess.run([find_uv_bin(), *words, "--no-cache", "--quiet"], env=user.environ, check=True)
+    venv = make_venv(user, index, "alpha", "beta==2.0")
     next(venv.glob("lib/*/site-packages/alpha.py")).write_text(leaking())
     user.write("job.py", calling("alpha"))
     user.write("good.txt", "alpha\nbeta==1.0\n")
@@ -244,3 +226,13 @@ def test_bad_input(user, words, advice):
     user.write("job.py", calling("alpha"))
     user.write("a.txt", "alpha\n")
     assert advice in user.refusal("diff", "job.py", *words.split())
+
+
+def test_diff_tells_apart_two_commits_that_carry_one_version(user, tmp_path):
+    project = Project(tmp_path / "pure")
+    for name, code in (("good", CLEAN), ("bad", leaking())):
+        commit = project.commit(name, backend(*wheel("pure", "0", code)))
+        user.write(f"{name}.txt", f"pure @ git+{project.folder.as_uri()}@{commit}\n")
+    user.write("job.py", calling("pure"))
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt")
+    assert [culprit["package"] for culprit in found["culprits"]] == ["pure"]

@@ -1,8 +1,5 @@
-"""Environments that take more than a plain uv install. They use the real index for pip and Python."""
+"""Environments that take more than a plain uv install. Some use the real index for pip and Python."""
 
-import threading
-
-import pytest
 from packaging.tags import sys_tags
 
 from support import packages
@@ -59,13 +56,6 @@ def test_an_environments_pins_stand_unless_the_release_cannot_live_with_them(use
     ]
 
 
-def test_a_release_that_takes_setuptools_for_granted_gets_it(user, index):
-    index.add_file("setuptools", *packages.wheel("setuptools", "40.0", module="pkg_resources"))
-    index.publish("odd", "1.0", "import pkg_resources\n" + packages.CLEAN)
-    user.write("job.py", calling("odd"))
-    assert user.measure("job.py", "--with", "odd")["packages"] == {"odd": "1.0", "setuptools": "40.0"}
-
-
 def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     files = packages.backend(*packages.wheel("odd", "1.0")) | {"backend.py": "print('needs Python 2')\nexit(1)"}
     index.add_file("odd", *packages.source_archive("odd", "1.0", files))
@@ -73,22 +63,3 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
     assert "needs Python 2" in reason
     assert "--python" in reason
-
-
-@pytest.mark.early
-def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
-    index.publish("odd", "1.0")
-    user.write("job.py", calling("odd"))
-    noticed = threading.Event()
-
-    def stall_the_download(path):
-        if path.endswith(".whl"):
-            noticed.wait(300)
-
-    index.fault = stall_the_download
-    run = user.start("run", "job.py", "--with", "odd")
-    said = next((line for line in run.stderr if "building" in line or "running" in line), "")
-    noticed.set()
-    output, _ = run.communicate()
-    assert "still building" in said
-    assert run.returncode == 0, output

@@ -1,0 +1,13 @@
+"""`report`, through the command line."""
+
+from leakbisect._evidence.explanation import save_explanation
+from leakbisect._evidence.results import Results
+from support import evidence
+
+
+def test_report_needs_evidence_of_any_kind_and_a_folder_of_ours(user):
+    assert "holds no evidence" in user.refusal("report")
+    user.write("theirs/README.md", "mine")
+    assert "will not overwrite" in user.refusal("report", "--results", "theirs")
+    save_explanation(Results(user.results), evidence.explanation(evidence.case("explained")))
+    assert "cache.kept" in (user.folder / user.json("report")["page"]).read_text("utf-8")

@@ -1,0 +1,25 @@
+"""What the terminal shows of a finding."""
+
+import re
+
+import pytest
+
+from support import evidence
+from support.rendered import printed
+
+
+def test_the_terminal_has_curves_and_fits_80_columns():
+    probes = {"offline-without-estimators": evidence.STILL_FILLING, "small": evidence.BOUNDED, "none": evidence.FLAT}
+    findings = [evidence.patchy_bisection(), evidence.runs(evidence.case("buffer"), **probes)]
+    shown = printed(findings, force_terminal=True, color_system=None)
+    assert max(map(len, shown.splitlines())) <= 80
+    assert all(curve in shown for curve in ("▁▂▃▄▅▆▇█", "▁▆██████", "▁▁▁▁▁▁▁▁", "inconclusive"))
+    assert "_.-~=+*#" in printed(findings, "ascii")
+
+
+@pytest.mark.parametrize(("variables", "has_colour"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_colour_unless_it_is_declined(copy, user, variables, has_colour):
+    user.environ.pop("NO_COLOR", None)
+    user.environ |= {"FORCE_COLOR": "1", "TERM": "xterm", **variables}
+    shown = user.run("report", "--results", copy.folder).stdout
+    assert bool(re.search(r"\x1b\[(\d;)?3\dm", shown)) == has_colour

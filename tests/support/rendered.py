@@ -1,0 +1,29 @@
+"""Reads what was rendered from evidence."""
+
+import csv
+import io
+
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from leakbisect._report import terminal
+
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def csv_rows(folder):
+    return list(csv.DictReader(io.StringIO((folder / "results.csv").read_text("utf-8"))))
+
+
+def printed(findings, encoding="utf-8", **settings):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding)
+    console = Console(file=stream, width=80, **{"force_terminal": False, **settings})
+    for finding in findings:
+        {"runs": terminal.print_runs, "bisection": terminal.print_bisection}[finding.kind](console, finding)
+    terminal.print_summary(console, findings)
+    stream.seek(0)
+    return stream.read()
