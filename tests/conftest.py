@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import sys
 import venv
 
 import psutil
@@ -6,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.index import LocalIndex
-from support.user import User
+from support.user import ROOT, User
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -82,3 +85,13 @@ def as_the_user(user, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(user.folder / "system"))
     monkeypatch.chdir(user.folder)
     user.write("system/uv/uv.toml", "")
+
+
+@pytest.fixture
+def nox_sessions(tmp_path):
+    """Whether a bare `nox` runs each."""
+    for name in ("noxfile.py", "envs.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    command = [sys.executable, "-m", "nox", "--list"]
+    lines = subprocess.check_output(command, cwd=tmp_path, text=True, env={**os.environ, "NO_COLOR": "1"}).splitlines()
+    return {line.split()[1]: line[0] == "*" for line in lines if line.startswith(("* ", "- "))}

@@ -1,8 +1,6 @@
 """The uses that must always work, on real numpy releases."""
 
 import csv
-import os
-import shutil
 import subprocess
 import sys
 
@@ -50,17 +48,7 @@ def test_the_built_wheel_bisects_pipe_pickle_with_no_old_python_on_the_machine(o
         assert [(row["case"], row["first_bad"]) for row in csv.DictReader(table)] == [("pipe-pickle", "1.16.0")]
 
 
-def test_nox_has_a_session_for_each_case_and_runs_only_checks_when_bare(user, tmp_path):
-    for name in ("noxfile.py", "envs.yaml"):
-        shutil.copy(ROOT / name, tmp_path)
-    listing = subprocess.run(
-        [sys.executable, "-m", "nox", "--list"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        env={**os.environ, "NO_COLOR": "1"},
-    )
-    sessions = {line.split()[1]: line[0] for line in listing.stdout.splitlines() if line.startswith(("* ", "- "))}
+def test_nox_has_a_session_for_each_case_and_runs_only_checks_when_bare(user, nox_sessions):
     cases = [f"case-{case['name']}" for case in user.json("list")["cases"]]
-    assert sessions.keys() == {"bisect", "corpus", "report", "tests", "lint", "bench", *cases}
-    assert {name for name, mark in sessions.items() if mark == "*"} == {"lint", "tests"}
+    assert nox_sessions.keys() == {"bisect", "corpus", "report", "tests", "lint", "bench", *cases}
+    assert {name for name, is_default in nox_sessions.items() if is_default} == {"lint", "tests"}

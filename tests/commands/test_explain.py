@@ -8,6 +8,7 @@ import pytest
 from leakbisect._evidence.explanation import load_explanations
 from leakbisect._evidence.results import Results
 from support import packages
+from support.released import broken_fields
 from support.workloads import calling, counted
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and glibc's counters")
@@ -212,6 +213,7 @@ def test_memray_names_the_caller_and_stays_out_of_the_environment(online_user):
     )
     assert found["shares"]["mappings"] == pytest.approx(65536, rel=0.15)
     assert found["native_sites"][0]["stack"][-1] == "job.py:7", found["notes"]
+    assert broken_fields("explain: native_sites", found["native_sites"]) == {}
 
 
 def test_a_leak_that_tracing_does_not_meet_is_not_blamed_on_something_else(user):
@@ -254,6 +256,7 @@ def test_descriptors_are_named_by_what_they_are_open_on(user):
     )
     assert found["resource"] == "fds"
     assert found["handles"][0] == {"kind": "/dev/null", "count": found["traced"], "size": 0}
+    assert broken_fields("explain: handles", found["handles"]) == {}
 
 
 def test_a_case_is_explained_in_the_environment_that_is_meant_to_grow(user, index):
