@@ -27,9 +27,10 @@ def tool(session: nox.Session, extras: str, *command: str) -> None:
         session.run(sys.executable, "-m", "virtualenv", "--quiet", "--clear", str(TOOLS))
     if not any(path.exists() and path.read_text() == wanted for path in sufficient):
         project = f"{ROOT}[{extras}]" if extras else str(ROOT)
-        session.run(python, "-m", "pip", "install", "--quiet", "--editable", project)
+        # Most modules are never imported. The others are compiled on first use, so their bytecode must be kept.
+        session.run(python, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", project)
         stamp.write_text(wanted)
-    session.run(python, "-m", *command)
+    session.run(python, "-m", *command, env={"PYTHONDONTWRITEBYTECODE": None})
 
 
 def leakbisect(session: nox.Session, command: str, *words: str) -> None:

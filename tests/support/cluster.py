@@ -14,6 +14,8 @@ from .machine import wait_until
 ADDRESS, CLIENT_ADDRESS = "127.0.0.1:6379", "ray://127.0.0.1:10001"
 _VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_metrics_collection": "0",
+    "OPENBLAS_NUM_THREADS": "1",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
     "RAY_health_check_initial_delay_ms": "0",
@@ -31,6 +33,7 @@ class Node:
         own = [
             "--node-ip-address=127.0.0.1",
             "--num-cpus=1",
+            "--include-log-monitor=false",
             f"--memory={8 << 30}",
             f"--object-store-memory={80 << 20}",
         ]
