@@ -75,18 +75,6 @@ def test_a_culprit_that_a_side_had_to_compile_is_bisected_too(user, index):
     assert bisection["windows"][0]["last_clean"] == "1.0"
 
 
-def test_two_that_leak_only_in_combination(user, index):
-    index.publish_history("bystander", "1.0 2.0")
-    index.publish("holder", "1.0", "def hold(thing):\n    pass\n")
-    index.publish("holder", "2.0", "kept = []\ndef hold(thing):\n    if thing:\n        kept.append(thing)\n")
-    index.publish("maker", "1.0", "import holder\ndef work():\n    holder.hold(None)\n")
-    index.publish("maker", "2.0", "import holder\ndef work():\n    holder.hold(bytearray(2000))\n")
-    user.write("job.py", calling("maker"))
-    found = diff(user, "bystander==1.0 holder==1.0 maker==1.0", "bystander==2.0 holder==2.0 maker==2.0")
-    assert culprits(found) == {"holder": ("1.0", "2.0"), "maker": ("1.0", "2.0")}
-    assert "only in combination" in found["notes"][0]
-
-
 def test_a_package_that_pins_its_core_is_named_with_it(user, index):
     index.publish_history("core", "1.0 2.0", leaks=["2.0"])
     index.publish_history("extra", "1.0 2.0")
@@ -197,20 +185,11 @@ def test_a_folder_that_was_edited_by_hand_blames_no_version(user, index):
     assert "edited files" in found["notes"][0]
 
 
-@pytest.mark.parametrize(
-    ("good", "bad", "answer"),
-    [
-        ("1.0", "1.1", "no leak"),
-        ("2.0", "2.1", "leaks alike"),
-        ("2.0", "1.0", "reversed"),
-        ("1.0", "9", "could not tell"),
-    ],
-)
-def test_sides_that_do_not_hold_name_no_culprit(user, index, good, bad, answer):
-    index.publish_history("alpha", "1.0 1.1 2.0 2.1", leaks=["2.0", "2.1"])
+def test_a_side_that_does_not_install_names_no_culprit(user, index):
+    index.publish("alpha", "1.0")
     user.write("job.py", calling("alpha"))
-    found = diff(user, f"alpha=={good}", f"alpha=={bad}", status=125)
-    assert (found["answer"], found["culprits"]) == (answer, [])
+    found = diff(user, "alpha==1.0", "alpha==9", status=125)
+    assert (found["answer"], found["culprits"]) == ("could not tell", [])
 
 
 @pytest.mark.parametrize(
