@@ -14,6 +14,7 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 TOOLS = ROOT / ".nox" / "tools"
+CHECKS = "lint,test"  # a bare `nox` needs both extras, and one install is quicker than two
 
 nox.options.sessions = ["lint", "tests"]
 
@@ -82,15 +83,15 @@ def report(session: nox.Session) -> None:
 @nox.session(python=False)
 def tests(session: nox.Session) -> None:
     """Run the tests."""
-    tool(session, "test", "pytest", *(session.posargs or ["--numprocesses", "auto"]))
+    tool(session, CHECKS, "pytest", *(session.posargs or ["--numprocesses", "auto"]))
 
 
 @nox.session(python=False)
 def lint(session: nox.Session) -> None:
     """Check style and types."""
-    tool(session, "lint", "ruff", "check", ".")
-    tool(session, "lint", "ruff", "format", "--check", ".")
-    tool(session, "lint", "mypy")
+    tool(session, CHECKS, "ruff", "check", ".")
+    tool(session, CHECKS, "ruff", "format", "--check", ".")
+    tool(session, CHECKS, "mypy")
 
 
 @nox.session(python=False)

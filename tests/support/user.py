@@ -20,8 +20,8 @@ class User:
         self.cache = folder / "cache"
         self.results = self.folder / "leakbisect-results"
         self.environ = {**os.environ, "LEAKBISECT_CACHE_DIR": str(self.cache)}
-        # Or the threads of numpy, which comes with the report, spin for a tenth of each command's time.
-        self.environ["OPENBLAS_NUM_THREADS"] = "1"
+        # Or numpy's threads spin, and pydantic searches our many tools for plug-ins, in each of hundreds of commands.
+        self.environ |= {"OPENBLAS_NUM_THREADS": "1", "PYDANTIC_DISABLE_PLUGINS": "__all__"}
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONDONTWRITEBYTECODE", "FORCE_COLOR"):
             self.environ.pop(name, None)
         if index_url:
