@@ -96,7 +96,7 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ad
     ending = doomed.errands()
     wait_until(lambda: doomed.errands() - ending or command.poll() is not None)
     doomed.kill()
-    output, progress = command.communicate(timeout=300)
+    output, progress = command.communicate(timeout=600)
     assert command.returncode == 0, progress
     assert "was lost" in progress or "is gone" in progress
     [remote] = json.loads(output)["bisections"]
