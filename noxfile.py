@@ -14,6 +14,7 @@ import nox
 
 ROOT = Path(__file__).resolve().parent
 TOOLS = ROOT / ".nox" / "tools"
+CHECKS = "lint,test"  # a bare `nox` needs both extras, and one install is quicker than two
 
 nox.options.sessions = ["lint", "tests"]
 
@@ -27,9 +28,10 @@ def tool(session: nox.Session, extras: str, *command: str) -> None:
         session.run(sys.executable, "-m", "virtualenv", "--quiet", "--clear", str(TOOLS))
     if not any(path.exists() and path.read_text() == wanted for path in sufficient):
         project = f"{ROOT}[{extras}]" if extras else str(ROOT)
-        session.run(python, "-m", "pip", "install", "--quiet", "--editable", project)
+        # Most modules are never imported. The others are compiled on first use, so their bytecode must be kept.
+        session.run(python, "-m", "pip", "install", "--quiet", "--no-compile", "--editable", project)
         stamp.write_text(wanted)
-    session.run(python, "-m", *command)
+    session.run(python, "-m", *command, env={"PYTHONDONTWRITEBYTECODE": None})
 
 
 def leakbisect(session: nox.Session, command: str, *words: str) -> None:
@@ -81,15 +83,15 @@ def report(session: nox.Session) -> None:
 @nox.session(python=False)
 def tests(session: nox.Session) -> None:
     """Run the tests."""
-    tool(session, "test", "pytest", *(session.posargs or ["--numprocesses", "auto"]))
+    tool(session, CHECKS, "pytest", *(session.posargs or ["--numprocesses", "auto"]))
 
 
 @nox.session(python=False)
 def lint(session: nox.Session) -> None:
     """Check style and types."""
-    tool(session, "lint", "ruff", "check", ".")
-    tool(session, "lint", "ruff", "format", "--check", ".")
-    tool(session, "lint", "mypy")
+    tool(session, CHECKS, "ruff", "check", ".")
+    tool(session, CHECKS, "ruff", "format", "--check", ".")
+    tool(session, CHECKS, "mypy")
 
 
 @nox.session(python=False)

@@ -1,13 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.index import LocalIndex
-from support.user import User
+from support.user import ROOT, User
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Probes mostly wait, so a core can serve two workers. One with its processes may take a gigabyte."""
+    return max(1, min(2 * os.cpu_count(), 16, psutil.virtual_memory().available >> 30))
+
+
+def pytest_collection_modifyitems(config, items):
+    """So that no long test starts when the other workers are nearly done."""
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: not item.get_closest_marker("early"))
 
 
 @pytest.fixture
@@ -18,14 +37,33 @@ def index():
 
 
 @pytest.fixture
-def user(tmp_path, index):
-    return User(tmp_path, index.url)
+def other():
+    """A second index."""
+    server = LocalIndex()
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="session")
-def shared_cache(tmp_path_factory):
-    """For tests that download an interpreter or real packages."""
-    return tmp_path_factory.mktemp("cache")
+def empty_environment(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("active")
+    venv.create(folder, symlinks=True)
+    return folder
+
+
+@pytest.fixture
+def user(tmp_path, index, empty_environment):
+    user = User(tmp_path, index.url)
+    # A probe checks every file of the active environment, and that of the tests has thousands.
+    user.environ["VIRTUAL_ENV"] = str(empty_environment)
+    return user
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory, worker_id):
+    """For tests that download an interpreter or real packages. All workers share it, as concurrent commands may."""
+    own = tmp_path_factory.getbasetemp()
+    return (own if worker_id == "master" else own.parent) / "shared-cache"
 
 
 @pytest.fixture
@@ -34,3 +72,26 @@ def online_user(tmp_path, shared_cache):
     user = User(tmp_path)
     user.environ["LEAKBISECT_CACHE_DIR"] = str(shared_cache)
     return user
+
+
+@pytest.fixture
+def as_the_user(user, monkeypatch):
+    """Gives this process the user's folder, cache and settings, and no others."""
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(user.cache))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(user.folder / "config"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(user.folder / "system"))
+    monkeypatch.chdir(user.folder)
+    user.write("system/uv/uv.toml", "")
+
+
+@pytest.fixture
+def nox_sessions(tmp_path):
+    """Whether a bare `nox` runs each."""
+    for name in ("noxfile.py", "envs.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    command = [sys.executable, "-m", "nox", "--list"]
+    lines = subprocess.check_output(command, cwd=tmp_path, text=True, env={**os.environ, "NO_COLOR": "1"}).splitlines()
+    return {line.split()[1]: line[0] == "*" for line in lines if line.startswith(("* ", "- "))}

@@ -1,8 +1,7 @@
 """What the measurements along an axis come to."""
 
 from leakbisect._commands.status import Status, status_of
-from leakbisect._report import phrases
-from leakbisect._report.escape import markdown
+from leakbisect._report import markdown, phrases
 from leakbisect._report.upstream import upstream_report
 from leakbisect._report.wording import words
 from support.scripted import (

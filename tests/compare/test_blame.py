@@ -2,13 +2,17 @@
 
 import pytest
 
+from leakbisect._commands.status import Status, status_of
 from leakbisect._compare.blame import Blame
-from leakbisect._compare.causes import find_causes
+from leakbisect._compare.causes import find_causes, without_contrast
 from leakbisect._compare.sides import Side
 from leakbisect._measure.pool import Pool
+from leakbisect._model.findings import Diff, Run
 from leakbisect._model.meters import MEMORY
 from leakbisect._report.wording import sentences
 from support.scripted import (
+    BASE,
+    SUBJECT,
     Scripted,
     broken,
     buffer,
@@ -73,3 +77,18 @@ def test_a_set_whose_repeats_disagree_is_not_named():
     )
     assert causes == []
     assert "did not leak when it was run again" in notes
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "answer"),
+    [
+        (clean, clean, "no leak"),
+        (leaking(), leaking(), "leaks alike"),
+        (leaking(), clean, "reversed"),
+        (clean, broken, "could not tell"),
+    ],
+)
+def test_sides_that_do_not_hold_name_no_culprit(good, bad, answer):
+    probes = [Scripted(lambda _, behaviour=behaviour: behaviour).measure(BASE) for behaviour in (good, bad)]
+    assert without_contrast(*probes) == answer
+    assert status_of(Diff(SUBJECT, (), *(Run("", probe) for probe in probes), answer)) == Status.COULD_NOT_TELL

@@ -9,14 +9,14 @@ from packaging.version import InvalidVersion, Version
 from .._axes import axis_for
 from .._axes.versions import BisectRequest
 from .._compare.blame import Blame, flatten
-from .._compare.causes import find_causes, other_files
+from .._compare.causes import find_causes, other_files, without_contrast
 from .._compare.mixes import mix
 from .._compare.sides import Side, differences
 from .._environments import modules
 from .._errors import BuildError, InputError, LeakbisectError
 from .._measure.job import Job, keyed_by_sources
 from .._measure.pool import Pool
-from .._model.findings import Bisection, Change, Diff, DiffAnswer, Run
+from .._model.findings import Bisection, Change, Diff, Run
 from .._model.meters import resources
 from .._model.probe import Probe
 from .._model.remark import remark
@@ -60,13 +60,6 @@ def _check_differ(good: Job, bad: Job) -> None:
         raise InputError("a date needs packages to resolve. Name them with --with, -r or a PEP 723 block.")
 
 
-def _without_contrast(good: Probe, bad: Probe) -> DiffAnswer:
-    kinds = {good.verdict.kind, bad.verdict.kind}
-    if any(carries(good.verdict, bad.verdict, resource) for resource in resources()):
-        return "reversed"
-    return "leaks alike" if kinds == {"leak"} else "no leak" if kinds <= {"flat", "bounded"} else "could not tell"
-
-
 def _side(job: Job, probe: Probe, bench: Workbench) -> Side:
     environment = bench.local.builder.build(job.recipe, threading.Event())
     return Side(job, replace(probe, contents=environment.contents), modules.by_package(environment))
@@ -101,7 +94,7 @@ def _compare(
     likeliest_first = sorted(resources(), key=lambda resource: resource != leaking.verdict.resource)
     resource = next((r for r in likeliest_first if carries(leaking.verdict, clean.verdict, r)), None)
     if resource is None:
-        return replace(found, answer=_without_contrast(clean, leaking)), []
+        return replace(found, answer=without_contrast(clean, leaking)), []
     try:
         # The user's own folders were measured as they are; only copies of them are mixed.
         good, bad = (_side(_job(target, e, bench, to_vary=True), p, bench) for e, p in zip(envs, probes, strict=True))

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from .._model.findings import Change
+from .._model.findings import Change, DiffAnswer
+from .._model.meters import resources
 from .._model.probe import Probe
 from .._model.remark import Remark, remark
+from .._search.outcomes import carries
 from .blame import Blame, flatten
 from .sides import Move
 
@@ -66,3 +68,11 @@ def find_causes(blame: Blame) -> tuple[list[list[Change]], list[Remark]]:
     if causes:
         return causes, [*notes, remark("another cause")]
     return [], [_why_none(blame), *other_files(blame.good.probe, blame.bad.probe)]
+
+
+def without_contrast(good: Probe, bad: Probe) -> DiffAnswer:
+    """For two sides of which the bad one does not leak clearly faster."""
+    kinds = {good.verdict.kind, bad.verdict.kind}
+    if any(carries(good.verdict, bad.verdict, resource) for resource in resources()):
+        return "reversed"
+    return "leaks alike" if kinds == {"leak"} else "no leak" if kinds <= {"flat", "bounded"} else "could not tell"

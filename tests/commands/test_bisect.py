@@ -1,0 +1,131 @@
+"""Bisections of tiny packages from a local index, through the command line."""
+
+import csv
+import platform
+
+import pytest
+
+from support import packages
+from support.workloads import calling
+
+
+@pytest.fixture(autouse=True)
+def script(user):
+    user.write("job.py", calling("tiny"))
+
+
+def edges(window):
+    return [window[name] for name in ("last_clean", "first_bad", "last_bad", "first_fixed")]
+
+
+def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index):
+    index.publish_history("tiny", "1.0 1.9 1.10")
+    index.publish("tiny", "1.11rc1", packages.leaking())
+    index.publish("tiny", "1.11", packages.leaking(), yanked=True)
+    index.publish_history("tiny", "1.11.1 1.12")
+    found = user.bisect("Tiny", "job.py")
+    [window] = found["windows"]
+    assert edges(window) == ["1.10", "1.11", "1.11", "1.11.1"]
+    assert (window["confirmed"], window["culprits"], window["suspects"]) == (True, ["tiny"], [])
+    assert found["specifier"] == "!=1.11"
+    [bad] = [probe for probe in found["probes"] if probe["verdict"] == "leak"]
+    assert (bad["yanked"], bad["unit"], bad["resource"]) == (True, "step", "memory")
+    assert bad["rate"] == pytest.approx(2050, rel=0.05)
+
+    again = user.run("bisect", "tiny", "job.py")
+    assert "running" not in again.stderr
+    assert "tiny 1.11 introduced a leak; 1.11.1 fixed it." in again.stdout
+    assert "Avoid it with: tiny!=1.11" in again.stdout
+    with open(user.results / "results.csv") as table:
+        [row] = csv.DictReader(table)
+    assert [row[name] for name in ("last_clean", "first_bad", "fixed_in")] == ["1.10", "1.11", "1.11.1"]
+
+    everything = user.bisect("tiny", "job.py", "--all", "--pre")
+    assert list(map(edges, everything["windows"])) == [["1.10", "1.11rc1", "1.11", "1.11.1"]]
+    assert (everything["complete"], len(everything["probes"])) == (True, 7)
+
+
+def test_untestable_releases_at_an_edge_are_suspects(user, index):
+    index.publish("tiny", "1.0")
+    index.publish("tiny", "1.1", "raise ImportError('broken release')")
+    index.publish("tiny", "1.2", tag="cp27-cp27m-win32")
+    index.publish("tiny", "1.3", packages.leaking())
+    found = user.bisect("tiny", "job.py", "--good", "1.0", "--bad", "1.3")
+    [window] = found["windows"]
+    assert (edges(window), window["suspects"]) == (["1.0", "1.3", "1.3", None], ["1.1", "1.2"])
+    assert {probe["version"]: probe["verdict"] for probe in found["probes"]} == {
+        "1.0": "flat",
+        "1.1": "untestable",
+        "1.3": "leak",
+    }
+    assert "introduced" not in found["summary"]
+    assert not any("1.2" in path for path in index.requests)
+
+
+def test_a_checkout_that_hides_every_release_is_refused(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    user.write("tiny/__init__.py", packages.CLEAN)
+    assert "Move the script" in user.refusal("bisect", "tiny", "job.py")
+    assert "in place of the installed tiny" in " ".join(user.run("run", "job.py", "--with", "tiny").stderr.split())
+
+
+def test_an_untestable_oldest_release_may_have_been_clean(user, index):
+    index.publish("tiny", "0.9", tag="cp27-cp27m-win32")
+    index.publish("tiny", "1.0", "raise ImportError('broken release')")
+    index.publish_history("tiny", "1.1 1.2", leaks=("1.1", "1.2"))
+    printed = user.run("bisect", "tiny", "job.py", "--budget", "60", status=125).stdout
+    assert "leaks from 1.1 on, and the releases before it were untestable" in printed
+    assert "Untestable: 1.0." in printed
+    again = user.run("bisect", "tiny!=1.0", "job.py", "--budget", "60")
+    assert "an older one may have introduced it" in again.stdout
+    assert "This replaces the result of `leakbisect bisect tiny job.py --budget 60`" in again.stderr
+
+
+@pytest.mark.parametrize("line", ["-e ./app", "app @ ./app"])
+def test_a_project_that_pins_the_package_does_not_stop_its_bisection(user, index, line):
+    index.publish("helper", "1.0")
+    for version, code in (("1.0", packages.CLEAN), ("1.1", packages.leaking())):
+        index.publish("tiny", version, "import helper\n" + code, requires=["helper ; extra == 'fast'"])
+    for name, text in packages.backend(*packages.wheel("app", "0.1", requires=["tiny[fast]==1.1"])).items():
+        user.write(f"app/{name}", text)
+    user.write("mine.txt", f"{line}\ntiny==1.1\n")
+    done = user.run("bisect", "tiny", "job.py", "--env", "mine.txt")
+    assert "tiny 1.1 introduced a leak" in done.stdout
+    assert "overruled to install tiny==1.0" in done.stderr
+
+
+def test_dependencies_come_as_of_each_release_and_the_suspect_is_changed_alone(user, index):
+    index.publish("helper", "1.0")
+    index.publish("tiny", "1.0", requires=["helper"])
+    index.publish("helper", "2.0")
+    index.publish("tiny", "1.1", packages.leaking(), requires=["helper"])
+    index.publish("helper", "3.0")
+    found = user.bisect("tiny", "job.py")
+    assert [probe["packages"]["helper"] for probe in found["probes"]] == ["1.0", "2.0"]
+    assert (found["windows"][0]["confirmed"], found["windows"][0]["culprits"]) == (True, ["tiny"])
+
+
+def test_a_dependency_whose_floor_was_raised_is_blamed(user, index):
+    for version, code in (("1.0", packages.CLEAN), ("2.0", packages.leaking())):
+        index.publish("helper", version, code)
+        index.publish("tiny", version, "from helper import work\n", requires=[f"helper>={version}"])
+    [window] = user.bisect("tiny", "job.py")["windows"]
+    assert (window["last_clean"], window["first_bad"]) == ("1.0", "2.0")
+    assert (window["confirmed"], window["culprits"]) == (False, ["helper"])
+
+
+def test_a_script_that_always_raises_could_not_be_told(user, index):
+    index.publish_history("tiny", "1.0 1.1")
+    user.write("job.py", "def step():\n    raise KeyError('my own mistake')\n")
+    done = user.run("bisect", "tiny", "job.py", status=125)
+    assert "could not tell" in done.stdout
+    assert "KeyError: 'my own mistake'" in done.stdout
+
+
+def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
+    index.publish("helper", "1.0", day="2020-01-01")
+    index.publish("helper", "2.0", day="2021-01-01")
+    index.publish("tiny", "1.0", requires=["helper>=2"], day="2021-02-01")
+    index.publish("helper", "3.0", day="2022-01-01")
+    run = user.measure("job.py", "--with", "tiny==1.0", "--as-of", "2020-06-01")
+    assert (run["packages"], run["python"]) == ({"helper": "2.0", "tiny": "1.0"}, platform.python_version())
