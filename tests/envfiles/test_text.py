@@ -3,6 +3,8 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from leakbisect._envfiles import read_listing, read_text
 from leakbisect._envfiles.text import MAX_BYTES
@@ -26,3 +28,21 @@ def test_unreadable_files():
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="32 MiB"):
         read_listing(Path("big.txt"))
+
+
+COMMENTS = st.lists(
+    st.sampled_from(["café", "Müller", "“x”", "€", "señor", "ÀÉÎ", "½", "\xa0", "-"]), min_size=1, max_size=4
+)
+
+
+@given(COMMENTS, st.sampled_from([1, 3, 400]), st.sampled_from(["utf-8", "utf-16", "utf-16-be", "cp1252"]))
+def test_accents_survive_in_short_and_long_files(comment, pins, encoding):
+    text = "numpy==1.16.0\n" * pins + f"# {' '.join(comment)}\n"
+    Path("r.txt").write_bytes(text.encode(encoding))
+    assert read_text(Path("r.txt")) == text
+
+
+@pytest.mark.parametrize("stray", [b"\xe9", b"\x92", b"\x81", b"\x1b"])
+def test_a_stray_byte_changes_no_name_or_version(stray):
+    Path("r.txt").write_bytes("a==1  # “Müller”\n# ".encode() + stray + b"\nb==2\n")
+    assert read_listing(Path("r.txt")).requirements == ("a==1", "b==2")

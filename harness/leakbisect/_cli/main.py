@@ -1,5 +1,6 @@
 """The commands, and the one place where failures become messages and exit statuses."""
 
+import atexit
 import errno
 import gc
 import importlib
@@ -79,6 +80,7 @@ def _status_of(words: list[str]) -> int:
 
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # imports and release lists make many objects and no garbage
+    atexit.register(gc.freeze)  # nor is collecting them on the way out worth a tenth of a second
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an accent in an ASCII locale must not cost the result
     for number in (signal.SIGTERM, signal.SIGHUP):
