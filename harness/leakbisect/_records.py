@@ -1,19 +1,16 @@
-"""Dataclasses to and from the JSON files of the cache."""
+"""Dataclasses to and from the JSON files of the cache. A path is the one kind of field that needs converting."""
 
-import functools
+import os
 import zlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from pydantic import TypeAdapter
+import msgspec
 
 from . import _cache
 
 T = TypeVar("T")
 _SEAL = b',"crc32":'
-
-adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def _sealed(body: bytes) -> bytes:
@@ -21,14 +18,14 @@ def _sealed(body: bytes) -> bytes:
 
 
 def write(path: Path, record: object) -> None:
-    _cache.write_atomically(path, _sealed(adapter(type(record)).dump_json(record).removesuffix(b"}")))
+    _cache.write_atomically(path, _sealed(msgspec.json.encode(record, enc_hook=os.fspath).removesuffix(b"}")))
 
 
 def read(path: Path, kind: type[T]) -> T | None:
     """None for a file that is missing or damaged, so that the cache makes it again."""
     try:
         content = path.read_bytes()
-        record: T = adapter(kind).validate_json(content)
+        record = msgspec.json.decode(content, type=kind, dec_hook=lambda _, text: Path(text))
     except (OSError, ValueError):
         return None
     return record if content == _sealed(content.rpartition(_SEAL)[0]) else None

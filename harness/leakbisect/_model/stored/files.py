@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ... import _cache, _records
+import msgspec
+
+from ... import _cache
 from ..._errors import InputError
 from ..explanation import Explanation
 from ..findings import Finding
@@ -24,8 +26,7 @@ _TYPES: dict[str, Any] = {
 
 
 def write_evidence(path: Path, evidence: Evidence) -> None:
-    stored = _TYPES[evidence.kind]
-    _cache.write_atomically(path, _records.adapter(stored).dump_json(stored.of(evidence)) + b"\n")
+    _cache.write_atomically(path, msgspec.json.encode(_TYPES[evidence.kind].of(evidence)) + b"\n")
 
 
 def read_evidence(path: Path) -> Evidence | None:
@@ -37,7 +38,7 @@ def read_evidence(path: Path) -> Evidence | None:
                 f"{path} has format {document['format']}, and this leakbisect reads up to {FORMAT}. "
                 "Upgrade leakbisect, or give --results another folder."
             )
-        evidence: Evidence = _records.adapter(_TYPES[document["kind"]]).validate_python(document).load()
+        evidence: Evidence = msgspec.convert(document, _TYPES[document["kind"]]).load()
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None
     return evidence
