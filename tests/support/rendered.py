@@ -7,8 +7,10 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from leakbisect._report import terminal
+from leakbisect._report.explanation import print_explanation
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PRINTERS = {"runs": terminal.print_runs, "bisection": terminal.print_bisection, "explanation": print_explanation}
 
 
 def contents(folder):
@@ -23,7 +25,7 @@ def printed(findings, encoding="utf-8", **settings):
     stream = io.TextIOWrapper(io.BytesIO(), encoding)
     console = Console(file=stream, width=80, **{"force_terminal": False, **settings})
     for finding in findings:
-        {"runs": terminal.print_runs, "bisection": terminal.print_bisection}[finding.kind](console, finding)
+        PRINTERS[finding.kind](console, finding)
     terminal.print_summary(console, findings)
     stream.seek(0)
     return stream.read()
