@@ -44,6 +44,7 @@ def test_one_culprit_among_sixteen_takes_few_probes_though_others_must_move_toge
     assert len(found["differences"]) == 16
     # log2(16) to halve; the rest are the two ends, one conflict, the long run and the undoing.
     assert len(found["probes"]) <= 12
+    assert len(found["repeats"]) == 3  # of three runs a side, the search had made the other three
     assert "undoing it on the bad side removes the leak" in found["notes"][-1]
 
 

@@ -30,7 +30,8 @@ def causes_among(names, behaviour):
     pool = Pool(executor, 1)
     blame = Blame(*map(Side, (good, bad), pool.measure_all([good, bad])), MEMORY, pool, None)
     causes, notes = find_causes(blame)
-    return ["".join(change.package for change in cause) for cause in causes], " ".join(sentences(notes)), blame.checks
+    checks = (*blame.checks, *blame.repeats)
+    return ["".join(change.package for change in cause) for cause in causes], " ".join(sentences(notes)), checks
 
 
 @pytest.mark.parametrize("culprit", "ahp")

@@ -103,7 +103,7 @@ def _compare(
     blame = Blame(good, bad, resource, pool, bench.index(bad.job))
     bench.progress.note(f"{target.name}: differences between the two: {len(flatten(blame.moves))}.")
     causes, notes = find_causes(blame)
-    found = replace(found, notes=tuple(notes), checks=blame.checks)
+    found = replace(found, notes=tuple(notes), checks=blame.checks, repeats=blame.repeats)
     if causes:
         culprits = tuple(change for cause in causes for change in cause)
         found = replace(found, answer="culprits", differences=tuple(flatten(blame.moves)), culprits=culprits)

@@ -1,7 +1,7 @@
 """Which of the differences between a clean and a leaking environment carry the leak."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from .._measure.job import Job
@@ -28,6 +28,10 @@ def flatten(chosen: Iterable[Move]) -> list[Change]:
     return [change for move in chosen for change in move]
 
 
+def _is_repeat(measured: Hashable) -> bool:
+    return isinstance(measured, Job) and measured.repeat > 0
+
+
 class Blame:
     """Measures mixes of two environments."""
 
@@ -43,7 +47,12 @@ class Blame:
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        return tuple(self._contrast.checks.values())
+        """The first run of each mix."""
+        return tuple(check for job, check in self._contrast.checks.items() if not _is_repeat(job))
+
+    @property
+    def repeats(self) -> tuple[Check, ...]:
+        return tuple(check for job, check in self._contrast.checks.items() if _is_repeat(job))
 
     def culprits(self, suspect: str) -> list[Change]:
         """The suspect, if changing it alone carries the leak; else the smallest set that does, if one holds."""

@@ -56,5 +56,5 @@ def _check(boundary: Boundary, axis: Axis, pool: Pool, index: Index) -> Edge:
         edge,
         confirmed=axis.name in names and PYTHON not in names - {axis.name},
         culprits=tuple(culprits),
-        checks=(*checks, *blame.checks),
+        checks=(*checks, *blame.checks, *blame.repeats),
     )

@@ -221,13 +221,16 @@ class Diff:
     culprits: tuple[Change, ...] = ()
     """The smallest set of differences that makes the good side leak."""
     checks: tuple[Check, ...] = ()
-    """The mixes of the two sides that were measured, and the repeats."""
+    """The mixes of the two sides that were measured."""
+    repeats: tuple[Check, ...] = ()
+    """Further runs of some of them, which confirm the culprits."""
     notes: tuple[Remark, ...] = ()
     kind: Literal["diff"] = "diff"
 
     @property
     def verified(self) -> datetime:
-        return max(probe.measured for probe in (self.good.probe, self.bad.probe, *(c.probe for c in self.checks)))
+        checks = (check.probe for check in (*self.checks, *self.repeats))
+        return max(probe.measured for probe in (self.good.probe, self.bad.probe, *checks))
 
 
 Finding = Runs | Bisection | Diff

@@ -133,6 +133,7 @@ def diff_document(diff: Diff) -> Document:
         "good": {"env": diff.good.env, **_probe(diff.good.probe)},
         "bad": {"env": diff.bad.env, **_probe(diff.bad.probe)},
         "probes": [{"label": check.label, **_probe(check.probe)} for check in diff.checks],
+        "repeats": [{"label": check.label, **_probe(check.probe)} for check in diff.repeats],
         "notes": sentences(diff.notes),
     }
 

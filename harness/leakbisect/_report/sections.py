@@ -59,10 +59,11 @@ def _diff(diff: Diff) -> Iterator[Block]:
     if diff.differences:
         yield exhibits.differences(diff.differences, diff.culprits, "good", "bad")
     yield from exhibits.remarks(sides, diff_phrases.explanations(diff))
-    if diff.checks:
-        yield Details("The mixes that were measured", [exhibits.checks(diff.checks)])
+    checks = (*diff.checks, *diff.repeats)
+    if checks:
+        yield Details("The mixes that were measured", [exhibits.checks(checks)])
     yield from exhibits.packages(sides)
-    yield from exhibits.failures({**sides, **{check.label: check.probe for check in diff.checks}})
+    yield from exhibits.failures({**sides, **{check.label: check.probe for check in checks}})
     yield from exhibits.provenance(diff.command, sides.values())
 
 

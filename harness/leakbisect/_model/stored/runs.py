@@ -126,6 +126,7 @@ class StoredDiff:
     differences: tuple[StoredChange, ...] = ()
     culprits: tuple[StoredChange, ...] = ()
     checks: tuple[StoredCheck, ...] = ()
+    repeats: tuple[StoredCheck, ...] = ()
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
     kind: Literal["diff"] = "diff"
@@ -142,6 +143,7 @@ class StoredDiff:
             differences=tuple(map(StoredChange.of, diff.differences)),
             culprits=tuple(map(StoredChange.of, diff.culprits)),
             checks=tuple(map(StoredCheck.of, diff.checks)),
+            repeats=tuple(map(StoredCheck.of, diff.repeats)),
             notes=texts_of(diff.notes),
             notes_facts=all_facts_of(diff.notes),
         )
@@ -156,5 +158,6 @@ class StoredDiff:
             differences=tuple(map(StoredChange.load, self.differences)),
             culprits=tuple(map(StoredChange.load, self.culprits)),
             checks=tuple(map(StoredCheck.load, self.checks)),
+            repeats=tuple(map(StoredCheck.load, self.repeats)),
             notes=load_remarks(self.notes, self.notes_facts),
         )
