@@ -11,6 +11,7 @@ from pathlib import Path
 
 from leakbisect._measure.job import Job
 from leakbisect._model.probe import Probe
+from leakbisect._model.verdict import Verdict
 
 DRIVER = Path(__file__).with_name("baseline") / "detect.py"
 
@@ -19,6 +20,8 @@ class Quiet:
     """Progress that shows nothing."""
 
     def doing(self, job: Job, activity: str | None) -> None: ...
+
+    def so_far(self, job: Job, verdict: Verdict) -> None: ...
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None: ...
 

@@ -21,6 +21,7 @@ from leakbisect._model.meters import LIVE_HEAP, MEMORY, OPEN_FDS, PRIVATE_SPACE,
 from leakbisect._model.probe import Probe
 from leakbisect._model.results import Results
 from leakbisect._model.series import Sample, Series
+from leakbisect._verdict.burden import Criteria
 from leakbisect._verdict.rule import judge
 
 from .common import scratch_folder
@@ -46,7 +47,7 @@ def drawn_probe(growth: Callable[[int], int], version: str = "1.0", horizon: int
     )
     return Probe(
         key=version,
-        verdict=judge(series, "settled", horizon=horizon),
+        verdict=judge(series, "settled", criteria=Criteria(horizon=horizon)),
         contents=Contents("3.11.9", "3.11.9", installed, "uv"),
         series=series,
         ending="settled",

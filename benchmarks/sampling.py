@@ -9,7 +9,7 @@ from pathlib import Path
 from leakbisect._environments.recipe import Recipe
 from leakbisect._measure.job import Job
 from leakbisect._measure.local import LocalExecutor
-from leakbisect._model.limits import DEFAULT_BUDGET, Limits
+from leakbisect._model.limits import CASE_BUDGET, Limits
 from leakbisect._workload import load_workload
 
 from .common import Quiet
@@ -64,7 +64,7 @@ def slowdown(subject: Subject, scratch: Path) -> float:
     """Over the length of a default probe."""
     script = scratch / subject.name / "self_timed.py"
     script.parent.mkdir(exist_ok=True)
-    script.write_text(subject.source + _SELF_TIMED.format(seconds=DEFAULT_BUDGET))
+    script.write_text(subject.source + _SELF_TIMED.format(seconds=CASE_BUDGET))
     lab, workload = LocalExecutor(Quiet(), fresh=False), load_workload(script.name, script, script.parent, ())
-    job = Job(workload, subject.recipe, Limits(budget=2 * DEFAULT_BUDGET))
+    job = Job(workload, subject.recipe, Limits(budget=2 * CASE_BUDGET))
     return float(lab.measure(job, threading.Event()).output.partition("SLOWDOWN")[2].split()[0])

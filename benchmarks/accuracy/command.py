@@ -16,7 +16,7 @@ from leakbisect import _cache, _records
 from leakbisect._corpus.load import load_corpus
 from leakbisect._measure.local import LocalExecutor
 from leakbisect._measure.machine import cores, describe_machine
-from leakbisect._model.limits import DEFAULT_BUDGET
+from leakbisect._model.limits import CASE_BUDGET
 from leakbisect._model.probe import Probe
 
 from ..common import Quiet, busy_cores, markdown, scratch_folder
@@ -55,7 +55,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         add(f"--{flag}", type=_some_of(known), default=known, metavar="A,B", help=f"default: {', '.join(known)}")
     add("--seed", type=_seed, default="reporting", help="reporting (the default), development, or a number")
     add("--count", type=int, default=family.DEFAULT_COUNT, help="workloads in the family (default: %(default)s)")
-    add("--budget", type=float, help=f"seconds per probe (default: {DEFAULT_BUDGET:g}; cases keep their own)")
+    add("--budget", type=float, help=f"seconds per probe (default: {CASE_BUDGET:g}; cases keep their own)")
     add("--jobs", type=int, default=1, help="workloads side by side (default: %(default)s)")
     add("--repeat", type=int, default=20, help="probes per case in the repeat part (default: %(default)s)")
     add("--timeout", type=float, default=30, help="seconds after which another tool cannot run (default: %(default)s)")
@@ -140,7 +140,7 @@ def main(argv: list[str]) -> int:
         lab = LocalExecutor(Quiet(), fresh=False)
         benchmark = _Benchmark(options, lab, Rivals(scratch, options.timeout))
         if "family" in options.parts:
-            budget = options.budget or DEFAULT_BUDGET
+            budget = options.budget or CASE_BUDGET
             members = family.family(options.seed, options.count, budget, options.shapes)
             title = f"{len(members)} generated workloads, seed {options.seed}, --budget {budget:g}"
             benchmark.score("family", title, list(subjects.generated(members, budget, scratch)))

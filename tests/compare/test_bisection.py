@@ -1,7 +1,7 @@
 """What the measurements along an axis come to."""
 
 from leakbisect._commands.status import Status, status_of
-from leakbisect._report import markdown, phrases
+from leakbisect._report import bisection_phrases, markdown
 from leakbisect._report.upstream import upstream_report
 from leakbisect._report.wording import words
 from support.scripted import (
@@ -47,8 +47,8 @@ def test_no_leak_needs_every_release_and_a_wrong_hint_is_not_believed():
 
 def test_releases_that_leak_alike_point_elsewhere():
     found, _ = bisect_releases([leaking()] * 2)
-    assert "all 2 releases of tiny leak alike" in phrases.headline(found)
-    assert "bisect python" in " ".join(phrases.explanations(found))
+    assert "all 2 releases of tiny leak alike" in bisection_phrases.headline(found)
+    assert "bisect python" in " ".join(bisection_phrases.explanations(found))
     assert status_of(found) == Status.ANSWERED
 
 

@@ -1,6 +1,6 @@
 """An edge is confirmed only against what carries the leak."""
 
-from leakbisect._report import phrases
+from leakbisect._report import bisection_phrases
 from support.scripted import (
     Tiny,
     bisect_scripted,
@@ -16,7 +16,7 @@ def window_of(script):
     found, _ = bisect_scripted(Tiny(2, lambda label: {"helper": label, "bystander": label}), script)
     [window] = found.windows
     assert (window.last_clean, window.first_bad) == ("1.0", "1.1")
-    return window, phrases.headline(found)
+    return window, bisection_phrases.headline(found)
 
 
 def test_a_dependency_that_was_released_in_between_is_blamed():

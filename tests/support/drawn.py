@@ -6,8 +6,9 @@ import random
 from leakbisect._model.meters import LIVE_HEAP, OPEN_FDS, PRIVATE_SPACE, RESIDENT, THREAD_COUNT
 from leakbisect._model.series import Sample
 from leakbisect._sources.source import Source, record
+from leakbisect._verdict.burden import Criteria
 from leakbisect._verdict.rule import judge
-from leakbisect._verdict.stopping import Criteria, is_settled
+from leakbisect._verdict.stopping import is_settled
 
 MIB = 1 << 20
 FULL = Criteria("full", leak_seconds=15)
@@ -39,4 +40,4 @@ class Drawn(Source):
 def probe(shape, criteria=FULL, budget=60, **drawing):
     """The verdict once the rule has seen enough."""
     recording = record(Drawn(shape, **drawing), budget, lambda series: is_settled(series, criteria))
-    return judge(recording.series, recording.ending, horizon=criteria.horizon)
+    return judge(recording.series, recording.ending, criteria=criteria)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from leakbisect._verdict.burden import Criteria
 from leakbisect._verdict.rule import judge
-from leakbisect._verdict.stopping import Criteria, is_settled
+from leakbisect._verdict.stopping import is_settled
 from support import recorded
 from support.user import ROOT
 
@@ -22,7 +23,7 @@ def criteria_of(probe):
 
 
 def judged_again(probe):
-    return judge(probe.series, probe.ending, probe.verdict.reason, probe.limits.horizon)
+    return judge(probe.series, probe.ending, probe.verdict.reason, criteria_of(probe))
 
 
 def answer(series, criteria, verdict):

@@ -126,9 +126,8 @@ measuring = _together(
     click.option(
         "--budget",
         type=_Parsed("seconds", _seconds),
-        help=f"Longest measuring time of a probe; steady growth is watched this long.  [default: "
-        f"{limits.DEFAULT_BUDGET:g}, stretched to {limits.STRETCHED_BUDGET:g} while undecided or under 10,000 steps, "
-        f"and to {limits.BUDGET_FOR_A_HORIZON:g} for --horizon]",
+        help=f"Measuring time of a long run. A case of the corpus may end sooner.  [default: "
+        f"{limits.DEFAULT_BUDGET:g}, or up to {limits.BUDGET_FOR_A_HORIZON:g} to reach --horizon]",
     ),
     click.option(
         "--horizon",

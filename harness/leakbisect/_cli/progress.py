@@ -9,6 +9,7 @@ from rich.text import Text
 
 from .._measure.job import Job
 from .._model.probe import Probe
+from .._model.verdict import Verdict
 from .._report import escape, phrases
 from .._report.terminal import STYLES, make_console, say, spark
 from .._report.wording import sentences, words_or_none
@@ -22,6 +23,7 @@ class ConsoleProgress:
         self._lock = threading.Lock()
         self._active: dict[Job, tuple[str, float]] = {}
         self._reminders: dict[Job, threading.Timer] = {}
+        self._verdicts: dict[Job, Verdict] = {}
         self._said: set[str] = set()
         self._live: Live | None = None
 
@@ -44,6 +46,9 @@ class ConsoleProgress:
             elif self._live and not self._active:
                 self._live.stop()
                 self._live = None
+
+    def so_far(self, job: Job, verdict: Verdict) -> None:
+        self._verdicts[job] = verdict
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         verdict = probe.verdict

@@ -159,7 +159,11 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     job = Job(
         workload,
         _with_listing(Recipe(), block or Listing(), progress),
-        Limits(max_memory=machine.default_max_memory(), needs_isolation=bool(case and case.needs_isolation)),
+        Limits(
+            max_memory=machine.default_max_memory(),
+            needs_isolation=bool(case and case.needs_isolation),
+            is_program=not case,
+        ),
         system=system,
     )
     for layer in layers:

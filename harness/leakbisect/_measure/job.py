@@ -8,6 +8,7 @@ from .._corpus.schema import SystemNeed
 from .._environments.recipe import Environment, Recipe
 from .._model.limits import Depth, Limits
 from .._model.probe import Probe
+from .._model.verdict import Verdict
 from .._privacy import scrub, secrets_among
 from .._sources.launched import sandbox
 from .._workload import Workload
@@ -35,6 +36,9 @@ class Job:
 class Progress(Protocol):
     def doing(self, job: Job, activity: str | None) -> None:
         """None when the job is no longer under way."""
+
+    def so_far(self, job: Job, verdict: Verdict) -> None:
+        """What a run that is under way would come to if it ended now."""
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None: ...
 

@@ -18,12 +18,12 @@ from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .._releases.settings import IndexSettings, user_settings
 from .._sources.launched.workload import launched
-from .._sources.source import record
+from .._verdict.burden import Criteria
 from .._verdict.rule import judge
-from .._verdict.stopping import Criteria, is_settled
 from . import advice, store
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
+from .watching import watch
 
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 
@@ -73,7 +73,7 @@ class LocalExecutor:
                 return probe, True
             self.progress.doing(job, "running")
             with self._bytecode.shared_with(environment.folder):
-                probe = replace(_run(job, environment, cancel), key=key)
+                probe = replace(_run(job, environment, self.progress, cancel), key=key)
                 store.write_probe(store.path_of(key), probe)
         return probe, False
 
@@ -137,18 +137,18 @@ def _shadowing(job: Job, environment: Environment) -> list[Remark]:
     return [remark("hidden package", package=package, module=module) for package, module in hidden.items()]
 
 
-def _run(job: Job, environment: Environment, cancel: threading.Event) -> Probe:
+def _run(job: Job, environment: Environment, progress: Progress, cancel: threading.Event) -> Probe:
     started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
     launch, shadowing = launch_for(job, environment), _shadowing(job, environment)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
-        recording = record(source, job.limits.longest, lambda series: is_settled(series, criteria))
+        recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
         circumstances = source.circumstances()
     job.workload.check_unchanged()
     scrub = functools.partial(scrubbed_for, job)
     failure = recording.failure and advice.with_likely_cause(
         recording.failure.scrubbed(scrub), circumstances, job.limits
     )
-    verdict = judge(recording.series, recording.ending, failure, job.limits.horizon)
+    verdict = judge(recording.series, recording.ending, failure, criteria)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
         contents=environment.contents,

@@ -6,8 +6,9 @@ from typing import Literal
 Depth = Literal["scan", "full"]
 """A scan tells releases apart quickly. Only a long run, of full depth, waits to see whether growth levels off."""
 
-DEFAULT_BUDGET = 15.0
-STRETCHED_BUDGET = 60.0
+DEFAULT_BUDGET = 60.0
+CASE_BUDGET = 15.0
+"""How long a case's steady growth is watched. An undecided run goes on to the default budget."""
 BUDGET_FOR_A_HORIZON = 600.0
 DEFAULT_TIMEOUT = 120.0
 DEFAULT_MAX_MEMORY = 4 << 30
@@ -22,8 +23,12 @@ class Limits:
     network: bool = False
     in_place: bool = False
     needs_isolation: bool = False
+    is_program: bool = False
+    """A user's program may have phases, so its long runs use the whole budget. A case is reduced, and has none."""
+    outlast: float | None = None
+    """Set beside a leaking run of the same workload: a clean run then lasts this many units, and no longer."""
 
     @property
     def longest(self) -> float:
         """Seconds of measuring after which a probe ends, decided or not."""
-        return self.budget or (BUDGET_FOR_A_HORIZON if self.horizon else STRETCHED_BUDGET)
+        return self.budget or (BUDGET_FOR_A_HORIZON if self.horizon else DEFAULT_BUDGET)

@@ -47,6 +47,10 @@ class Verdict:
     resources: tuple[Growth, ...] = ()
     clause: str | None = None
     """The name of the rule's clause that decided it. None where nothing ran, and in the first release's evidence."""
+    started_at: float | None = None
+    """Where a leak began, if not with the run."""
+    shown_at: float | None = None
+    """For a leak in a program, how long a run it took to show. A shorter clean run is no witness against it."""
 
     @property
     def is_clean(self) -> bool:

@@ -7,7 +7,7 @@ from .._model.contents import PYTHON
 from .._model.findings import Bisection, ReleaseRow
 from .._model.meters import MEMORY
 from .._model.probe import Probe
-from . import diff_phrases, exhibits, paths, phrases
+from . import bisection_phrases, diff_phrases, exhibits, paths
 from .blocks import Block, Bullets, Details, Figure, Heading, Span, line, table
 from .charts import rates
 from .wording import words_or_none
@@ -30,7 +30,7 @@ def release_table(bisection: Bisection, rows: Iterable[ReleaseRow]) -> Block:
 
 
 def telling_rows(bisection: Bisection) -> list[ReleaseRow]:
-    shown = phrases.telling_versions(bisection)
+    shown = bisection_phrases.telling_versions(bisection)
     return [row for row in bisection.releases if row.probe and row.version in shown]
 
 
@@ -75,16 +75,16 @@ def edge_details(bisection: Bisection) -> Iterator[Details]:
 
 
 def bisection_blocks(bisection: Bisection) -> Iterator[Block]:
-    edges, avoidance = edge_probes(bisection), phrases.avoidance(bisection)
+    edges, avoidance = edge_probes(bisection), bisection_phrases.avoidance(bisection)
     yield Heading(3, f"Bisection of {bisection.package}{bisection.range}")
-    yield line(Span(phrases.sentence(bisection), "strong"), avoidance and f"Avoid it with: {avoidance}")
+    yield line(Span(bisection_phrases.sentence(bisection), "strong"), avoidance and f"Avoid it with: {avoidance}")
     yield from edge_figure(bisection)
     yield from _rate_figures(bisection)
     yield release_table(bisection, telling_rows(bisection))
     surprise = [f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}."] * (
         bisection.as_expected is False
     )
-    yield Bullets(list(map(line, [*surprise, *commits(bisection), *phrases.explanations(bisection)])))
+    yield Bullets(list(map(line, [*surprise, *commits(bisection), *bisection_phrases.explanations(bisection)])))
     every = [release_table(bisection, bisection.releases), *exhibits.remarks(bisection.probes)]
     yield Details(f"Every release in the range ({len(bisection.releases)}), measured or not", every)
     yield from edge_details(bisection)

@@ -6,7 +6,7 @@ from typing import Any
 from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Runs, Window
 from .._model.probe import Probe
 from .._model.stored.files import Evidence
-from . import diff_phrases, phrases
+from . import bisection_phrases, diff_phrases
 from .wording import sentences, words_or_none
 
 SCHEMA = 1
@@ -88,7 +88,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
             "package": bisection.package,
             "range": bisection.range,
             "answer": bisection.answer,
-            "summary": phrases.headline(bisection),
+            "summary": bisection_phrases.headline(bisection),
             "specifier": bisection.specifier,
             "complete": bisection.complete,
             "windows": list(map(_window, bisection.windows)),

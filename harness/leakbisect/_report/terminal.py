@@ -11,7 +11,7 @@ from rich.text import Text
 from .._model.findings import Bisection, Runs
 from .._model.probe import Probe
 from .._model.stored.files import Evidence
-from . import curves, escape, phrases
+from . import bisection_phrases, curves, escape, phrases
 from .summary import CONFIRMED, Row, summary_rows
 from .wording import words_or_none
 
@@ -97,8 +97,8 @@ def print_runs(console: Console, finding: Runs) -> None:
 
 
 def print_bisection(console: Console, bisection: Bisection) -> None:
-    say(console, f"{bisection.about.name}: {phrases.headline(bisection)}", "bold", "")
-    shown = phrases.telling_versions(bisection)
+    say(console, f"{bisection.about.name}: {bisection_phrases.headline(bisection)}", "bold", "")
+    shown = bisection_phrases.telling_versions(bisection)
     rows = (
         [row.version + " (yanked)" * row.yanked, *_cells(console, row.probe)]
         for row in bisection.releases
@@ -107,11 +107,11 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
     print_table(console, [bisection.package, "verdict", "growth", "where", "curve"], rows)
     undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
     _print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
-    for sentence in phrases.explanations(bisection):
+    for sentence in bisection_phrases.explanations(bisection):
         say(console, sentence)
     if bisection.as_expected is False:
         say(console, f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}.", "bold red")
-    if avoidance := phrases.avoidance(bisection):
+    if avoidance := bisection_phrases.avoidance(bisection):
         say(console, f"Avoid it with: {avoidance}", "bold")
 
 

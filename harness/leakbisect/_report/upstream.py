@@ -9,7 +9,7 @@ from dataclasses import replace
 from .._model.contents import Contents
 from .._model.findings import Bisection
 from .._model.probe import Probe
-from . import exhibits, phrases
+from . import bisection_phrases, exhibits, phrases
 from .bisection_blocks import commits, edge_details, edge_figure, edge_probes, release_table, telling_rows
 from .blocks import Block, Bullets, Code, Heading, Span, line
 
@@ -93,7 +93,7 @@ def _reproduction(bisection: Bisection) -> Iterator[Block]:
 def upstream_report(bisection: Bisection) -> Iterator[Block]:
     about, probe = bisection.about, _subject(bisection)
     yield Heading(1, _title(bisection))
-    yield line(Span(phrases.sentence(bisection), "strong"))
+    yield line(Span(bisection_phrases.sentence(bisection), "strong"))
     if probe and probe.verdict.kind == "leak":
         verdict = probe.verdict
         yield line(
@@ -104,12 +104,12 @@ def upstream_report(bisection: Bisection) -> Iterator[Block]:
         yield line(Span("A stand-in, not an exact reproduction:", "strong"), about.stand_in)
     yield from (replace(figure, path=f"../../{figure.path}") for figure in edge_figure(bisection))
     yield release_table(bisection, telling_rows(bisection))
-    if avoidance := phrases.avoidance(bisection):
+    if avoidance := bisection_phrases.avoidance(bisection):
         yield line(f"Workaround: require {avoidance}")
     yield from _reproduction(bisection)
     yield Heading(2, "How it was checked")
     method = "Each release ran in fresh processes, in an environment of its own."
-    yield Bullets(list(map(line, [method, *commits(bisection), *phrases.explanations(bisection)])))
+    yield Bullets(list(map(line, [method, *commits(bisection), *bisection_phrases.explanations(bisection)])))
     yield from edge_details(bisection)
     yield from exhibits.packages(edge_probes(bisection))
     if about.is_case:

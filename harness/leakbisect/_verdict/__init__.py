@@ -1,5 +1,6 @@
 """Pure: a series in, a verdict out. The rule is lists of named clauses, to be read in this order:
 
+burden.py    how much a run has to show
 trend.py     the shape of one meter's readings
 signals.py   what that shape means for one meter of one process
 clauses.py   the verdict on a resource, from its signals

@@ -6,9 +6,12 @@ from .._model.remark import Remark, remark
 from .._model.series import Ending, Series
 from .._model.verdict import Kind, Verdict
 from . import thresholds as t
+from .burden import Criteria
 from .clause import Rule
 from .clauses import assess
 from .signals import Signal, signals
+
+_A_CASE = Criteria()
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,11 @@ class _EndedRun:
     """As far as the clauses so far have decided."""
     ending: Ending
     failure: Remark | None
-    horizon: int
+    criteria: Criteria
+
+    @property
+    def horizon(self) -> int:
+        return self.criteria.horizon
 
     @property
     def seconds(self) -> float:
@@ -124,11 +131,27 @@ def _overruled(rule: Rule[_EndedRun, Verdict], run: _EndedRun) -> Verdict | None
     return replace(decision[1], clause=decision[0]) if decision else None
 
 
-def judge(series: Series, ending: Ending, failure: Remark | None = None, horizon: int = 0) -> Verdict:
+def _shown_at(series: Series) -> float:
+    """The length of the shortest run that was a leak, with no longer one clean."""
+    xs = series.positions
+    shown = checked = xs[-1]
+    for end in range(len(xs) - 1, 0, -1):
+        if xs[end - 1] * t.PREFIX_SPACING <= checked:
+            checked, shorter = xs[end - 1], series.between(0, end)
+            verdict = assess(shorter, list(signals(shorter)))
+            if verdict.is_clean or verdict.rate is None:
+                break
+            shown = checked if verdict.kind == "leak" else shown
+    return shown
+
+
+def judge(series: Series, ending: Ending, failure: Remark | None = None, criteria: Criteria = _A_CASE) -> Verdict:
     series = series.after_set_up()
     found = list(signals(series))
-    run = _EndedRun(series, found, assess(series, found), ending, failure, horizon)
+    run = _EndedRun(series, found, assess(series, found), ending, failure, criteria)
     run = replace(run, verdict=_overruled(ENDING, run) or run.verdict)
     if verdict := _overruled(HORIZON, run):
         return verdict
+    if run.verdict.kind == "leak" and criteria.is_program:
+        return replace(run.verdict, shown_at=_shown_at(series))
     return replace(run.verdict, reason=run.why_undecided()) if run.verdict.kind == "inconclusive" else run.verdict

@@ -3,28 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from .._model.limits import DEFAULT_BUDGET, Depth, Limits
 from .._model.meters import LIVE_HEAP, MEMORY, SMALLEST_MEMORY_RATE
 from .._model.series import Series
 from .._model.verdict import Verdict
 from . import thresholds as t
+from .burden import Criteria
 from .clause import Rule
 from .clauses import assess
 from .signals import Signal, signals
-
-
-@dataclass(frozen=True)
-class Criteria:
-    depth: Depth
-    leak_seconds: float
-    """How long steady growth is watched before it is called a leak."""
-    horizon: int = 0
-
-    @classmethod
-    def of(cls, depth: Depth, limits: Limits) -> "Criteria":
-        # With a horizon the user has said how long growth must last; else it must last the budget.
-        seconds = DEFAULT_BUDGET if limits.horizon else limits.budget or DEFAULT_BUDGET
-        return cls(depth, t.SCAN_SECONDS if depth == "scan" else seconds, limits.horizon)
 
 
 @dataclass(frozen=True)
@@ -104,6 +90,18 @@ def _leak_in_steps(run: _SoFar) -> bool | None:
     if run.steps < t.LEAK_STEPS[run.criteria.depth]:
         seconds = max(t.FEW_STEPS_FACTOR * seconds, t.FEW_STEPS_SECONDS)
     return run.has_grown_plenty or run.seconds >= seconds
+
+
+@STOPPING.clause("nothing to compare with")
+def _nothing_to_compare_with(run: _SoFar) -> bool | None:
+    """A program may change its ways at any time, so only the whole budget clears it."""
+    return run.seconds >= run.criteria.leak_seconds if run.criteria.stands_alone else None
+
+
+@STOPPING.clause("short of the leak beside it")
+def _short_of_the_leak_beside_it(run: _SoFar) -> bool | None:
+    """That leak had not shown by now either."""
+    return False if run.series.positions[-1] < (run.criteria.outlast or 0) else None
 
 
 @STOPPING.clause("filling")

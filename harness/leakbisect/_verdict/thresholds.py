@@ -88,6 +88,8 @@ HORIZON_MARGIN = 1.2
 """Workloads slow down as they grow, so the budget that is advised for a horizon has some room."""
 NEXT_BUDGET_FACTOR, SMALLEST_NEXT_BUDGET = 4, 10
 """The budget that is advised after an undecided run gives it two more doublings."""
+PREFIX_SPACING = 1.2
+"""To find where a leak showed, ever shorter parts of the run are judged, each shorter by this factor."""
 
 # Stopping
 

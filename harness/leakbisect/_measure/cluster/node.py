@@ -12,6 +12,7 @@ import ray
 
 from ..._errors import LeakbisectError
 from ..._model.probe import Probe
+from ..._model.verdict import Verdict
 from ..._releases.settings import IndexSettings, local_path
 from .. import machine
 from ..job import Job
@@ -50,6 +51,8 @@ class Reply:
     notes: list[str] = field(default_factory=list)
 
     def doing(self, job: Job, activity: str | None) -> None: ...
+
+    def so_far(self, job: Job, verdict: Verdict) -> None: ...
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         self.probe, self.reused = probe, reused

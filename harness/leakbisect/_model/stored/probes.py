@@ -69,6 +69,8 @@ class StoredLimits:
     network: bool = False
     in_place: bool = False
     needs_isolation: bool = False
+    is_program: bool = False
+    outlast: float | None = None
 
     @classmethod
     def of(cls, limits: Limits) -> Self:
@@ -80,6 +82,8 @@ class StoredLimits:
             network=limits.network,
             in_place=limits.in_place,
             needs_isolation=limits.needs_isolation,
+            is_program=limits.is_program,
+            outlast=limits.outlast,
         )
 
     def load(self) -> Limits:
@@ -91,6 +95,8 @@ class StoredLimits:
             network=self.network,
             in_place=self.in_place,
             needs_isolation=self.needs_isolation,
+            is_program=self.is_program,
+            outlast=self.outlast,
         )
 
 

@@ -63,6 +63,8 @@ class StoredVerdict:
     growing: tuple[str, ...] = ()
     resources: tuple[StoredGrowth, ...] = ()
     clause: str | None = None
+    started_at: float | None = None
+    shown_at: float | None = None
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
@@ -82,6 +84,8 @@ class StoredVerdict:
             growing=verdict.growing,
             resources=tuple(map(StoredGrowth.of, verdict.resources)),
             clause=verdict.clause,
+            started_at=verdict.started_at,
+            shown_at=verdict.shown_at,
         )
 
     def load(self) -> Verdict:
@@ -100,6 +104,8 @@ class StoredVerdict:
             growing=self.growing,
             resources=tuple(map(StoredGrowth.load, self.resources)),
             clause=self.clause,
+            started_at=self.started_at,
+            shown_at=self.shown_at,
         )
 
 

@@ -1,0 +1,28 @@
+"""How much a run has to show. A leak shows itself; its absence has to be earned."""
+
+from dataclasses import dataclass
+
+from .._model.limits import CASE_BUDGET, DEFAULT_BUDGET, Depth, Limits
+from . import thresholds as t
+
+
+@dataclass(frozen=True)
+class Criteria:
+    depth: Depth = "full"
+    leak_seconds: float = CASE_BUDGET
+    """How long steady growth is watched before it is called a leak."""
+    horizon: int = 0
+    is_program: bool = False
+    outlast: float | None = None
+
+    @classmethod
+    def of(cls, depth: Depth, limits: Limits) -> "Criteria":
+        usual = DEFAULT_BUDGET if limits.is_program else CASE_BUDGET
+        # With a horizon the user has said how long growth must last; else it must last the budget.
+        seconds = t.SCAN_SECONDS if depth == "scan" else usual if limits.horizon else limits.budget or usual
+        return cls(depth, seconds, limits.horizon, limits.is_program, limits.outlast)
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether nothing sets the scale of a clean run: no leak beside it, no search around it, no case's author."""
+        return self.is_program and self.depth == "full" and self.outlast is None
