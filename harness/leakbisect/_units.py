@@ -24,3 +24,8 @@ def format_bytes(size: float) -> str:
             return f"{format_number(size)} {unit}"
         size /= 1024
     return f"{format_number(size)} GiB"
+
+
+def per_hour(rate: float, units: float, seconds: float) -> float:
+    """A rate per unit, in a run that got through `units` in `seconds`."""
+    return rate * units / seconds * 3600 if seconds else 0

@@ -33,7 +33,8 @@ class Drawn(Source):
         step, uneven = 0, random.Random(0)
         while step <= self._last_step:
             readings = self._shape(step)
-            yield Sample(step, step / self._speed, readings if 0 in readings else {0: ("main", readings)})
+            counted = step if self.unit == "step" else 0
+            yield Sample(counted, step / self._speed, readings if 0 in readings else {0: ("main", readings)})
             step = max(step + 1, int(step * uneven.uniform(1.05, 1.12))) if step > 100 else 2 * step + 1
 
 

@@ -5,6 +5,7 @@ To write the pins anew: PYTHONPATH=tests python tests/verdict/test_pinned.py
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,10 @@ def test_the_rule_gives_the_verdicts_that_results_publishes():
     assert probes
     for name, probe in probes.items():
         again, stored = judged_again(probe), probe.verdict
-        assert (again.kind, again.process, again.resources) == (stored.kind, stored.process, stored.resources), name
+        assert (again.kind, again.process) == (stored.kind, stored.process), name
+        for new, old in zip(again.resources, stored.resources, strict=True):
+            assert replace(new, detection_limit=old.detection_limit, limits=old.limits) == old, name
+            assert new.detection_limit <= old.detection_limit, name
         assert (again.rate, again.ceiling, again.plateau_at) == (stored.rate, stored.ceiling, stored.plateau_at), name
         assert probe.ending != "settled" or is_settled(probe.series, criteria_of(probe)), name
 

@@ -25,6 +25,8 @@ class Limits:
     needs_isolation: bool = False
     is_program: bool = False
     """A user's program may have phases, so its long runs use the whole budget. A case is reduced, and has none."""
+    is_compared: bool = False
+    """Set in a search, where growth that every environment shares cancels out."""
     outlast: float | None = None
     """Set beside a leaking run of the same workload: a clean run then lasts this many units, and no longer."""
 

@@ -51,7 +51,7 @@ class Meter(Column):
     smallest_leak: float = field(compare=False)
     """The least gain in the last half of a run that may be called a leak."""
     smallest_rate: Mapping[Unit, float] = field(compare=False, default_factory=lambda: {"step": 0, "second": 0})
-    """Slower growth is not growth."""
+    """Slower growth is not growth, until it adds up to the smallest leak."""
     reserved_in: Column | None = field(compare=False, default=None)
     """The address space that it grows inside."""
 
@@ -65,6 +65,10 @@ PRIVATE_SPACE = Column("data")
 ADDRESS_SPACE = Column("size")
 GARBAGE = Column("garbage")
 """Heap bytes that only a full collection gave back."""
+LOWEST_HEAP = Column("lowest")
+"""The least that the live heap held since the sample before. Only a plain script's processes look in between."""
+UNTOUCHED = Column("untouched")
+"""Bytes of large heap allocations that have not been written yet, and so are not resident."""
 
 SMALLEST_MEMORY_RATE: Mapping[Unit, float] = {"step": 4, "second": 256}
 """Bytes. Half a pointer per step: nothing that keeps something each step stays below it."""

@@ -20,6 +20,7 @@ _IMPORT_BURST = 5
 @dataclass(frozen=True)
 class Sample:
     step: int
+    """For a plain script, how often it has run to its end."""
     seconds: float
     """Time spent working, without the pauses for sampling."""
     readings: Mapping[int, tuple[str, Reading]]
@@ -73,11 +74,20 @@ class Series:
     modules: list[int | None] = field(default_factory=list)
     processes: list[Track] = field(default_factory=list)
     gauges: dict[str, list[float | None]] = field(default_factory=dict)
+    left: Reading = field(default_factory=dict)
+    """What the main process held once a plain script had ended, if it was not repeated."""
+    collects: bool = False
+    """Whether a plain script that was repeated adds to a container of its own in a loop."""
 
     @property
     def positions(self) -> list[float]:
         """Where each sample stands, in the series' unit."""
         return list(self.steps) if self.unit == "step" else self.seconds
+
+    @property
+    def rounds(self) -> int:
+        """How often a plain script that was repeated ran to its end; else 0."""
+        return self.steps[-1] if self.steps and self.unit == "second" else 0
 
     def add(self, sample: Sample) -> None:
         index = len(self.steps)
@@ -111,6 +121,8 @@ class Series:
             self.modules[start:end],
             [track for track in tracks if track.length],
             {name: values[start:end] for name, values in self.gauges.items()},
+            self.left,
+            self.collects,
         )
 
     def drop_last(self) -> None:

@@ -7,7 +7,14 @@ from .._model.findings import Runs
 from .._model.meters import MEMORY
 from .._model.probe import Probe
 from .._model.verdict import Verdict
+from .._units import format_bytes, per_hour
 from .wording import words
+
+_FURTHER = 10
+
+
+def _position(at: float, verdict: Verdict) -> str:
+    return f"step {at:,.0f}" if verdict.unit == "step" else f"{at:.1f} s"
 
 
 def growth(verdict: Verdict) -> str:
@@ -18,11 +25,10 @@ def growth(verdict: Verdict) -> str:
     resource = verdict.resource or MEMORY
     rate = resource.format_rate(verdict.rate, verdict.unit)
     if verdict.ceiling is None:
-        return rate
+        return rate + (f" from {_position(verdict.started_at, verdict)}" if verdict.started_at else "")
     ceiling = resource.format(verdict.ceiling)
     if verdict.plateau_at is not None:
-        at = f"step {verdict.plateau_at:,.0f}" if verdict.unit == "step" else f"{verdict.plateau_at:.1f} s"
-        return f"{ceiling} by {at}"
+        return f"{ceiling} by {_position(verdict.plateau_at, verdict)}"
     return f"{rate}, projects to {ceiling}"
 
 
@@ -40,11 +46,19 @@ def horizon(verdict: Verdict) -> str:
     return f"{verdict.horizon:,.0f} steps" if verdict.unit == "step" else f"{verdict.horizon:.1f} s"
 
 
+def so_far(verdict: Verdict) -> str:
+    figures = [growth(verdict), f"after {horizon(verdict)}"]
+    if verdict.kind == "bounded":
+        figures.append(f"with any leak under {MEMORY.format_rate(verdict.detection_limit or 0, verdict.unit)}")
+    return f"{verdict.kind} so far, " + " ".join(filter(None, figures))
+
+
 def buffer_caveat(verdict: Verdict) -> str:
     holder = "buffer" if verdict.resource and verdict.resource.in_bytes else "pool"
     size = "of N steps" if verdict.unit == "step" else "that takes N seconds to fill"
+    length = f"to the end of {horizon(verdict)}" if verdict.started_at else f"for all {horizon(verdict)}"
     return (
-        f"It grew for all {horizon(verdict)}, but a larger {holder} would look the same. "
+        f"It grew {length}, but a larger {holder} would look the same. "
         f"If you keep a {holder} {size}, rerun with --horizon 3N."
     )
 
@@ -65,6 +79,29 @@ def gauges(finding: Runs) -> Iterator[str]:
                 first, last = f"{known[0]:,.10g}", f"{known[-1]:,.10g}"
                 course = f"stayed at {first}" if len(set(known)) == 1 else f"went from {first} to {last}"
                 yield f"{run.env}: {name} {course}."
+
+
+def how_far_it_looked(verdict: Verdict, seconds: float) -> str:
+    limit = verdict.detection_limit or 0
+    watched = f"{seconds:,.{0 if seconds >= 10 else 1}f} s" + f" ({horizon(verdict)})" * (verdict.unit == "step")
+    hourly = format_bytes(per_hour(limit, verdict.horizon, seconds))
+    smallest = f"{MEMORY.format_rate(limit, verdict.unit)} ({hourly} an hour)"
+    return f"Watched for {watched}. The smallest leak that it would have seen is {smallest}."
+
+
+def reach(probes: Mapping[str, Probe]) -> Iterator[str]:
+    """What each clean verdict is worth, and how to look further."""
+    clean = {label: probe for label, probe in probes.items() if probe.verdict.is_clean and probe.series}
+    for label, probe in clean.items():
+        assert probe.series
+        yield f"{label}: " * (len(probes) > 1) + how_far_it_looked(probe.verdict, probe.series.measured_seconds())
+    if cut_short := [probe for probe in clean.values() if probe.ending != "finished"]:
+        is_program = cut_short[0].limits.is_program
+        further = _FURTHER * max(p.limits.longest if is_program else p.verdict.horizon for p in cut_short)
+        flag = "--budget" if is_program else "--horizon"
+        yield f"A leak that starts later or strikes more rarely needs a longer run, such as {flag} {further:.0f}."
+    elif clean:
+        yield "The workload ended by itself. To look further, give it more to do."
 
 
 def caveats(finding: Runs) -> Iterator[str]:

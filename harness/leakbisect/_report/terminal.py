@@ -92,7 +92,7 @@ def print_runs(console: Console, finding: Runs) -> None:
         say(console, sentence)
     for run in wrong:
         say(console, f"Not as expected: {run.env} should be {words_or_none(run.expected)}.", "bold red")
-    for sentence in phrases.caveats(finding):
+    for sentence in (*phrases.reach({run.env: run.probe for run in runs}), *phrases.caveats(finding)):
         say(console, sentence)
 
 

@@ -31,8 +31,8 @@ class _ResourceSignals:
     signals: Sequence[Signal]
     blank: Verdict
 
-    def fastest(self, state: State) -> Signal | None:
-        return _fastest(signal for signal in self.signals if signal.state == state)
+    def fastest(self, *states: State) -> Signal | None:
+        return _fastest(signal for signal in self.signals if signal.state in states)
 
     @cached_property
     def leaks(self) -> list[Signal]:
@@ -58,8 +58,10 @@ class _ResourceSignals:
     @property
     def trickle(self) -> float:
         """The fastest leak that is excused."""
-        filling = self.fastest("filling")
-        return t.TRICKLE_FACTOR * filling.meter.smallest_rate[self.blank.unit] if filling else 0
+        if not (filling := self.fastest("filling")):
+            return 0
+        slow = t.TRICKLE_FACTOR * filling.meter.smallest_rate[self.blank.unit]
+        return min(slow, t.TRICKLE_GAIN_EXCUSED / filling.trend.span)
 
     def about(self, kind: Kind, signal: Signal, reason: Remark | None = None) -> Verdict:
         facts = replace(self.blank, rate=signal.rate, process=signal.process, grown=signal.trend.total)
@@ -81,7 +83,7 @@ VERDICT: Rule[_ResourceSignals, Verdict] = Rule()
 @VERDICT.clause("larger unclear growth")
 def _larger_unclear_growth(given: _ResourceSignals) -> Verdict | None:
     """A small leak must not stand in for larger growth that has yet to show its nature."""
-    unclear = given.fastest("unclear")
+    unclear = given.fastest("unclear", "fading")
     if not (given.leaks and unclear) or unclear.headroom:
         return None
     lead = t.RESIDENT_LEAD if unclear.process in (leak.process for leak in given.leaks) else 1
@@ -98,7 +100,8 @@ def _steady_growth(given: _ResourceSignals) -> Verdict | None:
     reason = None
     if pool and pool.rate >= t.POOL_FACTOR * leak.rate:
         reason = remark("faster in reserved space", rate=pool.rate, unit=given.blank.unit)
-    return replace(given.about("leak", leak, reason), growing=tuple(signal.process for signal in given.leaks))
+    growing = tuple(signal.process for signal in given.leaks)
+    return replace(given.about("leak", leak, reason), growing=growing, started_at=leak.started_at)
 
 
 @VERDICT.clause("growth in reserved space")

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+from .._model.meters import LIVE_HEAP, LOWEST_HEAP
 from .._model.remark import Remark, remark
 from .._model.series import Ending, Series
 from .._model.verdict import Kind, Verdict
+from .._units import per_hour
 from . import thresholds as t
 from .burden import Criteria
 from .clause import Rule
@@ -35,8 +37,7 @@ class _EndedRun:
     @property
     def is_cut_off(self) -> bool:
         """Whether a limit ended it before its growth had shown its nature."""
-        is_clear = self.verdict.kind == "leak" or any(signal.state == "filling" for signal in self.signals)
-        return self.ending == "exhausted" and not is_clear
+        return self.ending == "exhausted" and self.verdict.kind != "leak"
 
     @property
     def is_short_of_horizon(self) -> bool:
@@ -79,6 +80,13 @@ def _is_sustained(signal: Signal) -> bool:
 ENDING: Rule[_EndedRun, Verdict] = Rule()
 
 
+@ENDING.clause("could not be repeated")
+def _could_not_be_repeated(run: _EndedRun) -> Verdict | None:
+    """The script worked once, so it is not at fault."""
+    is_so = run.ending == "failed" and run.series.rounds
+    return run.blank("inconclusive", remark("could not be repeated", run.failure)) if is_so else None
+
+
 @ENDING.clause("failed")
 def _failed(run: _EndedRun) -> Verdict | None:
     """A crash is never clean."""
@@ -95,7 +103,7 @@ def _grew_into_a_limit(run: _EndedRun) -> Verdict | None:
 
 @ENDING.clause("jumped to a limit")
 def _jumped_to_a_limit(run: _EndedRun) -> Verdict | None:
-    """One large allocation says nothing of a leak."""
+    """One large allocation says nothing of a leak, and a run that a limit ended is never clean."""
     return run.blank("untestable", run.failure) if run.is_cut_off else None
 
 
@@ -106,10 +114,10 @@ def _too_short(run: _EndedRun) -> Verdict | None:
     return run.blank("inconclusive") if is_short else None
 
 
-HORIZON: Rule[_EndedRun, Verdict] = Rule()
+DOUBT: Rule[_EndedRun, Verdict] = Rule()
 
 
-@HORIZON.clause("growing short of the horizon")
+@DOUBT.clause("growing short of the horizon")
 def _growing_short_of_the_horizon(run: _EndedRun) -> Verdict | None:
     """The user has said that a buffer may fill for longer, so the growth is projected and not judged."""
     if not (run.is_short_of_horizon and run.verdict.kind in ("leak", "inconclusive") and run.verdict.rate):
@@ -118,12 +126,74 @@ def _growing_short_of_the_horizon(run: _EndedRun) -> Verdict | None:
     return replace(run.verdict.doubted(reason), ceiling=run.verdict.rate * run.horizon)
 
 
-@HORIZON.clause("quiet short of the horizon")
+@DOUBT.clause("quiet short of the horizon")
 def _quiet_short_of_the_horizon(run: _EndedRun) -> Verdict | None:
     """Growth may start later. Only a fixed allocation that is being filled, which has a rate, stays `bounded`."""
     if run.is_short_of_horizon and run.verdict.is_clean and not run.verdict.rate and run.ending == "budget":
         return run.verdict.doubted(run.why_short_of_horizon(is_growing=False))
     return None
+
+
+@DOUBT.clause("a script's last stage")
+def _last_stage(run: _EndedRun) -> Verdict | None:
+    """A short script that builds its result at the end grows late too."""
+    start, is_script = run.verdict.started_at, run.series.unit == "second"
+    if start and is_script and run.ending == "finished" and start > t.WARM_UP_SHARE * run.seconds:
+        return run.verdict.doubted(run.why_undecided()) if run.seconds - start < t.SHORTEST_LATE_LEAK else None
+    return None
+
+
+@DOUBT.clause("given back")
+def _given_back(run: _EndedRun) -> Verdict | None:
+    """Data that is loaded and let go looks like a leak in a function's locals. Only a comparison tells them apart."""
+    leaks = [s for s in run.signals if s.state == "leaking" and s.meter.resource == run.verdict.resource]
+    if run.verdict.kind != "leak" or run.criteria.is_compared or not run.series.left:
+        return None
+    main = next(track for track in run.series.processes if track.number == 0)
+
+    def was_given_back(signal: Signal) -> bool:
+        left, highest = run.series.left.get(signal.meter), max(main.amounts(signal.meter))
+        return signal.process == main.label and left is not None and highest - left > t.KEPT_SHARE * signal.trend.total
+
+    # An allocator may keep what was freed, so one meter is enough.
+    return run.verdict.doubted(remark("given back")) if any(map(was_given_back, leaks)) else None
+
+
+@DOUBT.clause("set up again")
+def _set_up_again(run: _EndedRun) -> Verdict | None:
+    """A script that is repeated also repeats its set-up, which was meant to last."""
+    verdict, rounds = run.verdict, run.series.rounds and run.series.rounds - run.series.steps[0]
+    if verdict.kind != "leak" or run.criteria.is_compared or not (rounds and verdict.resource and verdict.rate):
+        return None
+    each = verdict.rate * run.seconds / rounds
+    if each > (t.SET_UP_BYTES if verdict.resource.in_bytes else t.SET_UP_COUNT):
+        return None
+    return verdict.doubted(remark("set up again", amount=each, resource=verdict.resource.name))
+
+
+@DOUBT.clause("freed by each round")
+def _freed_by_each_round(run: _EndedRun) -> Verdict | None:
+    """What a repeated script collects itself is let go between rounds, so its own leak would look like none."""
+    if not (run.verdict.is_clean and run.series.collects) or run.criteria.is_compared:
+        return None
+    main = next(track for track in run.series.processes if track.number == 0)
+    sizes = [size for size in (*main.readings(LIVE_HEAP), *main.readings(LOWEST_HEAP)) if size]
+    held = max(sizes, default=0) - min(sizes, default=0)
+    return run.verdict.doubted(remark("freed by each round", size=held)) if held >= t.COLLECTED else None
+
+
+@DOUBT.clause("too coarse")
+def _too_coarse(run: _EndedRun) -> Verdict | None:
+    """With nothing to compare against, a clean verdict is worth only as much as its detection limit."""
+    verdict, limit = run.verdict, run.verdict.detection_limit or 0
+    if not (verdict.is_clean and run.criteria.stands_alone) or (verdict.unit == "step" and limit <= t.COARSE_PER_STEP):
+        return None
+    hourly = per_hour(limit, verdict.horizon, run.seconds)
+    if hourly <= t.COARSE_PER_HOUR:
+        return None
+    budget = run.seconds * max(t.NEXT_BUDGET_FACTOR, t.HORIZON_MARGIN * hourly / t.COARSE_PER_HOUR)
+    advised = None if run.ending == "finished" else budget
+    return verdict.doubted(remark("too coarse", limit=limit, per_hour=hourly, unit=verdict.unit, budget=advised))
 
 
 def _overruled(rule: Rule[_EndedRun, Verdict], run: _EndedRun) -> Verdict | None:
@@ -150,8 +220,9 @@ def judge(series: Series, ending: Ending, failure: Remark | None = None, criteri
     found = list(signals(series))
     run = _EndedRun(series, found, assess(series, found), ending, failure, criteria)
     run = replace(run, verdict=_overruled(ENDING, run) or run.verdict)
-    if verdict := _overruled(HORIZON, run):
+    if verdict := _overruled(DOUBT, run):
         return verdict
     if run.verdict.kind == "leak" and criteria.is_program:
         return replace(run.verdict, shown_at=_shown_at(series))
-    return replace(run.verdict, reason=run.why_undecided()) if run.verdict.kind == "inconclusive" else run.verdict
+    needs_advice = run.verdict.kind == "inconclusive" and ending != "failed"
+    return replace(run.verdict, reason=run.why_undecided()) if needs_advice else run.verdict

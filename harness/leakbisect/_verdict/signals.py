@@ -4,13 +4,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from .._model.meters import GARBAGE, LIVE_HEAP, METERS, RESIDENT, SHARED_MEMORY, Meter, Unit
+from .._model.meters import (
+    GARBAGE,
+    LIVE_HEAP,
+    LOWEST_HEAP,
+    METERS,
+    RESIDENT,
+    SHARED_MEMORY,
+    UNTOUCHED,
+    Column,
+    Meter,
+    Unit,
+)
 from .._model.series import NEW_CHILDREN, Series, Track
 from . import thresholds as t
 from .clause import Rule
+from .phases import Phases
 from .trend import Trend, trend
 
-State = Literal["quiet", "stopped", "drifting", "garbage", "filling", "unclear", "leaking"]
+State = Literal["quiet", "stopped", "fading", "drifting", "garbage", "filling", "unclear", "leaking"]
 _WHOLE_TREE = -2
 
 
@@ -30,10 +42,10 @@ class Signal:
     """For growth inside reserved address space, what is left of it."""
     garbage: int
     """For the resident size, the most garbage that a sample found."""
-
-    @property
-    def rate(self) -> float:
-        return self.trend.rate
+    rate: float
+    """That of the phase that it has settled into."""
+    started_at: float | None
+    """Where a leak began, if not with the run."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +57,18 @@ class _Metered:
     xs: Sequence[float]
     unit: Unit
     trend: Trend
+    phases: Phases
     counters: Signal | None
     """The same process's live heap."""
+
+    def too_slow(self, span: float) -> float:
+        """The gain over `span` that is not growth. A million cheap steps must not add that up to megabytes."""
+        return min(self.meter.smallest_rate[self.unit] * span, self.meter.smallest_leak)
 
     @property
     def invisible(self) -> float:
         """The gain that the meter cannot tell from none."""
-        return max(self.meter.resolution, self.meter.smallest_rate[self.unit] * self.trend.span)
+        return max(self.meter.resolution, self.too_slow(self.trend.span))
 
     @property
     def margin(self) -> float:
@@ -71,8 +88,20 @@ class _Metered:
         was_there = reserved[-1] - min(reserved[start:]) < t.RESERVED_SHARE * (used[-1] - min(used[start:]))
         return reserved[-1] if was_there else None
 
-    def last(self, meter: Meter) -> int:
-        return self.track.readings(meter)[-1] or 0
+    @property
+    def gain_beside_allocations(self) -> float | None:
+        """Of the resident size, without the pages that large allocations took up. None where that was not measured."""
+        used, untouched = self.track.readings(self.meter), self.track.readings(UNTOUCHED)
+        promised = [None if a is None or b is None else a + b for a, b in zip(used, untouched, strict=True)]
+        known = _known(self.xs, promised) if self.meter == RESIDENT else None
+        found = known and trend(*known)
+        return found.gain if found else None
+
+    def is_enough(self, found: Trend) -> bool:
+        return found.steady and found.gain >= self.meter.smallest_leak
+
+    def last(self, column: Column) -> int:
+        return self.track.readings(column)[-1] or 0
 
 
 class _Shape(NamedTuple):
@@ -80,6 +109,8 @@ class _Shape(NamedTuple):
     margin: float
     """The gain in the last half that could have gone unnoticed."""
     headroom: float = 0
+    rate: float | None = None
+    """Where it is not the trend's."""
 
 
 SIGNAL: Rule[_Metered, _Shape] = Rule()
@@ -96,7 +127,7 @@ def _within_the_noise(m: _Metered) -> _Shape | None:
 def _stopped(m: _Metered) -> _Shape | None:
     """It came to rest after half-way. Only that rest vouches for it, so the margin is wider."""
     rest, gain = m.trend.rest_span, m.trend.rest_gain
-    if rest and gain <= max(t.RESTING_SHARE * m.meter.smallest_leak, m.meter.smallest_rate[m.unit] * rest):
+    if rest and gain <= max(t.RESTING_SHARE * m.meter.smallest_leak, m.too_slow(rest)):
         return _Shape("stopped", max(m.margin, gain) * m.trend.span / rest)
     return None
 
@@ -127,9 +158,21 @@ def _shared_mapping(m: _Metered) -> _Shape | None:
     return _Shape("filling", m.margin) if m.meter == SHARED_MEMORY and m.reserved_space is not None else None
 
 
+@SIGNAL.clause("inside an allocation")
+def _inside_an_allocation(m: _Metered) -> _Shape | None:
+    """An array, as from np.zeros, is committed as it is written. It excuses the pages that it took, and no others."""
+    beside, explained = m.gain_beside_allocations, m.counters.trend.gain if m.counters else 0
+    if beside is None or m.trend.gain - beside < t.RESTING_SHARE * m.meter.smallest_leak:
+        return None
+    is_all = beside - explained <= max(m.margin, m.meter.smallest_leak)
+    return _Shape("filling", m.margin, m.last(UNTOUCHED)) if is_all else None
+
+
 @SIGNAL.clause("untouched allocation")
 def _untouched_allocation(m: _Metered) -> _Shape | None:
-    """The heap's books hold more than is resident: an array, as from np.zeros, that is committed as it is written."""
+    """Where the allocations could not be looked into, the sign of one is that the heap holds more than is resident."""
+    if m.gain_beside_allocations is not None:
+        return None
     untouched = m.last(LIVE_HEAP) - m.last(m.meter)
     return _Shape("filling", m.margin, untouched) if untouched > 0 and m.reserved_space is not None else None
 
@@ -144,7 +187,47 @@ def _other_reserved_space(m: _Metered) -> _Shape | None:
 @SIGNAL.clause("steady")
 def _steady(m: _Metered) -> _Shape | None:
     """It keeps its rate as the run doubles, and has gained enough to be sure of."""
-    return _Shape("leaking", m.margin) if m.trend.steady and m.trend.gain >= m.meter.smallest_leak else None
+    return _Shape("leaking", m.margin) if m.is_enough(m.trend) else None
+
+
+@SIGNAL.clause("stairs")
+def _stairs(m: _Metered) -> _Shape | None:
+    """It grows at each checkpoint or evaluation, or in turn with quiet stretches."""
+    stairs, fewest = m.phases.stairs, t.FEWEST_RESIDENT_STAIRS if m.meter == RESIDENT else t.FEWEST_STAIRS
+    if stairs and stairs.number >= fewest and m.trend.gain >= max(m.meter.smallest_leak, m.trend.noise):
+        return _Shape("leaking", m.margin, rate=stairs.rate)
+    return None
+
+
+@SIGNAL.clause("late start")
+def _late_start(m: _Metered) -> _Shape | None:
+    """It has been steady ever since a quiet stretch, such as the time before learning starts."""
+    phase = m.phases.after_quiet
+    return _Shape("leaking", m.margin, rate=phase.trend.rate) if phase and m.is_enough(phase.trend) else None
+
+
+@SIGNAL.clause("steady after a knee")
+def _steady_after_a_knee(m: _Metered) -> _Shape | None:
+    """Loading is over, or a cache is full, and growth goes on. It must be straight, which a cache's wobble is not."""
+    phase = m.phases.after_knee
+    if phase and m.is_enough(phase.trend) and m.phases.is_straight(phase):
+        return _Shape("leaking", m.margin, rate=phase.trend.rate)
+    return None
+
+
+@SIGNAL.clause("wobble after a knee")
+def _wobble_after_a_knee(m: _Metered) -> _Shape | None:
+    """A cache whose entries expire holds a little more whenever the program runs faster."""
+    phase = m.phases.after_knee
+    rate = m.phases.wobble(phase) if phase and not phase.trend.steady else None
+    return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
+
+
+@SIGNAL.clause("dying away")
+def _dying_away(m: _Metered) -> _Shape | None:
+    """A cache of random keys gets ever fewer new ones. No leak is ruled out that is slower than the last of that."""
+    rate = m.phases.dying_rate
+    return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
 
 
 @SIGNAL.clause("unclear")
@@ -153,11 +236,11 @@ def _unclear(m: _Metered) -> _Shape:
     return _Shape("unclear", m.margin)
 
 
-def _detection_limit(m: _Metered, margin: float) -> float | None:
-    if m.meter == SHARED_MEMORY or (m.meter == RESIDENT and m.counters):
+def _detection_limit(m: _Metered, shape: _Shape) -> float | None:
+    if shape.state != "fading" and (m.meter == SHARED_MEMORY or (m.meter == RESIDENT and m.counters)):
         return None
-    hidden = t.HIDDEN_BY_FREE_HEAP if m.meter == RESIDENT and m.track.label != NEW_CHILDREN else 0
-    return (margin + hidden) / m.trend.span
+    hidden = t.HIDDEN_BY_FREE_HEAP if m.meter == RESIDENT and not m.counters and m.track.label != NEW_CHILDREN else 0
+    return (shape.margin + hidden) / m.trend.span
 
 
 def _signal(m: _Metered) -> Signal:
@@ -169,17 +252,29 @@ def _signal(m: _Metered) -> Signal:
         m.trend,
         at_rest=shape.state == "quiet" and m.trend.last_gain <= t.REST_TOLERANCE * shape.margin,
         sensitivity=shape.margin / m.trend.span,
-        detection_limit=_detection_limit(m, shape.margin),
+        detection_limit=_detection_limit(m, shape),
         headroom=shape.headroom,
         garbage=m.garbage,
+        rate=shape.rate or m.trend.rate,
+        started_at=m.phases.started_at if shape.state == "leaking" else None,
     )
 
 
-def _trend_of(track: Track, meter: Meter, xs: Sequence[float]) -> Trend | None:
-    known = [(x, y) for x, y in zip(xs, track.readings(meter), strict=True) if y is not None]
+def _lowest_readings(track: Track, meter: Meter) -> list[int | None]:
+    """Each is the least that was seen before the next sample, which leaves out a script's temporary copies."""
+    readings = track.readings(meter)
+    if meter != LIVE_HEAP or not any(lows := track.readings(LOWEST_HEAP)):
+        return readings
+    pairs = zip(readings, lows[1:], strict=False)
+    return [*(reading and min(reading, low or reading) for reading, low in pairs), None]
+
+
+def _known(xs: Sequence[float], readings: Sequence[int | None]) -> tuple[list[float], list[int]] | None:
+    """The positions and the readings that there are, if they span enough of the run to be judged."""
+    known = [(x, y) for x, y in zip(xs, readings, strict=True) if y is not None]
     if not known or known[-1][0] < t.LATE_SHARE * xs[-1] or known[0][0] > t.EARLY_SHARE * xs[-1]:
         return None
-    return trend(*zip(*known, strict=True))
+    return [x for x, _ in known], [y for _, y in known]
 
 
 def _tracks(series: Series) -> list[Track]:
@@ -190,7 +285,7 @@ def _tracks(series: Series) -> list[Track]:
     if len(lasting) == len(recent):
         return lasting
     # A child has no counters at first, so their sum would jump.
-    columns = {column for track in series.processes for column in track.columns} - {LIVE_HEAP}
+    columns = {column for track in series.processes for column in track.columns} - {LIVE_HEAP, UNTOUCHED}
     return [*lasting, Track(_WHOLE_TREE, NEW_CHILDREN, 0, {column: [*series.total(column)] for column in columns})]
 
 
@@ -198,6 +293,6 @@ def signals(series: Series) -> Iterator[Signal]:
     for track in _tracks(series) if series.steps else ():
         xs, counters = series.positions[track.first :], None
         for meter in METERS:
-            if found := _trend_of(track, meter, xs):
-                yield (signal := _signal(_Metered(track, meter, xs, series.unit, found, counters)))
+            if (known := _known(xs, _lowest_readings(track, meter))) and (found := trend(*known)):
+                yield (signal := _signal(_Metered(track, meter, xs, series.unit, found, Phases(*known), counters)))
                 counters = signal if meter == LIVE_HEAP else counters

@@ -77,6 +77,9 @@ def _leak_in_a_script(run: _SoFar) -> bool | None:
     """A cache with a time limit follows the script's speed once it is full, and that can drift for a while."""
     if not (run.verdict.kind == "leak" and run.is_script):
         return None
+    # A program's first gigabyte is as likely its data.
+    if run.criteria.stands_alone and not run.criteria.is_compared:
+        return run.has_watched_long
     is_warm = run.criteria.depth == "scan" or any(s.trend.is_warm for s in run.signals if s.state == "leaking")
     return (is_warm and run.has_watched_long) or (run.has_grown_plenty and run.seconds >= t.SHORTEST_SCRIPT_SECONDS)
 

@@ -39,6 +39,27 @@ RISE_SHARE = 1 / 100
 KNEE_SHARE = 0.97
 """Of all the growth. A cache's last entries come slowly, and would put the plateau far too late."""
 
+# Phases
+
+SHORTEST_PHASE = 1 / 3
+"""Of the run. What began later may be one more stage of loading."""
+START_SHARE = 1 / 50
+"""Of the run. What happens sooner happens at its start, and a shorter pause is a hiccup."""
+STAIRS_ALIKE = 3
+"""Stairs of one leak differ in height by less than this factor, even where two fall between the same samples."""
+OVERDUE = 1.25
+"""Stairs have ended once the next is this much later than any was before."""
+ONSET_PAUSES = 2
+"""A quiet stretch came before a leak, and is not one of its pauses, if it is this many times as long as they are."""
+KNEE_REACH, ABRUPT = 1 / 12, 3
+"""At a knee, the rate over this share of the run is this many times that over the next. A square root has none."""
+STRAIGHT_PARTS, STRAIGHT_SHARE = 4, 0.75
+"""Growth is straight if the slowest of so many parts has this share of the fastest one's rate."""
+EVEN_SHARE, WOBBLE_SHARE = 1 / 2, 1 / 6
+"""A cache with a time limit fills at about one rate. Then it follows the program's speed, which wavers this much."""
+DYING_SHARE = 0.6
+"""Growth that keeps only this share of its rate from each eighth of the run to the next adds up to little more."""
+
 # Signals
 
 EARLY_SHARE, LATE_SHARE = 1 / 4, 0.7
@@ -55,6 +76,8 @@ GARBAGE_ALLOWANCE = 1.5
 """Resident growth up to this many times the most garbage found. More piles up between samples than one finds."""
 RESERVED_SHARE = 1 / 3
 """Address space that grew by less than this share of the resident growth was there already."""
+FEWEST_RESIDENT_STAIRS = 5
+"""An allocator takes a few alike pieces from the system as it warms up, which the counters do not show."""
 HIDDEN_BY_FREE_HEAP = 2 * MIB
 """Free heap takes up a leak before the resident size moves, and only counters see through it."""
 REST_TOLERANCE = 1.2
@@ -72,6 +95,8 @@ RESIDENT_LEAD = 10
 """The resident size of a leaking process often runs this far ahead of its counters for a while."""
 TRICKLE_FACTOR = 4
 """Times the smallest rate. Beside an allocation that fills, a slower leak is that buffer's bookkeeping."""
+TRICKLE_GAIN_EXCUSED = MIB
+"""In the last half of the run. More is no bookkeeping, however cheap the step."""
 POOL_FACTOR = 2
 """Growth in an allocator's pool is worth telling once it is this many times the leak."""
 NOTABLE_GARBAGE, GARBAGE_SHARE = MIB, 1 / 4
@@ -84,6 +109,16 @@ SHORTEST_RUN: Mapping[Unit, float] = {"step": 8, "second": 0.95}
 SUSTAINED_RISES, SUSTAINED_NOTABLES, SUSTAINED_SHARE = 4, 4, 1 / 4
 """Growth into a limit is no single allocation if it rose this often, to this many times what is notable, with this
 share of it in the last half."""
+SHORTEST_LATE_LEAK = 10
+"""Seconds. Briefer growth at the end of a script is as likely its last stage."""
+KEPT_SHARE = 1 / 2
+"""Of a leak's growth: what must still be there once the script has ended."""
+SET_UP_BYTES, SET_UP_COUNT = 8 * KIB, 4
+"""What a script may set up once for good, such as a log handler, and so once more in each repetition."""
+COLLECTED = MIB
+"""A repeated script whose heap swings by less collects nothing that matters."""
+COARSE_PER_HOUR, COARSE_PER_STEP = 300 * MIB, 256
+"""A run that could have missed a leak of this many bytes reassures nobody. A process with no counters just passes."""
 HORIZON_MARGIN = 1.2
 """Workloads slow down as they grow, so the budget that is advised for a horizon has some room."""
 NEXT_BUDGET_FACTOR, SMALLEST_NEXT_BUDGET = 4, 10

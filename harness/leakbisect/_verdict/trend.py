@@ -46,6 +46,10 @@ class Trend:
     """Where it had made nearly all of its growth."""
 
 
+def floor_of(ys: Sequence[float]) -> list[float]:
+    return list(accumulate(reversed(ys), min))[::-1]
+
+
 def _longest_pauses(xs: Sequence[float], floor: Sequence[float], rate: float) -> tuple[float, float]:
     """The longest pause between rises and the pause at the end, each as a ratio of positions."""
     longest, since = 1.0, xs[0]
@@ -110,7 +114,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     """None when the samples are too few to tell."""
     if len(xs) < t.FEWEST_SAMPLES or xs[-1] <= 0:
         return None
-    floor = list(accumulate(reversed(ys), min))[::-1]
+    floor = floor_of(ys)
     # The final sample has no later one to vouch for it, so the horizon is the one before.
     end = len(xs) - 2
     half, quarter, eighth = (_index_at(xs, xs[end] / 2**back) for back in (1, 2, 3))

@@ -148,6 +148,8 @@ class StoredSeries:
     modules: list[int | None] = field(default_factory=list)
     processes: list[StoredTrack] = field(default_factory=list)
     gauges: dict[str, list[float | None]] = field(default_factory=dict)
+    left: dict[str, int | None] = field(default_factory=dict)
+    collects: bool = False
 
     @classmethod
     def of(cls, series: Series) -> Self:
@@ -158,6 +160,8 @@ class StoredSeries:
             modules=series.modules,
             processes=list(map(StoredTrack.of, series.processes)),
             gauges=series.gauges,
+            left={column.name: value for column, value in series.left.items()},
+            collects=series.collects,
         )
 
     def load(self) -> Series:
@@ -168,4 +172,6 @@ class StoredSeries:
             modules=self.modules,
             processes=list(map(StoredTrack.load, self.processes)),
             gauges=self.gauges,
+            left={column_named(name): value for name, value in self.left.items()},
+            collects=self.collects,
         )

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable
 
-from ..._model.meters import MEMORY
+from ..._model.meters import MEMORY, resource_named
 from ..._units import format_bytes
 
 _USE_STEP = "put the work in `def step():`"
@@ -40,6 +40,20 @@ def _short_of_horizon(is_growing: bool, reached: float, horizon: int, unit: str,
     return f"{state} at {reached:,.0f} of the horizon's {horizon:,} {unit}s; {remedy}"
 
 
+def _failures(what: str, function: str, failed: int, started: int, error: str) -> str:
+    noun = "pool job" if what == "job" else what
+    which = f"a {noun}" if started <= 1 else f"{failed:,} of {started:,} {noun}s"
+    return which + f" running `{function}`" * bool(function) + f" died of {error}"
+
+
+def _too_coarse(limit: float, per_hour: float, unit: str, budget: float | None) -> str:
+    remedy = f"rerun with --budget {budget:.0f}" if budget else "make it run longer"
+    return (
+        f"no growth stood out, but a leak of up to {MEMORY.format_rate(limit, unit)} ({format_bytes(per_hour)} an "
+        f"hour) would not have; {remedy}" + f", or {_USE_STEP}" * (unit == "second")
+    )
+
+
 SENTENCES: dict[str, Callable[..., str]] = {
     # The rule's reasons
     "faster in reserved space": lambda rate, unit: (
@@ -55,6 +69,23 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "ended too soon": _ended_too_soon,
     "undecided": _undecided,
     "short of the horizon": _short_of_horizon,
+    "too coarse": _too_coarse,
+    "given back": lambda: (
+        "it grew steadily, but gave that back as the script ended, so it may be data and no leak; let the script run "
+        f"longer, or {_USE_STEP}"
+    ),
+    "could not be repeated": lambda cause: (
+        f"the script ended too soon to tell, and failed when it was run again ({cause}); make it run longer, or "
+        f"{_USE_STEP}"
+    ),
+    "set up again": lambda amount, resource: (
+        f"it gains {resource_named(resource).format(amount)} each time the script is repeated, which may be set-up "
+        f"that is meant to happen once; {_USE_STEP}"
+    ),
+    "freed by each round": lambda size: (
+        f"nothing outlasts the script, but it may collect up to {format_bytes(size)} itself before it ends; make it "
+        f"run longer, or {_USE_STEP}"
+    ),
     "long run failed": lambda cause: f"it grew in a short run, and its long run failed: {cause}",
     # Failures
     "did not build": lambda error: f"did not build: {error}",
@@ -62,6 +93,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "timed out": _timed_out,
     "hangs": lambda seconds, limit: f"it hangs: nothing ran for {seconds:.0f} s; if that is normal, raise --{limit}",
     "memory cap": lambda cap: f"it reached the memory cap of {format_bytes(cap)}; raise --max-memory",
+    "lost work": _failures,
     "child died": lambda process, status: f"{process} {_exit(status)}",
     "main process died": lambda status: (
         f"the main process {_exit(status)}" + ", perhaps for lack of memory" * (status == -signal.SIGKILL)
@@ -89,6 +121,11 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "no proc": lambda: (
         "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file being "
         "read. Failed children and a plain script that hangs go unnoticed."
+    ),
+    "survived errors": lambda **facts: f"The workload went on after {_failures(**facts)}",
+    "printed tracebacks": lambda count: f"The workload printed {count:,} traceback{'s' * (count != 1)} and went on.",
+    "repeated": lambda: (
+        "The script ends too soon to judge, so it was run over and over in one process, with new globals each time."
     ),
     "uses a gpu": lambda: "The workload uses a GPU. GPU memory is not measured.",
     "hidden package": lambda package, module: (

@@ -1,0 +1,185 @@
+"""Where a program changes its ways, and what it settles into.
+
+A trend takes the first eighth of a run for warm-up. A program may load for half of it, or leak only at checkpoints, so
+here the floor is searched for the last such change, and what follows is judged on its own.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from . import thresholds as t
+from .trend import Trend, floor_of, trend
+
+
+class Stair(NamedTuple):
+    """A stretch of growth between two pauses, by the indexes of its samples."""
+
+    foot: int
+    top: int
+
+
+class Stairs(NamedTuple):
+    number: int
+    rate: float
+    """In the long run, pauses included."""
+
+
+class Phase(NamedTuple):
+    """The run from a change of behaviour to its end."""
+
+    start: float
+    trend: Trend
+
+
+@dataclass(frozen=True)
+class Phases:
+    xs: Sequence[float]
+    ys: Sequence[float]
+
+    @cached_property
+    def _floor(self) -> list[float]:
+        return floor_of(self.ys)
+
+    @property
+    def _end(self) -> int:
+        """The final sample has no later one to vouch for it."""
+        return len(self.xs) - 2
+
+    @property
+    def _length(self) -> float:
+        return self.xs[self._end]
+
+    def _height(self, x: float) -> float:
+        after = min(max(bisect_right(self.xs, x), 1), len(self.xs) - 1)
+        (a, b), (low, high) = self.xs[after - 1 : after + 1], self._floor[after - 1 : after + 1]
+        return low + (high - low) * min(max((x - a) / (b - a), 0), 1) if b > a else high
+
+    def _rate(self, start: float, end: float) -> float:
+        return (self._height(end) - self._height(start)) / (end - start) if end > start else 0
+
+    def _rates(self, start: float, end: float, parts: int) -> list[float]:
+        return [self._rate(a, b) for a, b in pairwise(start + (end - start) * i / parts for i in range(parts + 1))]
+
+    def _phase(self, first: int) -> Phase | None:
+        start = self.xs[first]
+        if self._length - start < t.SHORTEST_PHASE * self._length:
+            return None
+        found = trend([x - start for x in self.xs[first:]], self.ys[first:])
+        return Phase(start, found) if found else None
+
+    def _size(self, stair: Stair) -> float:
+        return self._floor[stair.top] - self._floor[stair.foot]
+
+    @cached_property
+    def _present_rate(self) -> float:
+        return self._rate((1 - t.SHORTEST_PHASE) * self._length, self._length) or self._rate(
+            self._length / 2, self._length
+        )
+
+    @cached_property
+    def _stairs(self) -> list[Stair]:
+        """The last ones that are alike. Far smaller rises between them are passed over."""
+        xs, floor, rate = self.xs, self._floor, self._rate(self._length / 2, self._length)
+
+        def rises(i: int) -> bool:
+            return floor[i] - floor[i - 1] > t.STAIR_SHARE * rate * (xs[i] - xs[i - 1])
+
+        runs = [list(run) for is_rising, run in groupby(range(1, self._end + 1), rises) if is_rising]
+        stairs = [Stair(run[0] - 1, run[-1]) for run in runs]
+        tallest = max((self._size(stair) for stair in stairs if xs[stair.top] > self._length / 2), default=0)
+        alike: list[Stair] = []
+        for stair in reversed(stairs):
+            if self._size(stair) > t.STAIRS_ALIKE * tallest:
+                break
+            if self._size(stair) >= tallest / t.STAIRS_ALIKE:
+                alike.insert(0, stair)
+        return alike
+
+    def _rate_along(self, first: Stair, last: Stair) -> float:
+        """From foot to foot, so that a stair that is still rising does not count. Each began between two samples."""
+        xs = self.xs
+        distance = (xs[last.foot] + xs[last.foot + 1] - xs[first.foot] - xs[first.foot + 1]) / 2
+        return (self._floor[last.foot] - self._floor[first.foot]) / distance
+
+    @cached_property
+    def stairs(self) -> Stairs | None:
+        """Growth that comes again and again, no more slowly than at first, and whose next stair is not overdue."""
+        xs, stairs = self.xs, self._stairs
+        # The run's own start is no stair, unless it is only one of many.
+        stairs = [stair for stair in stairs if xs[stair.foot] > t.START_SHARE * self._length]
+        if len(stairs) < t.FEWEST_STAIRS or self._length - xs[stairs[0].foot] < t.SHORTEST_PHASE * self._length:
+            return None
+        longest_pause = max(xs[after.foot + 1] - xs[before.top] for before, after in pairwise(stairs))
+        if self._length - xs[stairs[-1].top] > t.OVERDUE * longest_pause:
+            return None
+        middle = stairs[len(stairs) // 2]
+        if self._rate_along(middle, stairs[-1]) < t.KEPT_RATE * self._rate_along(stairs[0], middle):
+            return None
+        return Stairs(len(stairs), self._rate_along(stairs[0], stairs[-1]))
+
+    @cached_property
+    def _onset(self) -> int | None:
+        """The end of the last stretch that was quiet for longer than the present growth ever is."""
+        xs, floor, rate = self.xs, self._floor, self._present_rate
+        recent = [stair for stair in self._stairs if xs[stair.top] > self._length / 2]
+        pauses = [xs[after.foot + 1] - xs[before.top] for before, after in pairwise(recent)]
+        patience = max(t.START_SHARE * self._length, t.ONSET_PAUSES * max(pauses, default=0))
+        # Going back, this score climbs while the floor grows at over half the rate, and falls through a quiet stretch.
+        scores = [floor[self._end] - low - rate / 2 * (self._length - x) for x, low in zip(xs, floor, strict=True)]
+        best = recent[0].foot if pauses else self._end
+        for index in range(best, -1, -1):
+            if scores[index] > scores[best]:
+                best = index
+            elif scores[best] - scores[index] > rate / 2 * patience > 0:
+                return best
+        return None
+
+    @property
+    def started_at(self) -> float | None:
+        """Where the present growth began, if not with the run."""
+        if self._onset is None:
+            return None
+        stairs = self._stairs if self.stairs else []
+        gaps = [self.xs[after.foot] - self.xs[before.foot] for before, after in pairwise(stairs)]
+        # The wait for the first checkpoint is no later a start than the wait for any other.
+        return None if gaps and self.xs[self._onset] < t.ONSET_PAUSES * max(gaps) else self.xs[self._onset]
+
+    @cached_property
+    def after_quiet(self) -> Phase | None:
+        return None if self._onset is None else self._phase(self._onset)
+
+    @cached_property
+    def _knee(self) -> int | None:
+        """Where fast growth gave way at once to far slower growth, or none. Growth that slows by degrees has none."""
+        overall = self._rate(0, self._length)
+        knee = max(range(self._end), key=lambda index: self._floor[index] - overall * self.xs[index])
+        x = self.xs[knee]
+        reach = min(t.KNEE_REACH * self._length, x / 2)
+        is_abrupt = self._rate(x - reach, x) > t.ABRUPT * self._rate(x, x + reach)
+        return knee if is_abrupt and x >= t.WARM_UP_SHARE * self._length else None
+
+    @cached_property
+    def after_knee(self) -> Phase | None:
+        # The sample at the knee may lie just before the last of the fast growth.
+        return None if self._knee is None else self._phase(self._knee + 1)
+
+    def is_straight(self, phase: Phase) -> bool:
+        rates = self._rates(phase.start, self._length, t.STRAIGHT_PARTS)
+        return min(rates) >= t.STRAIGHT_SHARE * max(rates) > 0
+
+    def wobble(self, phase: Phase) -> float | None:
+        """The rate since a store that filled evenly became full, if that is little beside its filling."""
+        early, late = self._rates(0, phase.start, 2)
+        rate = self._rate(phase.start, self._length)
+        has_filled_evenly = min(early, late) >= t.EVEN_SHARE * max(early, late)
+        return rate if has_filled_evenly and rate <= t.WOBBLE_SHARE * late else None
+
+    @property
+    def dying_rate(self) -> float | None:
+        """The latest rate, if growth fell by a good share in every part of the last half, right up to the end."""
+        rates = self._rates(self._length / 2, self._length, t.STRAIGHT_PARTS)
+        return rates[-1] if all(0 < after <= t.DYING_SHARE * before for before, after in pairwise(rates)) else None
