@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from ._errors import InputError
+
 Form = Literal["step", "async step", "run", "script"]
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -17,7 +19,7 @@ def form_of(source: bytes, module: ast.Module | None) -> Form:
     if module is None:
         if re.search(rb"^def step\(\s*\)", source, re.MULTILINE):
             return "step"
-        return "run" if re.search(rb"^def run\(\s*tick\b", source, re.MULTILINE) else "script"
+        return "run" if re.search(rb"^(async )?def run\(\s*tick\b", source, re.MULTILINE) else "script"
     functions = {node.name: node for node in module.body if isinstance(node, Function)}
     guarded = [statement for node in module.body if _is_main_guard(node) for statement in ast.iter_child_nodes(node)]
     set_up: list[ast.AST] = [node for node in module.body if not _is_main_guard(node)]
@@ -25,7 +27,10 @@ def form_of(source: bytes, module: ast.Module | None) -> Form:
         return "script"
     step, run = functions.get("step"), functions.get("run")
     if run and [argument.arg for argument in run.args.args[:1]] == ["tick"]:
+        _refuse_unused_generator(run, module)
         return "run"
+    if step and not step.args.args:
+        _refuse_unused_generator(step, module)
     if not step or _is_generator(step) or len(step.args.posonlyargs + step.args.args) != len(step.args.defaults):
         return "script"
     # What only the main block sets up would be missing if we called `step` ourselves.
@@ -35,6 +40,33 @@ def form_of(source: bytes, module: ast.Module | None) -> Form:
     if missing & (_names(needed, ast.Load) - own - (_names(needed, ast.Store) - _declared_global(needed))):
         return "script"
     return "async step" if isinstance(step, ast.AsyncFunctionDef) else "step"
+
+
+def _refuse_unused_generator(function: Function, module: ast.Module) -> None:
+    if _is_generator(function) and function.name not in _names(ast.walk(module), ast.Load):
+        raise InputError(
+            f"`{function.name}` is a generator (it has `yield`), so calling it runs none of its work. Give it another "
+            "name, make one of it at module level, and write `def step():` to advance that with next()."
+        )
+
+
+def does_work(module: ast.Module | None) -> bool:
+    """Whether running it does more than define things."""
+    return module is None or any(isinstance(node, ast.Call | ast.For | ast.While) for node in _within(module.body))
+
+
+def collects_in_a_loop(module: ast.Module | None) -> bool:
+    loops = (node for node in (ast.walk(module) if module else ()) if isinstance(node, ast.For | ast.While))
+    inside = [node for loop in loops for node in ast.walk(loop)]
+    # A function may be called from a loop, and add to a global.
+    functions = (node for node in (ast.walk(module) if module and inside else ()) if isinstance(node, Function))
+    return any(map(_collects, [*inside, *(node for function in functions for node in ast.walk(function))]))
+
+
+def _collects(node: ast.AST) -> bool:
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.ctx, ast.Store) and not isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple)
+    return isinstance(node, ast.Attribute) and node.attr in ("append", "appendleft", "extend", "add", "setdefault")
 
 
 def has_main_block(module: ast.Module | None) -> bool:

@@ -50,8 +50,13 @@ class ConsoleProgress:
     def so_far(self, job: Job, verdict: Verdict) -> None:
         self._verdicts[job] = verdict
 
+    def unfinished(self) -> list[str]:
+        """A line for each run that was broken off."""
+        return [f"{job.label}: {phrases.so_far(verdict)}." for job, verdict in list(self._verdicts.items())]
+
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         verdict = probe.verdict
+        self._verdicts.pop(job, None)
         details = phrases.growth(verdict) or (words_or_none(verdict.reason) or "")[:200]
         line = Text.assemble(f"  {escape.one_line(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
         if self._console.is_terminal and (curve := spark(self._console, probe)):
@@ -82,5 +87,9 @@ class ConsoleProgress:
 
     def _under_way(self) -> Group:
         now = time.monotonic()
-        lines = (f"  {job.label}: {activity}, {now - since:.0f} s" for job, (activity, since) in self._active.items())
+        so_far = {job: f"; {phrases.so_far(verdict)}" for job, verdict in list(self._verdicts.items())}
+        lines = (
+            f"  {job.label}: {activity}, {now - since:.0f} s{so_far.get(job, '')}"
+            for job, (activity, since) in self._active.items()
+        )
         return Group(*(Text(escape.one_line(line), "dim", no_wrap=True, overflow="ellipsis") for line in lines))

@@ -33,6 +33,7 @@ class Plan:
     modules: int
     """How many modules a plain script has once it is set up."""
     set_up_seconds: float
+    is_repeated: bool = False
 
 
 def _resident(track: Track, index: int) -> int:
@@ -86,6 +87,7 @@ def plan(series: Series, verdict: Verdict, ending: Ending | None, seconds: float
         seconds,
         next((count for count in series.after_set_up().modules if count is not None), 0),
         series.set_up_seconds(),
+        series.rounds > 0,
     )
 
 

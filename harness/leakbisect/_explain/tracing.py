@@ -138,7 +138,7 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
         address = f"{monitor.channel.address}-explain"
         with contextlib.closing(Inspectors(address, monitor.wait, job.limits.timeout)) as inspectors:
             tracer = _Tracer(plan, orders, job, monitor.tree, inspectors)
-            recording = record(source, limits.longest, tracer.on_sample)
+            recording = record(source, limits.longest, tracer.on_sample, has_ended_too_soon=lambda _: plan.is_repeated)
     result = tracer.trace
     if not result.failure and len(result.steps) < len(orders):
         result.failure = recording.failure or remark("ended before the trace")

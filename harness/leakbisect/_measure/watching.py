@@ -1,8 +1,9 @@
 """Records a source until its verdict is earned, and tells the verdict so far on the way."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from .._model.series import Series
+from .._model.series import Ending, Series
 from .._model.verdict import Verdict
 from .._sources.source import Recording, Source, record
 from .._verdict.burden import Criteria
@@ -15,11 +16,25 @@ _SECONDS_BETWEEN_REPORTS = 1.0
 def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[Verdict], None]) -> Recording:
     reported = 0.0
 
+    def verdict(series: Series, ending: Ending = "budget") -> Verdict:
+        return judge(series, ending, None, criteria)
+
     def has_seen_enough(series: Series) -> bool:
         nonlocal reported
         if series.seconds[-1] >= reported + _SECONDS_BETWEEN_REPORTS:
             reported = series.seconds[-1]
-            report(judge(series, "budget", None, criteria))
+            report(verdict(series))
+        if source.lost_work(is_over=False) and (criteria.is_compared or verdict(series).is_clean):
+            return True
         return is_settled(series, criteria)
 
-    return record(source, budget, has_seen_enough)
+    def has_ended_too_soon(series: Series) -> bool:
+        found = verdict(series, "finished")
+        return found.kind == "inconclusive" and found.clause != "given back" and not source.lost_work(is_over=True)
+
+    recording = record(source, budget, has_seen_enough, has_ended_too_soon)
+    lost = recording.ending != "failed" and source.lost_work(is_over=True)
+    # A leak stands, but not as a release's: it may be the queue of a reader that this release broke.
+    if lost and (criteria.is_compared or verdict(recording.series, recording.ending).kind != "leak"):
+        return replace(recording, ending="failed", failure=lost)
+    return recording

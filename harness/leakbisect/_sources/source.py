@@ -29,6 +29,14 @@ class Source(ABC):
         """What voids the samples so far, such as a hang. `is_over` once the budget leaves no time to recover."""
         return None
 
+    def lost_work(self, is_over: bool) -> Remark | None:
+        """Why some of the work is not being done, as when a thread has died, though the process goes on."""
+        return None
+
+    def again(self, so_far: Series) -> Iterator[Sample] | None:
+        """Once the work has finished: the samples of doing it over and over, if that can be done."""
+        return None
+
     def is_in_doubt(self, so_far: Series) -> bool:
         """Whether the samples so far may mislead, so that the run must not stop early on them."""
         return False
@@ -45,7 +53,12 @@ class Recording:
     failure: Remark | None = None
 
 
-def record(source: Source, budget: float, is_settled: Callable[[Series], bool]) -> Recording:
+def record(
+    source: Source,
+    budget: float,
+    is_settled: Callable[[Series], bool],
+    has_ended_too_soon: Callable[[Series], bool] = lambda _: False,
+) -> Recording:
     """`budget` is in seconds of measuring."""
     series = Series(source.unit)
 
@@ -58,17 +71,22 @@ def record(source: Source, budget: float, is_settled: Callable[[Series], bool]) 
             return "settled"
         return "budget" if is_over else None
 
-    try:
-        for sample in source.samples(series):
-            ending = add(sample)
-            # No verdict rests on a quick sample, which may hold garbage.
-            if ending and (resample := source.exact_resample()):
+    def add_all(samples: Iterator[Sample]) -> Recording:
+        try:
+            for sample in samples:
+                ending = add(sample)
+                # No verdict rests on a quick sample, which may hold garbage.
+                if ending and (resample := source.exact_resample()):
+                    series.drop_last()
+                    ending = add(resample())
+                if ending:
+                    return Recording(series, ending)
+        except Ended as end:
+            if end.spoils_last_sample:
                 series.drop_last()
-                ending = add(resample())
-            if ending:
-                return Recording(series, ending)
-    except Ended as end:
-        if end.spoils_last_sample:
-            series.drop_last()
-        return Recording(series, end.ending, end.failure)
-    return Recording(series, "finished")
+            return Recording(series, end.ending, end.failure)
+        return Recording(series, "finished")
+
+    recording = add_all(source.samples(series))
+    more = recording.ending == "finished" and has_ended_too_soon(series) and source.again(series)
+    return add_all(more) if more else recording

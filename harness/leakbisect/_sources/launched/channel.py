@@ -34,6 +34,8 @@ class Channel:
         self._selector.register(self._output_fd, selectors.EVENT_READ)
         self._selector.register(sandbox.supervisor.stdout, selectors.EVENT_READ, _Peer())
         self._output = b""
+        self.tracebacks = 0
+        """How many the workload has printed."""
         self._main: _Peer | None = None
         self._agents: dict[int, _Peer] = {}
 
@@ -55,9 +57,9 @@ class Channel:
         assert self._main
         self._send(self._main, line)
 
-    def ask_agents(self, serial: int, full: bool) -> None:
+    def ask_agents(self, serial: int, full: bool, then_glance: bool) -> None:
         for agent in self._agents.values():
-            self._send(agent, f"{serial} {full:d}")
+            self._send(agent, f"{serial} {full:d} {then_glance:d}")
 
     def receive(self, seconds: float) -> list[Message]:
         """The messages that arrive next, each with its sender's pid as we see it."""
@@ -76,6 +78,7 @@ class Channel:
                 self._selector.unregister(key.fileobj)
                 messages += self._forget(key.data)
             elif key.fd == self._output_fd:
+                self.tracebacks += data.count(b"Traceback (most recent call last)")
                 self._output = (self._output + data)[-OUTPUT_KEPT:]
             else:
                 messages += self._parse(key.data, data)

@@ -28,8 +28,10 @@ class Monitor:
         self.channel, self.tree = channel, tree
         self.series = Series(unit)
         """What has been recorded so far."""
-        self.isolated = False
+        self.isolated = self.has_raised = False
         self.main_pid = 0
+        self.last_words: Message = {}
+        """What the main process said as the workload finished."""
         self._limits, self._cancel = limits, cancel
         self._guard = Guard(channel.scratch)
         self._inbox: list[Message] = []
@@ -115,10 +117,11 @@ class Monitor:
                 self.tree.adopt_main(self.main_pid, self.isolated)
                 self._inbox.append(message)
             case "ended" if message["error"] is None:
+                self.last_words = message
                 # The last sample of a plain script may have caught it letting go of everything.
                 raise Ended("finished", spoils_last_sample=self.series.unit == "second")
             case "ended":
-                error = message["error"]
+                error, self.has_raised = message["error"], True
                 self._guard.blame_disk(error)
                 ran_out = any(sign in error for sign in _RAN_OUT)
                 raise Ended("exhausted" if ran_out else "failed", remark("raised", error=error))

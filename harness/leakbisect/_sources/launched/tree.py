@@ -14,15 +14,18 @@ from ..._model.meters import (
     ADDRESS_SPACE,
     GARBAGE,
     LIVE_HEAP,
+    LOWEST_HEAP,
     OPEN_FDS,
     PRIVATE_SPACE,
     RESIDENT,
     SHARED_MEMORY,
     THREAD_COUNT,
+    UNTOUCHED,
     Column,
 )
 from ..._model.series import Reading
 from . import footprint
+from .allocations import SMALLEST_HEAP, LargeAllocations
 from .sandbox import switched_off
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
@@ -40,6 +43,7 @@ class _Member:
     process: psutil.Process
     number: int
     name: str = ""
+    allocations: LargeAllocations | None = None
 
 
 def _affordable_after(started: float) -> float:
@@ -109,6 +113,11 @@ class Tree:
             with contextlib.suppress(psutil.Error, OSError):
                 reading = self._read_process(member.process, live if isinstance(live, int) else None)
                 reading[GARBAGE] = garbage if isinstance(garbage, int) else 0
+                if isinstance(lowest := reported.get("lowest"), int):
+                    reading[LOWEST_HEAP] = lowest
+                if isinstance(live, int) and self._has_proc and (member.allocations or live >= SMALLEST_HEAP):
+                    member.allocations = member.allocations or LargeAllocations(pid)
+                    reading[UNTOUCHED] = member.allocations.untouched(live)
                 if reported or not member.name:
                     member.name = str(reported.get("name") or self._program(member))
                 readings[member.number] = (self._label(member), reading)

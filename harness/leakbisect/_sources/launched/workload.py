@@ -1,21 +1,25 @@
 """A launched workload as a source of samples: between its steps, or by the clock."""
 
 import contextlib
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ..._forms import collects_in_a_loop, does_work
+from ..._inputs import parse
 from ..._model.limits import Limits
 from ..._model.remark import Remark, remark
 from ..._model.series import Sample, Series
 from ..._workload import Workload
-from ..source import Source
+from ..source import Ended, Source
 from . import pace, sandbox
 from .channel import Channel, Message
 from .collection import CollectionSchedule
 from .hangs import HangDetector
+from .lost_work import LostWork
 from .monitor import Monitor
 from .tree import Tree
 
@@ -35,23 +39,49 @@ class Circumstances:
     isolated: bool
     sees_anonymous_memory: bool
     uses_gpu: bool
+    notes: tuple[Remark, ...] = ()
 
 
 class LaunchedWorkload(Source):
-    def __init__(self, monitor: Monitor, limits: Limits) -> None:
+    def __init__(self, workload: Workload, monitor: Monitor, limits: Limits) -> None:
         self.unit = monitor.series.unit
         self.monitor = monitor
         self.collection = CollectionSchedule(limits.longest)
-        self._limits = limits
+        self._workload, self._limits = workload, limits
+        self._lost_work = LostWork()
+        self._started = 0.0
         self._hangs = HangDetector()
-        self._serial = 0
+        self._serial = self._rounds = 0
         self._seconds = 0.0
         """Of work, at the last sample."""
 
     def samples(self, so_far: Series) -> Iterator[Sample]:
         self.monitor.series = so_far
         self.monitor.expect("hello", self._limits.timeout)
-        yield from self._between_steps(so_far) if self.unit == "step" else self._by_the_clock(so_far)
+        self._started = time.monotonic()
+        try:
+            yield from self._between_steps(so_far) if self.unit == "step" else self._by_the_clock(so_far)
+        except Ended:
+            if last_words := self.monitor.last_words:
+                self._lost_work.observe({self.monitor.main_pid: last_words}, self._seconds)
+            if "live" in last_words and self._limits.is_program:
+                so_far.left = self._last_sample().readings.get(0, ("", {}))[1]
+            raise
+
+    def again(self, so_far: Series) -> Iterator[Sample] | None:
+        # What a script does to the user's files or over the network is done once.
+        is_harmless = self._limits.is_program and not (self._limits.in_place or self._limits.network)
+        module = parse(self._workload.source.encode())
+        if not (so_far.left and is_harmless and does_work(module)):
+            return None
+        so_far.left, so_far.collects = {}, collects_in_a_loop(module)
+        self._rounds = 1
+        first = self._last_sample()
+        self.monitor.channel.tell_main("again")
+        return itertools.chain([first], self._by_the_clock(so_far))
+
+    def lost_work(self, is_over: bool) -> Remark | None:
+        return self._lost_work.failure if is_over or self._lost_work.is_certain else None
 
     def failure(self, so_far: Series, is_over: bool) -> Remark | None:
         still = self._hangs.seconds
@@ -61,7 +91,8 @@ class LaunchedWorkload(Source):
 
     def is_in_doubt(self, so_far: Series) -> bool:
         may_be_garbage = so_far.seconds[-1] < self.collection.doubted_until
-        return self.monitor.has_dead_children or self._may_hang(so_far) or may_be_garbage
+        may_have_lost_work = self._lost_work.failure is not None and not self._lost_work.is_certain
+        return self.monitor.has_dead_children or self._may_hang(so_far) or may_be_garbage or may_have_lost_work
 
     def exact_resample(self) -> Callable[[], Sample] | None:
         return None if self.collection.is_full else self._after_full_collection
@@ -69,7 +100,12 @@ class LaunchedWorkload(Source):
     def circumstances(self) -> Circumstances:
         channel, tree = self.monitor.channel, self.monitor.tree
         channel.receive(0)
-        return Circumstances(channel.output, self.monitor.isolated, tree.sees_anonymous_memory, tree.uses_gpu())
+        notes = (*self._error_notes(), *[remark("repeated")] * (self._rounds > 0))
+        return Circumstances(channel.output, self.monitor.isolated, tree.sees_anonymous_memory, tree.uses_gpu(), notes)
+
+    def _error_notes(self) -> list[Remark]:
+        count = 0 if self.monitor.has_raised else self.monitor.channel.tracebacks
+        return self._lost_work.notes or ([remark("printed tracebacks", count=count)] if count else [])
 
     def _may_hang(self, so_far: Series) -> bool:
         return self._hangs.seconds > _MOSTLY * so_far.measured_seconds()
@@ -88,10 +124,10 @@ class LaunchedWorkload(Source):
             self._seconds += max(time.monotonic() - resumed - message["spent"], 1e-6)
 
     def _by_the_clock(self, so_far: Series) -> Iterator[Sample]:
-        monitor, started = self.monitor, time.monotonic()
+        monitor = self.monitor
         while True:
             now = time.monotonic()
-            self._seconds = now - started
+            self._seconds = now - self._started
             sample = self._sample(None)
             if monitor.tree.sees_anonymous_memory:
                 self._hangs.observe(monitor.tree.pids, monitor.channel.agent_pids, self._seconds)
@@ -113,14 +149,22 @@ class LaunchedWorkload(Source):
         self.monitor.channel.tell_main("0 0 1")
         return self._sample(self.monitor.expect("sample", self._limits.timeout))
 
+    def _last_sample(self) -> Sample:
+        """Of a plain script that has just ended, and still holds its globals."""
+        monitor = self.monitor
+        readings = monitor.tree.read({monitor.main_pid: monitor.last_words})
+        return Sample(self._rounds, time.monotonic() - self._started, readings, modules=monitor.last_words["modules"])
+
     def _sample(self, main: Message | None) -> Sample:
         """`main` is what the main process said when it paused between two steps."""
         counters = self._counters(main)
         if any(reading["garbage"] for reading in counters.values()):
             self.collection.found_garbage(self._seconds)
+        self._lost_work.observe(counters, self._seconds)
+        self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
         return Sample(
-            main["step"] if main else 0,
+            main["step"] if main else self._rounds,
             self._seconds,
             self.monitor.tree.read(counters),
             {name: value for name, value in gauges.items() if math.isfinite(value)},
@@ -131,7 +175,7 @@ class LaunchedWorkload(Source):
         """By pid, of each process that answers in time."""
         monitor, channel = self.monitor, self.monitor.channel
         self._serial += 1
-        channel.ask_agents(self._serial, self.collection.is_full)
+        channel.ask_agents(self._serial, self.collection.is_full, self.unit == "second" and self._limits.is_program)
         asked = channel.agent_pids
         collecting = _COLLECTIONS_PER_AGENT * len(asked) * main["spent"] if main else 0
         deadline = time.monotonic() + _AGENT_PATIENCE + collecting
@@ -149,4 +193,5 @@ def launched(
 ) -> Iterator[LaunchedWorkload]:
     """On leaving, every process of the workload has ended."""
     with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
-        yield LaunchedWorkload(Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel), limits)
+        monitor = Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel)
+        yield LaunchedWorkload(workload, monitor, limits)

@@ -6,22 +6,47 @@ Standard library only, Python 3.6 and later. Messages are the repr of a dict, on
 import _socket
 import os
 import sys
-from _thread import start_new_thread
+from _thread import allocate_lock, start_new_thread
 from os import read, write
-from time import sleep
+from select import POLLIN
+from select import poll as new_poll
+from time import monotonic, sleep
+
+import leakbisect_errors
 
 try:
+    from leakbisect_counters import _in_use as in_use
     from leakbisect_counters import live_bytes
 except ImportError:  # an interpreter built without ctypes
 
     def live_bytes(full: bool) -> "tuple[int | None, int]":
         return None, 0
 
+    def in_use() -> "int | None":
+        return None
+
 
 _ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
 # Children that exec or exit at once are gone by then, and cost no connection.
 _CONNECT_DELAY = 0.02
+_WORK_PER_GLANCE, _SHORTEST_GLANCE_INTERVAL = 20, 0.02
 _links: "list[Link]" = []
+
+
+class _Books:
+    """What this process notes between two readings."""
+
+    def __init__(self) -> None:
+        self.lock = allocate_lock()
+        self.lowest: "int | None" = None
+        self.rounds = 0
+
+    def note(self, size: "int | None") -> None:
+        if size is not None:
+            self.lowest = min(size, self.lowest or size)
+
+
+books = _Books()
 
 
 class Link:
@@ -58,13 +83,35 @@ class Link:
 def reading(full: bool) -> "dict[str, object]":
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
-    live, garbage = live_bytes(full)
+    with books.lock:
+        live, garbage = live_bytes(full)
+        if books.lowest:
+            books.note(live)
+        lowest, books.lowest = books.lowest, None
     return {
         "live": live,
+        "lowest": lowest,
+        "step": books.rounds,
+        "errors": leakbisect_errors.report(),
         "garbage": garbage,
         "name": "" if name == "MainProcess" else name,
         "modules": len(sys.modules),
     }
+
+
+def glance() -> None:
+    """A script is read in the middle of its work. The least of many glances leaves out its temporary copies."""
+    with books.lock:
+        books.note(in_use())
+
+
+def _glance_until_asked(link: Link) -> None:
+    poll, cost = new_poll(), 0.0
+    poll.register(link.fd, POLLIN)
+    while not poll.poll(1000 * max(_WORK_PER_GLANCE * cost, _SHORTEST_GLANCE_INTERVAL)):
+        started = monotonic()
+        glance()
+        cost = monotonic() - started
 
 
 def _serve() -> None:
@@ -75,6 +122,8 @@ def _serve() -> None:
             link = Link("agent")
             for request in iter(link.receive, []):
                 link.send(dict(reading(request[1] == b"1"), event="reading", serial=int(request[0])))
+                if request[2] == b"1":
+                    _glance_until_asked(link)
             return
         except (OSError, ValueError):
             sleep(_CONNECT_DELAY)
@@ -89,6 +138,9 @@ def serve_in_background() -> None:
 
 
 def _after_fork() -> None:
+    global books
+    books = _Books()
+    leakbisect_errors.forget()
     while _links:
         link = _links.pop()
         if link.is_ours():
@@ -109,3 +161,6 @@ def follow_forks() -> None:
         return pid
 
     os.fork = fork
+
+
+leakbisect_errors.watch()

@@ -8,9 +8,10 @@ import os
 import sys
 from _thread import allocate_lock
 from time import monotonic
-from types import ModuleType
+from types import CoroutineType, ModuleType
 
 import leakbisect_agent
+import leakbisect_errors
 
 
 class Pacer:
@@ -66,24 +67,53 @@ def load(path: str, as_main: bool) -> ModuleType:
     return module
 
 
+def run_script(path: str) -> None:
+    try:
+        load(path, as_main=True)
+    except SystemExit as raised:
+        if raised.code not in (None, 0) or os.getpid() != OWN_PID:
+            raise
+    # Like the interpreter, wait for what the script left running.
+    threading = sys.modules.get("threading")
+    for thread in threading.enumerate() if threading else []:
+        if not thread.daemon and thread is not threading.current_thread():  # type: ignore[union-attr]
+            thread.join()
+    multiprocessing = sys.modules.get("multiprocessing")
+    for child in multiprocessing.active_children() if multiprocessing else []:
+        if not child.daemon:
+            child.join()
+
+
+def drive_script(path: str, link: leakbisect_agent.Link) -> None:
+    """Once, and then for good if the harness asks. Each round starts with new globals and the same modules."""
+    arguments, import_path, folder = list(sys.argv), list(sys.path), os.getcwd()
+    leakbisect_agent.serve_in_background()
+    run_script(path)
+    if os.getpid() != OWN_PID or not say_ended(link, leakbisect_agent.reading(full=True)):
+        return
+    while os.getpid() == OWN_PID:
+        # A library may hold one of the script's functions, and through it all of its data.
+        vars(sys.modules["__main__"]).clear()
+        leakbisect_agent.books.rounds += 1
+        leakbisect_agent.glance()
+        sys.argv[:] = arguments
+        sys.path[:] = import_path
+        os.chdir(folder)
+        run_script(path)
+
+
 def drive(form: str, path: str, link: leakbisect_agent.Link) -> None:
     if form == "script":
-        leakbisect_agent.serve_in_background()
-        load(path, as_main=True)
-        # Like the interpreter, wait for what the script left running.
-        threading = sys.modules.get("threading")
-        for thread in threading.enumerate() if threading else []:
-            if not thread.daemon and thread is not threading.current_thread():  # type: ignore[union-attr]
-                thread.join()
-        multiprocessing = sys.modules.get("multiprocessing")
-        for child in multiprocessing.active_children() if multiprocessing else []:
-            if not child.daemon:
-                child.join()
+        drive_script(path, link)
         return
     module = load(path, as_main=False)
     pacer = Pacer(link, module)
     if form == "run":
-        module.run(pacer.tick)
+        outcome = module.run(pacer.tick)
+        if isinstance(outcome, CoroutineType):
+            import asyncio
+
+            asyncio.new_event_loop().run_until_complete(outcome)
         return
     step, tick = module.step, pacer.tick
     if form == "async step":
@@ -112,29 +142,35 @@ def describe(error: BaseException) -> str:
     return "{}: {}".format(type(error).__name__, error)[:2000]
 
 
+def say_ended(link: leakbisect_agent.Link, last_reading: "dict[str, object]", error: "str | None" = None) -> bool:
+    """Whether the harness wants more."""
+    for stream in (sys.stdout, sys.stderr):
+        if not stream.closed:
+            stream.flush()
+    link.send(dict(last_reading, event="ended", error=error))
+    return bool(link.receive())
+
+
 def main() -> None:
     form, path = sys.argv[1:3]
     sys.argv = sys.argv[2:]
     sys.path[0] = os.path.dirname(path)
     faulthandler.enable()
-    link, pid = leakbisect_agent.Link("main"), os.getpid()
+    link = leakbisect_agent.Link("main")
     error = None
     try:
         drive(form, path, link)
     except BaseException as raised:
-        if os.getpid() != pid:
+        if os.getpid() != OWN_PID:
             raise
         if not (isinstance(raised, SystemExit) and raised.code in (None, 0)):
             error = describe(raised)
-    if os.getpid() == pid:
-        for stream in (sys.stdout, sys.stderr):
-            if not stream.closed:
-                stream.flush()
-        link.send({"event": "ended", "error": error})
-        link.receive()
+    if os.getpid() == OWN_PID:
+        say_ended(link, {"errors": leakbisect_errors.report()}, error)
         os._exit(0)
 
 
+OWN_PID = os.getpid()
 OWN_FILE = main.__code__.co_filename
 
 if __name__ == "__main__":
