@@ -1,16 +1,19 @@
 """What the measurements along an axis come to."""
 
+import pytest
+
 from leakbisect._commands.status import Status, status_of
-from leakbisect._report import bisection_phrases, markdown
-from leakbisect._report.upstream import upstream_report
+from leakbisect._report import bisection_phrases
 from leakbisect._report.wording import words
 from support.scripted import (
+    PROGRAM,
     bisect_releases,
     broken,
     by_depth,
     clean,
     edges,
     leaking,
+    verdict,
 )
 
 
@@ -52,12 +55,33 @@ def test_releases_that_leak_alike_point_elsewhere():
     assert status_of(found) == Status.ANSWERED
 
 
-def test_a_fluke_that_the_repeats_contradict_is_not_advised_against():
-    found, _ = bisect_releases([clean, lambda job: (clean if job.repeat else leaking())(job)])
-    [window] = found.windows
-    assert (window.confirmed, window.edges[0].agreeing, found.specifier) == (False, 2, "")
-    assert status_of(found) == Status.COULD_NOT_TELL
-    assert "Unconfirmed memory leak" in markdown.export(upstream_report(found))
+def test_a_leak_that_came_back_is_found_before_a_pin_is_advised():
+    found, _ = bisect_releases([leaking(), leaking(), clean, clean, leaking(), leaking()])
+    assert list(map(edges, found.windows)) == [[None, "1.0", "1.1", "1.2"], ["1.3", "1.4", "1.5", None]]
+    assert found.specifier == "!=1.0,!=1.1,!=1.4,!=1.5"
+
+
+def test_a_fix_is_qualified_where_the_newest_release_does_not_run():
+    found, _ = bisect_releases([leaking(), clean, broken])
+    assert "1.2, was untestable, so the leak may be back" in " ".join(bisection_phrases.explanations(found))
+
+
+@pytest.mark.parametrize(
+    ("behaviours", "why"),
+    [
+        ([clean, broken, broken, broken], "in 1 release of tiny, but 1.1, 1.2 and the newest, 1.3, did not run."),
+        ([clean, clean, clean, broken], "but the newest, 1.3, did not run."),
+        ([broken, broken, broken, clean], "but 1.0, 1.1, 1.2 did not run."),
+        ([clean, by_depth(clean, broken), clean], "but 1.1 did not run."),
+        ([clean, by_depth(clean, lambda job: verdict("inconclusive", 50))], "these were inconclusive: 1.1."),
+        ([broken, broken, leaking(), broken], "tiny 1.2 leaks; the others are untestable."),
+        ([leaking(), leaking(), broken], "1.0, 1.1 of tiny leak; the other is untestable."),
+    ],
+)
+def test_releases_that_did_not_run_clear_nothing(behaviours, why):
+    found, _ = bisect_releases(behaviours, PROGRAM)
+    assert (found.answer, found.specifier, status_of(found)) == ("could not tell", "", Status.COULD_NOT_TELL)
+    assert bisection_phrases.headline(found).endswith(why)
 
 
 def test_a_release_that_dies_of_its_leak_is_not_cleared():

@@ -12,6 +12,7 @@ from leakbisect._model.meters import MEMORY
 from leakbisect._report.wording import sentences
 from support.scripted import (
     BASE,
+    PROGRAM,
     SUBJECT,
     Scripted,
     broken,
@@ -23,10 +24,10 @@ from support.scripted import (
 )
 
 
-def causes_among(names, behaviour):
+def causes_among(names, behaviour, base=BASE):
     """Each package goes from 1 to 2. `behaviour` is given those that are at 2."""
     executor = Scripted(lambda versions: behaviour({name for name in versions if versions[name] == "2"}))
-    good, bad = (job_with(**dict.fromkeys(names, version)) for version in "12")
+    good, bad = (job_with(base, **dict.fromkeys(names, version)) for version in "12")
     pool = Pool(executor, 1)
     blame = Blame(*map(Side, (good, bad), pool.measure_all([good, bad])), MEMORY, pool, None)
     causes, notes = find_causes(blame)
@@ -77,7 +78,13 @@ def test_a_set_whose_repeats_disagree_is_not_named():
         "abc", lambda new: lambda job: (leaking() if "b" in new and not job.repeat else clean)(job)
     )
     assert causes == []
-    assert "did not leak when it was run again" in notes
+    assert "Intermittent: clean side with b 2 leaked in 2 of" in notes
+
+
+def test_a_mix_of_a_program_runs_well_past_the_leak_and_no_further():
+    causes, _, checks = causes_among("abcd", lambda new: leaking(shown_at=9000) if "c" in new else clean, PROGRAM)
+    assert causes == ["c"]
+    assert {check.probe.verdict.horizon for check in checks if check.probe.verdict.is_clean} == {32_768}
 
 
 @pytest.mark.parametrize(

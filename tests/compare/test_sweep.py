@@ -6,6 +6,7 @@ from support.scripted import (
     bisect_releases,
     broken,
     buffer,
+    by_depth,
     clean,
     edges,
     leaking,
@@ -57,3 +58,25 @@ def test_one_long_run_is_enough_where_all_leak_alike():
 def test_a_workload_that_always_fails_alike_is_given_up_unless_all_is_asked_for():
     assert len(bisect_releases([broken] * 40)[1]) == 8
     assert len(bisect_releases([broken] * 40, exhaustive=True)[1]) == 40
+
+
+def test_a_change_of_rate_is_stated_only_between_long_runs():
+    found, _ = bisect_releases(
+        [clean, leaking(50_000), leaking(50_000), leaking(500), leaking(500), clean], exhaustive=True
+    )
+    [shift] = found.windows[0].shifts
+    assert [(version, found.probes[version].depth) for version in (shift.before, shift.after)] == [
+        ("1.2", "full"),
+        ("1.3", "full"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [by_depth(leaking(6000), leaking(1000)), by_depth(leaking(60_000), leaking(1000))],
+    ids=["alike", "warm-up"],
+)
+def test_a_rate_that_depends_on_the_length_of_a_run_is_no_change(second):
+    first = by_depth(leaking(6000), leaking(1000))
+    found, _ = bisect_releases([first, second, first, first, clean], exhaustive=True)
+    assert found.windows[0].shifts == ()

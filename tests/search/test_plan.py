@@ -31,7 +31,7 @@ def search(layout, openers=(), hints=(), exhaustive=False, width=1, order=min):
     testable = tuple(position for position, mark in enumerate(layout) if mark != "-")
     space = SearchSpace(len(layout), testable, frozenset(openers) & set(testable), tuple(hints), exhaustive)
     verdicts = {}
-    while wanted := next_probes(space, verdicts, width):
+    while wanted := next_probes(space, verdicts, width, find_windows(verdicts)):
         assert len(wanted) <= width
         assert not set(wanted) & set(verdicts), "a release was asked for twice"
         position = order(wanted)
@@ -52,6 +52,7 @@ def test_it_never_names_a_wrong_edge(layout, openers, width, order, hints):
     assert bool(windows) == ("L" in layout and "." in layout)
     if not windows:
         assert len(verdicts) == len(layout) - layout.count("-"), "only measuring all may end in no window"
+    assert len(layout.rstrip("-")) - 1 in verdicts or not verdicts, "the newest release is always measured"
     for window in windows:
         assert layout[window.first_bad] == layout[window.last_bad] == "L"
         for clean in (window.last_clean, window.first_fixed):
@@ -83,6 +84,23 @@ def test_hints_are_measured_first_and_then_halved():
     assert list(verdicts)[:2] == [999, 0]
     assert (windows[0].first_bad, windows[0].first_fixed) == (700, None)
     assert len(verdicts) <= 12
+
+
+def test_a_leak_that_came_back_is_found_though_the_newest_releases_do_not_run():
+    windows, verdicts = search("LL" + "." * 30 + "LL" + "x" * 30, hints=(0, 2))
+    assert [(window.first_bad, window.last_bad) for window in windows] == [(0, 1), (32, 33)]
+    windows, verdicts = search("LL" + "." * 30 + "x" * 30, hints=(0, 2))
+    assert 31 in verdicts and len(verdicts) <= 10
+
+
+def test_a_run_too_short_to_see_the_leak_is_no_witness():
+    leak, brief, long = (
+        measured("leak", 60, shown_at=9000),
+        measured("flat", horizon=4096),
+        measured("flat", horizon=9000),
+    )
+    assert find_windows({0: long, 1: brief, 2: leak}) == [Interval(MEMORY, 0, 2, 2, None)]
+    assert find_windows({1: brief, 2: leak}) == []
 
 
 def test_a_background_leak_is_not_a_window():

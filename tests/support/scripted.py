@@ -3,6 +3,7 @@
 A script maps the installed versions to a behaviour, and a behaviour maps a job to its verdict.
 """
 
+import itertools
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,7 +24,8 @@ from leakbisect._workload import Workload
 
 SUBJECT = About("job.py", False, "job.py", "")
 BASE = Job(Workload("job.py", Path("job.py"), Path(), (), "step", "", ""), Recipe(python="3.11"), Limits())
-SCAN_STEPS, LONG_STEPS = 2048, 100_000
+PROGRAM = replace(BASE, limits=Limits(is_program=True))
+SCAN_STEPS, CLEAN_STEPS, LONG_STEPS = 2048, 4096, 100_000
 
 
 def verdict(kind, rate=0, horizon=LONG_STEPS, **more):
@@ -31,12 +33,33 @@ def verdict(kind, rate=0, horizon=LONG_STEPS, **more):
     return Verdict(kind, "step", MEMORY, rate, "main", horizon, 4, resources=(growth,), **more)
 
 
+def clean_length(job):
+    """How long the stopping rule lets a clean run last. LONG_STEPS is what fits into the budget."""
+    if job.limits.is_program and job.depth == "full" and job.limits.outlast is None:
+        return LONG_STEPS
+    return min(max(CLEAN_STEPS, job.limits.outlast or 0), LONG_STEPS)
+
+
 def clean(job):
-    return verdict("flat", horizon=4096)
+    return verdict("flat", horizon=clean_length(job))
 
 
-def leaking(rate=2000):
-    return lambda job: verdict("leak", rate, SCAN_STEPS if job.depth == "scan" else LONG_STEPS)
+def leaking(rate=2000, shown_at=100):
+    """A run that would have been cleared before `shown_at` is."""
+
+    def behaviour(job):
+        if clean_length(job) < shown_at:
+            return clean(job)
+        horizon = max(SCAN_STEPS, shown_at) if job.depth == "scan" else LONG_STEPS
+        return verdict("leak", rate, horizon, shown_at=shown_at if job.limits.is_program else None)
+
+    return behaviour
+
+
+def at_times(pattern):
+    """Its runs leak or not in this order, again and again: "L.." leaks in one run of three."""
+    marks = itertools.cycle(pattern)
+    return lambda job: (leaking() if next(marks) == "L" else clean)(job)
 
 
 def broken(job):
@@ -53,32 +76,39 @@ def buffer(rate=5000, steps=4000, leak=0):
     return by_depth(leaking(rate + leak), leaking(leak) if leak else lambda job: full)
 
 
-def job_with(**versions):
+def job_with(base=BASE, **versions):
     requirements = tuple(f"{name}=={version}" for name, version in sorted(versions.items()))
-    return replace(BASE, recipe=replace(BASE.recipe, requirements=requirements), label=" ".join(requirements))
+    return replace(base, recipe=replace(base.recipe, requirements=requirements), label=" ".join(requirements))
 
 
 class Scripted:
-    def __init__(self, script):
-        self._script = script
+    def __init__(self, script, stored=None):
+        """`stored` is a cache of probes, for commands that follow one another."""
+        self._script, self._stored = script, {} if stored is None else stored
         self.jobs = []
 
     def recall(self, job, cancel):
-        return None
+        return self._stored.get(job)
 
     def beside(self, job):
         return self
 
     def measure(self, job, cancel=None):
-        self.jobs.append(job)
+        if job not in self._stored:
+            self.jobs.append(job)
+            self._stored[job] = self._run(job)
+        return self._stored[job]
+
+    def _run(self, job):
         versions = {name_of(text): pinned_version(text) for text in job.recipe.requirements}
         packages = tuple(Package(*pair) for pair in versions.items())
+        found = self._script(versions)(job)
         return Probe(
             key="",
-            verdict=self._script(versions)(job),
-            contents=Contents(f"{job.recipe.python}.0", job.recipe.python, packages, "uv"),
+            verdict=found,
+            contents=Contents(".".join([*job.recipe.python.split("."), "0"][:3]), job.recipe.python, packages, "uv"),
             series=None,
-            ending="settled",
+            ending="budget" if found.is_clean and found.horizon < (job.limits.outlast or 0) else "settled",
             output="",
             depth=job.depth,
             limits=job.limits,
@@ -96,24 +126,27 @@ class Tiny(Axis):
 
     name = "tiny"
 
-    def __init__(self, count, beside=lambda label: {}):
+    def __init__(self, count, beside=lambda label: {}, base=BASE):
         self.points, self._beside = [Point(f"1.{minor}") for minor in range(count)], beside
+        self._base = base
 
     def job(self, label):
-        return job_with(tiny=label, **self._beside(label))
+        return job_with(self._base, tiny=label, **self._beside(label))
 
     def excluding(self, labels):
         return ",".join(f"!={label}" for label in sorted(labels))
 
 
-def bisect_scripted(axis, script, width=1, **options):
+def bisect_scripted(axis, script, width=1, stored=None, **options):
     """The bisection, and the jobs that it measured."""
-    executor = Scripted(script)
+    executor = Scripted(script, stored)
     return bisect_along(axis, SUBJECT, Pool(executor, width), None, **options), executor.jobs
 
 
-def bisect_releases(behaviours, **options):
-    return bisect_scripted(Tiny(len(behaviours)), lambda versions: behaviours[int(versions["tiny"][2:])], **options)
+def bisect_releases(behaviours, base=BASE, **options):
+    return bisect_scripted(
+        Tiny(len(behaviours), base=base), lambda versions: behaviours[int(versions["tiny"][2:])], **options
+    )
 
 
 def edges(window):

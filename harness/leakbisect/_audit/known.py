@@ -59,8 +59,12 @@ def _version(text: str | None) -> Version | None:
 
 
 def _doubt(package: str, window: Window) -> str | None:
-    blamed = [change.package for change in window.edges[0].culprits] if window.edges else []
-    if blamed and package not in blamed:
+    if counted := window.intermittent:
+        return f"it leaked in only {counted.leaking} of {counted.runs} runs"
+    edge = window.edge("introduced") or window.edge("fixed")
+    if edge and edge.culprits and package not in (blamed := [change.package for change in edge.culprits]):
+        if edge.role == "fixed":
+            return f"the fix came with a change of {', '.join(blamed)}, which you may have"
         return f"the bisection blamed {', '.join(blamed)}, which changed with it"
     return None if any(edge.confirmed for edge in window.edges) else "repeats did not confirm that window"
 

@@ -43,10 +43,14 @@ def _is_by_minor(leak: KnownLeak) -> bool:
 
 def _stated(want: Want, leak: KnownLeak) -> tuple[str, Version] | None:
     """The one version that is wanted: as it is written, and as the window counts."""
-    if _is_by_minor(leak):
-        exact = [clause.version.removesuffix(".*") for clause in want.specifier if clause.operator == "=="]
-        if exact and len(release := Version(exact[0]).release) >= 2:
+    exact = [clause.version.removesuffix(".*") for clause in want.specifier if clause.operator == "=="]
+    if leak.package == PYTHON and exact and len(release := Version(exact[0]).release) >= 2:
+        if _is_by_minor(leak):
             return exact[0], Version(f"{release[0]}.{release[1]}")
+        # A minor version leaks if all of its patches do.
+        patches = [version for version in leak.releases if version.release[:2] == release]
+        if not want.pin and patches and leak.first_bad <= patches[0] and patches[-1] <= leak.last_bad:
+            return exact[0], patches[-1]
     # A local version, like 1.16.0+mkl, is a build of that release.
     return (str(want.pin), Version(want.pin.public)) if want.pin else None
 

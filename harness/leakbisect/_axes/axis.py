@@ -18,6 +18,8 @@ class Point:
     """Shared with its neighbours of one kind, as x.y is by releases. The first of each series is tried first."""
     released: date | None = None
     yanked: bool = False
+    is_spare: bool = False
+    """Its neighbours stand for it, unless an edge lies between them."""
 
 
 class Axis(ABC):

@@ -94,7 +94,9 @@ def _compare(
     likeliest_first = sorted(resources(), key=lambda resource: resource != leaking.verdict.resource)
     resource = next((r for r in likeliest_first if carries(leaking.verdict, clean.verdict, r)), None)
     if resource is None:
-        return replace(found, answer=without_contrast(clean, leaking)), []
+        is_brief = clean.verdict.is_clean and clean.verdict.horizon < (leaking.verdict.shown_at or 0)
+        notes = [remark("good side too brief")] if is_brief else []
+        return replace(found, answer=without_contrast(clean, leaking), notes=tuple(notes)), []
     try:
         # The user's own folders were measured as they are; only copies of them are mixed.
         good, bad = (_side(_job(target, e, bench, to_vary=True), p, bench) for e, p in zip(envs, probes, strict=True))

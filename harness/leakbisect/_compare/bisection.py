@@ -1,21 +1,32 @@
 """A bisection along any axis: the sweep, the check of each edge, and what they come to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from .._axes.axis import Axis, Point
 from .._measure.pool import Pool
-from .._model.findings import About, Bisection, BisectionAnswer, Edge, ReleaseRow, ReleaseStatus, Shift, Window
+from .._model.findings import (
+    About,
+    Bisection,
+    BisectionAnswer,
+    ReleaseRow,
+    ReleaseStatus,
+    Shift,
+    Window,
+    is_full_length,
+)
 from .._model.probe import Probe
 from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .._releases.index import Index
 from .._search.outcomes import rate
-from .._search.windows import Interval, find_plateaus, find_windows
-from .edges import check_edge
-from .sweep import Sweep, verdicts_of
+from .._search.windows import Interval, find_plateaus
+from .edges import check_edge, intermittent_edge
+from .survey import Survey
+from .sweep import Sweep
 
 
-def _window(interval: Interval, axis: Axis, verdicts: dict[int, Verdict], edges: tuple[Edge, ...] = ()) -> Window:
+def _window(interval: Interval, axis: Axis, verdicts: dict[int, Verdict]) -> Window:
     names, resource = [point.label for point in axis.points], interval.resource
     return Window(
         resource,
@@ -28,7 +39,6 @@ def _window(interval: Interval, axis: Axis, verdicts: dict[int, Verdict], edges:
             Shift(names[a], names[b], rate(verdicts[a], resource), rate(verdicts[b], resource))
             for a, b in interval.shifts
         ),
-        edges,
     )
 
 
@@ -43,15 +53,34 @@ def _wrong_hints(
                 yield remark("hint did not hold", hint=hint, version=label, verdict=verdict.kind)
 
 
-def _answer(intervals: list[Interval], verdicts: dict[int, Verdict], complete: bool) -> BisectionAnswer:
-    if intervals:
+def _answer(survey: Survey, points: Sequence[Point]) -> BisectionAnswer:
+    if survey.windows:
         return "windows"
-    if not complete:
+    verdicts = survey.verdicts
+    failed = {position for position, verdict in verdicts.items() if verdict.kind == "untestable"}
+    kinds = {verdicts[position].kind for position in verdicts.keys() - failed}
+    has_all = all(p in verdicts for p, point in enumerate(points) if point.is_testable and not point.is_spare)
+    if not has_all or "inconclusive" in kinds or 2 * len(failed) > len(verdicts) or max(verdicts) in failed:
         return "could not tell"
-    kinds = {verdict.kind for verdict in verdicts.values()} - {"untestable"}
-    if kinds == {"leak"} and verdicts[min(verdicts)].kind == "untestable":
-        return "could not tell"  # the oldest may be the clean one
-    return "leaks alike" if kinds == {"leak"} else "could not tell" if "leak" in kinds else "no leak"
+    if "leak" in kinds:
+        # An oldest release that did not run may be the clean one.
+        return "leaks alike" if kinds == {"leak"} and min(verdicts) not in failed else "could not tell"
+    has_died_late = any(survey.probes[position].depth == "full" for position in failed)
+    return "no leak" if points[-1].is_testable and not has_died_late else "could not tell"
+
+
+def _plateaus(survey: Survey) -> list[Interval]:
+    """Growth that only a full-length run has seen is compared with full-length runs alone."""
+    full = {position: probe.verdict for position, probe in survey.probes.items() if is_full_length(probe)}
+    scans = (scan for p in full if full[p].kind == "bounded" for scan in survey.testimonies[p].at("scan"))
+    return find_plateaus(full if any(scan.verdict.kind == "flat" for scan in scans) else survey.verdicts)
+
+
+def _remarks_on_runs(survey: Survey, axis: Axis) -> Iterator[Remark]:
+    for position in survey.leaking():
+        yield from survey.testimonies[position].remarks()
+    if survey.longer_runs:
+        yield remark("scanned too briefly", versions=[axis.points[p].label for p in sorted(survey.longer_runs)])
 
 
 def _row(point: Point, probe: Probe | None, is_in_a_window: bool) -> ReleaseRow:
@@ -73,14 +102,19 @@ def bisect_along(
     exhaustive: bool = False,
 ) -> Bisection:
     """`good` and `bad` are measured first, and never taken on trust. The command and range are the caller's to add."""
-    sweep = Sweep(axis, [axis.position(hint) for hint in (bad, good) if hint], exhaustive, pool)
-    probes = sweep.run()
-    verdicts = verdicts_of(probes)
-    intervals = find_windows(verdicts)
-    windows = tuple(
-        _window(interval, axis, verdicts, tuple(check_edge(b, axis, pool, index) for b in sweep.boundaries(interval)))
-        for interval in intervals
-    )
+    sweep = Sweep(axis, axis.position(good) if good else None, axis.position(bad) if bad else None, exhaustive, pool)
+    survey = sweep.run()
+    probes, verdicts, intervals = survey.probes, survey.verdicts, survey.windows
+
+    def checked(interval: Interval) -> Window:
+        boundaries, window = sweep.boundaries(interval, survey), _window(interval, axis, verdicts)
+        if not (frequency := survey.frequency(interval)):
+            return replace(window, edges=tuple(check_edge(boundary, axis, pool, index) for boundary in boundaries))
+        runs_of = {axis.points[position].label: testimony for position, testimony in survey.testimonies.items()}
+        edges = (intermittent_edge(b, frequency, runs_of[b.clean], runs_of[b.bad]) for b in boundaries)
+        return replace(window, edges=tuple(edges), intermittent=frequency)
+
+    windows = tuple(map(checked, intervals))
     upheld = (interval for interval, window in zip(intervals, windows, strict=True) if not window.is_doubted)
     inside = {position for interval in upheld for position in range(interval.first_bad, interval.last_bad + 1)}
     kinds = {verdict.kind for verdict in verdicts.values()}
@@ -92,11 +126,11 @@ def bisect_along(
         command=(),
         package=axis.name,
         range="",
-        answer=_answer(intervals, verdicts, complete),
+        answer=_answer(survey, axis.points),
         releases=tuple(_row(point, probes.get(p), p in inside) for p, point in enumerate(axis.points)),
         windows=windows,
-        plateaus=() if intervals else tuple(_window(plateau, axis, verdicts) for plateau in find_plateaus(verdicts)),
+        plateaus=() if intervals else tuple(_window(plateau, axis, verdicts) for plateau in _plateaus(survey)),
         complete=complete,
         specifier=axis.excluding([axis.points[position].label for position in inside]),
-        notes=(*_wrong_hints(hints, axis, verdicts, intervals), *axis.remarks()),
+        notes=(*_wrong_hints(hints, axis, verdicts, intervals), *_remarks_on_runs(survey, axis), *axis.remarks()),
     )

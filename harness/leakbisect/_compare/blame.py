@@ -11,9 +11,10 @@ from .._model.findings import Change, Check
 from .._model.limits import Depth
 from .._model.meters import Resource
 from .._model.probe import Probe
+from .._model.remark import Remark
 from .._releases.index import Index
 from .._search.minimise import minimise
-from .contrast import Contrast, at_depth
+from .contrast import Contrast
 from .mixes import lacking_wheels, mix
 from .sides import Move, Side, asked_for, differences, moves
 
@@ -70,6 +71,20 @@ class Blame:
                 return flatten(alone)
         return flatten(self.smallest(self.moves))
 
+    def cures(self, culprits: Collection[Change]) -> list[Change]:
+        """Where the leak needs several moves, those that mend the bad side when they alone are undone."""
+        needed, whole = [move for move in self.moves if move[0] in culprits], frozenset(self.moves)
+
+        def mends(move: Move) -> bool:
+            rest = whole - {move}
+            is_clean = self.leaks(rest) is False and not self.brought_along(rest)
+            return is_clean and self._contrast.confirms(self._job(rest), self._job(whole))
+
+        return flatten(filter(mends, needed)) if len(needed) > 1 else []
+
+    def disagreements(self) -> list[Remark]:
+        return self._contrast.disagreements()
+
     def smallest(self, among: Sequence[Move]) -> list[Move]:
         """The smallest set that is confirmed against the good side, pinned alike. Empty when there is none."""
 
@@ -114,8 +129,7 @@ class Blame:
         return []
 
     def _try(self, chosen: Mix) -> bool | None:
-        measured = self._contrast.checks
-        if len(measured) >= _MOST_MIXES and at_depth(self._job(chosen), self._contrast.depth) not in measured:
+        if len(self._contrast.checks) >= _MOST_MIXES and not self._contrast.has_measured(self._job(chosen)):
             self.gave_up = True
             return None
         return self.leaks(chosen)
@@ -145,7 +159,7 @@ class Blame:
         return not lacking_wheels(self.good, self.bad, flatten(chosen), self.index)
 
     def _jobs(self, *mixes: Mix) -> list[Job]:
-        return [at_depth(self._job(chosen), self._contrast.depth) for chosen in mixes if self._has_wheels(chosen)]
+        return [self._job(chosen) for chosen in mixes if self._has_wheels(chosen)]
 
     def _job(self, chosen: Mix) -> Job:
         # With every move made it is the bad side, whose environment and long run exist already.

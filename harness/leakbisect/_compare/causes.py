@@ -67,7 +67,7 @@ def find_causes(blame: Blame) -> tuple[list[list[Change]], list[Remark]]:
             return causes, [*notes, remark("culprits confirmed", undoing_mends=remains is False)]
     if causes:
         return causes, [*notes, remark("another cause")]
-    return [], [_why_none(blame), *other_files(blame.good.probe, blame.bad.probe)]
+    return [], blame.disagreements() or [_why_none(blame), *other_files(blame.good.probe, blame.bad.probe)]
 
 
 def without_contrast(good: Probe, bad: Probe) -> DiffAnswer:

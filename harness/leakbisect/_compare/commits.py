@@ -52,7 +52,9 @@ class CommitFinder:
         before, after = commits.job(found.before), commits.job(found.suspects[-1])
         clean, leaking = (before, after) if search.role == "introduced" else (after, before)
         is_confirmed = self._contrast.confirms(clean, leaking)
-        return found if is_confirmed else remark("commit not confirmed", commit=found.suspects[-1])
+        if is_confirmed:
+            return found
+        return next(iter(self._contrast.disagreements()), remark("commit not confirmed", commit=found.suspects[-1]))
 
     def _start(self) -> str | Remark:
         """An ancestor of the newer release that behaves like the older, which may be on a release branch."""

@@ -4,8 +4,9 @@ A scan is quick, but takes a long warm-up for a leak and can miss one that start
 no answer rests on them alone: it is confirmed once RUNS runs of each side agree, one of the leaking side's being long.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypeVar
 
 from .._measure.job import Job
@@ -14,10 +15,12 @@ from .._model.findings import Check
 from .._model.limits import Depth
 from .._model.meters import MEMORY, Resource
 from .._model.probe import Probe
-from .._model.remark import remark
+from .._model.remark import Remark
 from .._model.verdict import Verdict
 from .._search.outcomes import carries, rate
+from .lengths import Yardstick, at_depth
 from .sides import Side
+from .testimony import Testimony
 
 Found = TypeVar("Found")
 
@@ -30,22 +33,12 @@ _LASTING_SHARE = 0.75
 _TIME_TO_SEE_A_PLATEAU = 2
 
 
-def at_depth(job: Job, depth: Depth) -> Job:
-    return replace(job, depth=depth, label=job.label + ", long run" * (depth == "full"))
-
-
-def best_evidence(scan: Probe | None, long: Probe | None) -> Probe | None:
-    """The long run speaks for both, unless it failed: it may have died of the leak, so that clears nothing."""
-    if scan and long and scan.verdict.kind == "leak" and long.verdict.kind == "untestable":
-        reason = remark("long run failed", long.verdict.reason)
-        return replace(scan, verdict=scan.verdict.doubted(reason), output=long.output)
-    return long or scan
-
-
-def longest_warm_up(probes: Iterable[Probe]) -> float:
-    """Once a long run has seen growth level off, no run shorter than this may call it a leak."""
-    clean = (probe.verdict for probe in probes if probe.depth == "full" and probe.verdict.is_clean)
-    plateaus = (verdict.plateau_at or verdict.horizon / _TIME_TO_SEE_A_PLATEAU for verdict in clean)
+def longest_warm_up(testimonies: Iterable[Testimony]) -> float:
+    """Once a long run has seen a scan's growth level off, no run shorter than this may call it a leak."""
+    fooled = (
+        t.speaker.verdict for t in testimonies if t.speaker.verdict.is_clean and t.scan_of_the_leak().kind == "leak"
+    )
+    plateaus = (verdict.plateau_at or verdict.horizon / _TIME_TO_SEE_A_PLATEAU for verdict in fooled)
     return _TIME_TO_SEE_A_PLATEAU * max(plateaus, default=0)
 
 
@@ -54,19 +47,31 @@ def scan_saw_a_buffer(scan: Verdict, long: Verdict) -> bool:
     return (long.rate or 0) < _LASTING_SHARE * rate(scan, long.resource or MEMORY)
 
 
-def depth_to_tell_apart(clean_scan: Verdict, leaking_scan: Verdict, resource: Resource, clean_ran_long: bool) -> Depth:
+def _outruns(leaking: Verdict, clean: Verdict, resource: Resource) -> bool:
+    """By their rates alone, for runs whose lengths a yardstick has set."""
+    return carries(replace(leaking, shown_at=None), clean, resource)
+
+
+def depth_to_tell_apart(clean: Testimony, leaking: Testimony, yardstick: Yardstick) -> Depth:
     """Scans of both sides look alike while a buffer fills, and repeating them would confirm nothing."""
-    return "full" if clean_ran_long and not carries(leaking_scan, clean_scan, resource) else "scan"
+    leak = leaking.scan_of_the_leak()
+    # A program's scans can be made as long as its leak takes to show, but a case's cannot.
+    can_show = leak.shown_at or any(scan.verdict.kind == "leak" for scan in leaking.at("scan"))
+    if not rate(leak, yardstick.resource):
+        leak = yardstick.leak
+    scans = (s.verdict for s in clean.at("scan") if s.verdict.kind != "untestable" and not yardstick.is_too_brief(s))
+    return "scan" if can_show and all(_outruns(leak, scan, yardstick.resource) for scan in scans) else "full"
 
 
-def repeats(clean: Job, leaking: Job, depth: Depth) -> tuple[list[Job], list[Job]]:
-    """RUNS jobs for each side. The leaking side's first is its long run."""
-
-    def numbered(job: Job) -> list[Job]:
-        return [replace(job, depth=depth, repeat=n, label=f"{job.label}, run {n + 1}") for n in range(RUNS)]
-
-    long = at_depth(leaking, "full")
-    return numbered(clean), [long, *[job for job in numbered(leaking) if job != long][: RUNS - 1]]
+def repeats(
+    clean: Job, leaking: Job, yardstick: Yardstick, depth: Depth, done: Mapping[Job, Probe]
+) -> tuple[list[Job], list[Job]]:
+    """RUNS jobs for each side, going by those that are done. The leaking side's first is its long run."""
+    long = at_depth(leaking, "full") if depth == "scan" else yardstick.run(leaking, "full", done)
+    if long in done and done[long].verdict.kind == "leak":
+        yardstick = replace(yardstick, leak=done[long].verdict)
+    cleans, leaks = ([yardstick.run(job, depth, done, repeat) for repeat in range(RUNS)] for job in (clean, leaking))
+    return cleans, [long, *[job for job in leaks if job.repeat or job.depth == "scan"][: RUNS - 1]]
 
 
 @dataclass(frozen=True)
@@ -83,12 +88,18 @@ class Confirmation:
         return self.agreeing == RUNS
 
 
-def confirm(clean: Job, leaking: Job, resource: Resource, depth: Depth, pool: Pool) -> Confirmation:
-    cleans, leaks = repeats(clean, leaking, depth)
-    pool.measure_all([*leaks, *cleans])
-    done = pool.done
+def confirm(clean: Job, leaking: Job, yardstick: Yardstick, depth: Depth, pool: Pool) -> Confirmation:
+    done, resource = pool.done, yardstick.resource
+    pool.measure_while_wanted(lambda: [*chain(*reversed(repeats(clean, leaking, yardstick, depth, done)))])
+    cleans, leaks = repeats(clean, leaking, yardstick, depth, done)
+    shown_at = done[leaks[0]].verdict.shown_at
+    pairs = ((replace(done[b].verdict, shown_at=shown_at), done[c].verdict) for b, c in zip(leaks, cleans, strict=True))
+    agreeing = sum(carries(*pair, resource) for pair in pairs)
+    # An earlier run that went the other way counts too.
+    if any(Testimony.of(job, done).frequency for job in (clean, leaking)):
+        agreeing = min(agreeing, RUNS - 1)
     return Confirmation(
-        sum(carries(done[b].verdict, done[c].verdict, resource) for b, c in zip(leaks, cleans, strict=True)),
+        agreeing,
         Side(cleans[0], done[cleans[0]]),
         Side(leaks[0], done[leaks[0]]),
         {job: Check(job.label, done[job]) for job in (*cleans, *leaks)},
@@ -106,30 +117,64 @@ class Contrast:
     depth: Depth = "scan"
     """What it takes to tell them apart, as far as is known."""
     checks: dict[Hashable, Check] = field(default_factory=dict)
+    _subjects: dict[Job, Job] = field(default_factory=dict)
+
+    @property
+    def _yardstick(self) -> Yardstick:
+        return Yardstick(self.leaking, self.resource)
 
     def shows_the_leak(self, verdict: Verdict) -> bool | None:
         """None when it speaks for neither side."""
         is_as_fast = _TRICKLE * rate(verdict, self.resource) >= rate(self.leaking, self.resource)
-        if is_as_fast and carries(verdict, self.clean, self.resource):
+        if is_as_fast and _outruns(verdict, self.clean, self.resource):
             return True
         return False if carries(self.leaking, verdict, self.resource) else None
 
-    def measure(self, *jobs: Job) -> list[Probe]:
-        """Side by side, each at its own depth."""
-        probes = self.pool.measure_all(jobs)
-        for job, probe in zip(jobs, probes, strict=True):
-            self.checks.setdefault(job, Check(job.label, probe))
-        return probes
+    def has_measured(self, job: Job) -> bool:
+        return self._yardstick.run(job, self.depth, self.pool.done) in self.checks
+
+    def measure(self, *jobs: Job, depth: Depth | None = None) -> list[Probe]:
+        """Side by side, each for as long as it takes to speak on the leak."""
+
+        def runs() -> list[Job]:
+            return [self._yardstick.run(job, depth or self.depth, self.pool.done) for job in jobs]
+
+        self._subjects |= {at_depth(job, "full"): job for job in jobs}
+        self.pool.measure_while_wanted(runs)
+        return self._keep(runs())
 
     def probe(self, job: Job, depth: Depth | None = None) -> Probe:
-        return self.measure(at_depth(job, depth or self.depth))[0]
+        return self.measure(job, depth=depth)[0]
 
-    def confirms(self, clean: Job, leaking: Job, meanwhile: Iterable[Job] = ()) -> bool:
+    def confirms(self, clean: Job, leaking: Job, meanwhile: Sequence[Job] = ()) -> bool:
         """Whether these two differ by this very leak. Other jobs can use the cores that the long run leaves."""
-        cleans, leaks = repeats(clean, leaking, self.depth)
-        self.measure(leaks[0], *meanwhile, *leaks[1:], *cleans)
-        confirmation = confirm(clean, leaking, self.resource, self.depth, self.pool)
+
+        def runs() -> list[Job]:
+            cleans, leaks = repeats(clean, leaking, self._yardstick, self.depth, self.pool.done)
+            others = (self._yardstick.run(job, self.depth, self.pool.done) for job in meanwhile)
+            return [leaks[0], *others, *leaks[1:], *cleans]
+
+        self._subjects |= {at_depth(job, "full"): job for job in (clean, leaking)}
+        self.pool.measure_while_wanted(runs)
+        self._keep(runs())
+        confirmation = confirm(clean, leaking, self._yardstick, self.depth, self.pool)
         return confirmation.holds and bool(self.shows_the_leak(confirmation.leaking.probe.verdict))
+
+    def disagreements(self) -> list[Remark]:
+        """On each job whose runs went both ways, once more of them have been made."""
+
+        def testimonies() -> list[Testimony]:
+            return [Testimony.of(job, self.pool.done) for job in disputed]
+
+        disputed = [job for job in self._subjects.values() if Testimony.of(job, self.pool.done).frequency]
+        self.pool.measure_while_wanted(lambda: [job for t in testimonies() for job in t.runs_to_settle(self.pool.done)])
+        self._keep([job for testimony in testimonies() for job in testimony.runs])
+        return [note for testimony in testimonies() for note in testimony.remarks()]
+
+    def _keep(self, jobs: Sequence[Job]) -> list[Probe]:
+        for job in jobs:
+            self.checks.setdefault(job, Check(job.label, self.pool.done[job]))
+        return [self.pool.done[job] for job in jobs]
 
     def escalate(self, search: Callable[[], Found], succeeded: Callable[[Found], object] = bool) -> Found:
         """A search that fails on scans is made again with long runs, and they are used from then on."""

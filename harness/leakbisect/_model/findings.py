@@ -53,6 +53,11 @@ class Runs:
         return max(run.probe.measured for run in self.runs)
 
 
+def is_full_length(probe: Probe) -> bool:
+    """Whether a clean run of a program used its whole budget, or saw the program end."""
+    return probe.ending in ("budget", "finished") or (probe.depth == "full" and probe.limits.outlast is None)
+
+
 ReleaseStatus = Literal["measured", "inferred leak", "not measured", "not installable"]
 
 
@@ -101,6 +106,8 @@ class Edge:
     differences: tuple[Change, ...]
     culprits: tuple[Change, ...]
     checks: tuple[Check, ...]
+    cures: tuple[Change, ...] = ()
+    """Where the leak needs several changes: those of which undoing any one was seen to end it."""
 
     @property
     def older(self) -> str:
@@ -119,6 +126,14 @@ class Shift:
     after: str
     rate_before: float
     rate_after: float
+
+
+@dataclass(frozen=True)
+class Frequency:
+    """How often a leak showed, in runs that were long and sharp enough to show it."""
+
+    leaking: int
+    runs: int
 
 
 @dataclass(frozen=True)
@@ -159,6 +174,11 @@ class Window:
     edges: tuple[Edge, ...] = ()
     commits: tuple[CommitSearch, ...] = ()
     """Only with --repo."""
+    intermittent: Frequency | None = None
+    """Over its releases whose runs disagree. Such a window is never confirmed."""
+
+    def edge(self, role: Role) -> Edge | None:
+        return next((edge for edge in self.edges if edge.role == role), None)
 
     @property
     def confirmed(self) -> bool:
@@ -167,7 +187,7 @@ class Window:
     @property
     def is_doubted(self) -> bool:
         """Whether the repeats bore out none of its edges."""
-        return bool(self.edges) and all(edge.agreeing < edge.runs for edge in self.edges)
+        return bool(self.intermittent) or (bool(self.edges) and all(edge.agreeing < edge.runs for edge in self.edges))
 
     @property
     def culprits(self) -> list[str]:

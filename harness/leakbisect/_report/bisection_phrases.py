@@ -1,68 +1,62 @@
 """The words for bisections, shared by the terminal and the pages. All plain text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from itertools import groupby
 
 from .._model.contents import PYTHON
-from .._model.findings import Bisection, Change, Edge, Window
+from .._model.findings import Bisection, ReleaseStatus, is_full_length
 from .._model.meters import MEMORY
-from . import phrases
+from .._model.verdict import Kind
+from . import phrases, window_phrases
 from .wording import sentences
+from .wording.changes import listed
 
 _MOST_RELEASES = 16
 
 
-def _change(change: Change) -> str:
-    return f"{change.package} {change.good or 'absent'} to {change.bad or 'absent'}"
+def _with_verdict(bisection: Bisection, *kinds: Kind) -> list[str]:
+    return [version for version, probe in bisection.probes.items() if probe.verdict.kind in kinds]
 
 
-def _window(package: str, window: Window) -> str:
-    leak = "a leak" if window.resource == MEMORY else f"a {window.resource.noun} leak"
-    first = window.first_bad
-    judged = "that could be judged" if window.suspects else "tested"
-    opening = window.edges[0] if window.edges else None
-    if opening and opening.culprits and package not in (change.package for change in opening.culprits):
-        cause = ", ".join(map(_change, opening.culprits))
-        start = f"{leak} shows from {package} {first}, but comes with the change of {cause}"
-    elif window.last_clean is None:
-        start = f"{package} {first}, the oldest release {judged}, already has {leak}"
-    elif not window.confirmed:
-        start = f"{package} {first} may have introduced {leak} (not confirmed)"
-    elif window.suspects:
-        start = f"{package} has {leak} in {first} and none in {window.last_clean}"
-    else:
-        start = f"{package} {first} introduced {leak}"
-    if window.first_fixed is None:
-        return f"{start}; {window.last_bad}, the newest release {judged}, still has it."
-    is_exact = window.confirmed and not window.suspects
-    return f"{start}; {window.first_fixed} fixed it." if is_exact else f"{start}; it is gone in {window.first_fixed}."
+def _count(versions: Sized) -> str:
+    return f"{len(versions)} release{'s' * (len(versions) != 1)}"
 
 
-def _only_leaks(bisection: Bisection) -> list[str]:
-    """The releases that leak, where the oldest was untestable and no release did anything else."""
-    kinds = {version: probe.verdict.kind for version, probe in bisection.probes.items()}
-    is_so = bisection.complete and set(kinds.values()) == {"leak", "untestable"}
-    return [v for v in kinds if kinds[v] == "leak"] if is_so and next(iter(kinds.values())) == "untestable" else []
+def _why_undecided(bisection: Bisection) -> str:
+    package, versions, newest = bisection.package, list(bisection.probes), bisection.releases[-1].version
+    leaking, failed = _with_verdict(bisection, "leak"), _with_verdict(bisection, "untestable")
+    clean = _with_verdict(bisection, "flat", "bounded")
+    if failed == versions:
+        return f"no release of {package} could be tested."
+    if [*failed, *leaking] == versions and len(leaking) > 1:
+        return f"{package} leaks from {leaking[0]} on, and the releases before it were untestable."
+    leaks = f"{package} {leaking[0]} leaks" if len(leaking) == 1 else f"{listed(leaking)} of {package} leak"
+    if len(leaking) + len(failed) == len(versions):
+        return f"{leaks}; the other{'s are' if len(failed) > 1 else ' is'} untestable."
+    if len(clean) + len(failed) == len(versions):
+        older = [version for version in failed if version != newest]
+        missing = [listed(older)] * bool(older) + [f"the newest, {newest},"] * (newest not in clean)
+        return f"no leak showed in {_count(clean)} of {package}, but {' and '.join(missing)} did not run."
+    if leaking:
+        return f"{leaks}, but no other run was long and sharp enough to stand against that. Try a longer --budget."
+    return f"no leak stands out, but these were inconclusive: {listed(_with_verdict(bisection, 'inconclusive'))}."
 
 
 def headline(bisection: Bisection) -> str:
-    package, probes = bisection.package, bisection.probes
     if bisection.answer == "windows":
-        return " ".join(_window(package, window) for window in bisection.windows)
-    tested = sum(probe.verdict.kind != "untestable" for probe in probes.values())
-    releases = f"{tested} release{'s' * (tested != 1)} of {package}"
-    if bisection.answer == "leaks alike":
-        if tested == 1:
-            return f"the one release of {package} that was tested leaks; widen the range to find where that began."
-        if bisection.releases[0].status != "measured":
-            return f"all {releases} that could be installed leak alike; an older one may have introduced it."
-        return f"all {releases} leak alike, so no release in this range introduced it."
+        return " ".join(window_phrases.headline(bisection, window) for window in bisection.windows)
+    if bisection.answer == "could not tell":
+        return f"could not tell: {_why_undecided(bisection)}"
+    package, tested = bisection.package, _with_verdict(bisection, "leak", "flat", "bounded")
+    releases = f"{_count(tested)} of {package}"
     if bisection.answer == "no leak":
-        return f"no leak found in {releases}."
-    if not tested:
-        return f"could not tell: no release of {package} could be tested."
-    if leaking := _only_leaks(bisection):
-        return f"could not tell: {package} leaks from {leaking[0]} on, and the releases before it were untestable."
-    return "could not tell: no leak stands out, but some releases were inconclusive or measured too coarsely."
+        untested = len(bisection.releases) - len(tested)
+        return f"no leak found in {releases}" + f"; {untested} more went untested" * bool(untested) + "."
+    if len(tested) == 1:
+        return f"the one release of {package} that was tested leaks; widen the range to find where that began."
+    if bisection.releases[0].status != "measured":
+        return f"all {releases} that could be installed leak alike; an older one may have introduced it."
+    return f"all {releases} leak alike, so no release in this range introduced it."
 
 
 def sentence(bisection: Bisection) -> str:
@@ -81,50 +75,41 @@ def telling_versions(bisection: Bisection) -> set[str]:
     return {*edges, *(v for window in windows for shift in window.shifts for v in (shift.before, shift.after))}
 
 
-def _confirmation(package: str, edge: Edge) -> str:
-    runs = f"{edge.agreeing} runs of {edge.runs}" + (f" (Python {edge.python})" if edge.python else "")
-    others = [change.package for change in edge.culprits if change.package != package]
-    if edge.agreeing < edge.runs:
-        return f"Not confirmed: {edge.bad} leaked and {edge.clean} did not in {runs}. Try a longer --budget."
-    if not edge.culprits:
-        return (
-            f"Not confirmed: {edge.clean} and {edge.bad} also differ in other packages, and no mix of the two "
-            "showed which carries the leak. Pin the others with --with."
+def _lengths(bisection: Bisection) -> Iterator[str]:
+    """What the absence of a leak in a program rests on."""
+    clean = {v: probe for v, probe in bisection.probes.items() if probe.verdict.is_clean and probe.limits.is_program}
+    full = {version: probe.verdict for version, probe in clean.items() if is_full_length(probe)}
+    scanned = {version: probe.verdict for version, probe in clean.items() if version not in full}
+    if full:
+        length = phrases.horizon(min(full.values(), key=lambda verdict: verdict.horizon))
+        coarsest = max(full.values(), key=lambda verdict: verdict.detection_limit or 0)
+        limit = MEMORY.format_rate(coarsest.detection_limit or 0, coarsest.unit)
+        yield f"Run at full length, for {length} or more, and with no leak above {limit}: {listed(list(full))}."
+    if scanned:
+        length = phrases.horizon(min(scanned.values(), key=lambda verdict: verdict.horizon))
+        yield (
+            f"Only scanned, for as little as {length}: {listed(list(scanned))}. A leak that shows later, and in "
+            "those alone, would be missed; name a suspect with --bad to run it at full length."
         )
-    if not edge.confirmed:
-        return (
-            f"Changing {package} alone between {edge.clean} and {edge.bad} does not carry the leak; changing "
-            f"{', '.join(map(_change, edge.culprits))} does. Bisect that next."
-        )
-    if others:
-        return f"Confirmed: changing only {package}, together with {', '.join(others)}, carries the leak, {runs}."
-    if len(edge.differences) > 1:
-        return f"Confirmed: {runs}, and with the other packages held still, changing only {package} carries the leak."
-    return f"Confirmed: changing only {package} adds and removes the leak, {runs}."
+
+
+def _newest(bisection: Bisection) -> Iterator[str]:
+    row = next(row for row in reversed(bisection.releases) if row.status != "not installable")
+    if bisection.windows[-1].first_fixed and (not row.probe or row.probe.verdict.is_undecided):
+        outcome = row.probe.verdict.kind if row.probe else "not measured"
+        yield f"The newest release in the range, {row.version}, was {outcome}, so the leak may be back there."
 
 
 def explanations(bisection: Bisection) -> Iterator[str]:
     """What a reader needs beside the headline and the table, a sentence or two at a time."""
     package, probes = bisection.package, bisection.probes
-    unit = next(iter(probes.values())).verdict.unit
-    yield from dict.fromkeys(_confirmation(package, edge) for window in bisection.windows for edge in window.edges)
+    yield from dict.fromkeys(window_phrases.confirmations(bisection))
     for window in bisection.windows:
-        for shift in window.shifts:
-            before, after = (window.resource.format_rate(r, unit) for r in (shift.rate_before, shift.rate_after))
-            factor = max(shift.rate_before / shift.rate_after, shift.rate_after / shift.rate_before)
-            trend = "falls" if shift.rate_after < shift.rate_before else "rises"
-            partial = " (a partial fix)" if trend == "falls" else ""
-            yield f"The rate {trend} {factor:,.0f}-fold at {shift.after}{partial}, from {before} to {after}."
-        if window.suspects:
-            suspects = ", ".join(window.suspects)
-            yield f"Suspects, next to an edge but untestable, undecided or measured too coarsely: {suspects}."
-        outside = list(filter(None, (window.last_clean, window.first_fixed)))
-        if leaking := [
-            f"{phrases.growth(probes[r].verdict)} in {r}" for r in outside if probes[r].verdict.kind == "leak"
-        ]:
-            is_scan = any(probes[r].verdict.kind == "leak" and probes[r].depth == "scan" for r in outside)
-            doubt = ", or a buffer that their short runs did not fill" * is_scan
-            yield f"Releases outside the window have a smaller leak of their own ({', '.join(leaking)}){doubt}."
+        yield from window_phrases.details(bisection, window)
+    if bisection.windows:
+        yield from _newest(bisection)
+    elif not _with_verdict(bisection, "leak"):
+        yield from _lengths(bisection)
     for plateau in bisection.plateaus:
         until = f"to {plateau.last_bad}" if plateau.last_bad != plateau.first_bad else "only"
         ceiling = phrases.growth(probes[plateau.first_bad].verdict)
@@ -139,9 +124,9 @@ def explanations(bisection: Bisection) -> Iterator[str]:
     yield coverage(bisection)
 
 
-def _listed(versions: list[str]) -> str:
-    count = len(versions)
-    return ", ".join(versions) if count <= 6 else f"{count} releases from {versions[0]} to {versions[-1]}"
+def _stretches(bisection: Bisection, status: ReleaseStatus) -> list[str]:
+    groups = (list(rows) for key, rows in groupby(bisection.releases, lambda row: row.status) if key == status)
+    return [" to ".join(dict.fromkeys([rows[0].version, rows[-1].version])) for rows in groups]
 
 
 def coverage(bisection: Bisection) -> str:
@@ -151,13 +136,15 @@ def coverage(bisection: Bisection) -> str:
     text = f"Measured {measured} of {testable} releases" + (
         "; --all measures the rest." if measured < testable else "."
     )
+    if bisection.package == PYTHON and (untried := _stretches(bisection, "not measured")):
+        text += f" Not tried: {', '.join(untried)}."
     if inferred:
         text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to leak."
     if untestable := [version for version, probe in bisection.probes.items() if probe.verdict.kind == "untestable"]:
-        text += f" Untestable: {_listed(untestable)}."
+        text += f" Untestable: {listed(untestable)}."
     if skipped:
         versions = [row.version for row in bisection.releases if row.status == "not installable"]
-        text += f" Nothing to install for this Python: {_listed(versions)}."
+        text += f" Nothing to install for this Python: {listed(versions)}."
     return text
 
 

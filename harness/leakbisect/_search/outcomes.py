@@ -36,25 +36,45 @@ def _threshold(growth: Growth, seen_by: Meter | None) -> float:
     return (CLEARLY_FASTER if growth.kind == "leak" else _FAR_SLOWER) * max(growth.rate, limit)
 
 
-def standings(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Standing]:
-    """A release is bad if it leaks clearly faster than the slowest, and clean if it clearly does not."""
-    growths = {key: growth for key, verdict in verdicts.items() if (growth := _growth(verdict, resource))}
+def _growths(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Growth]:
+    return {key: growth for key, verdict in verdicts.items() if (growth := _growth(verdict, resource))}
+
+
+def standing_out(verdicts: Mapping[int, Verdict], resource: Resource) -> list[int]:
+    """The releases that leak clearly faster than the slowest, however briefly that one ran."""
+    growths = _growths(verdicts, resource)
     ways = {growth.seen_by for growth in growths.values()}
     lowest = {way: min(_threshold(growth, way) for growth in growths.values()) for way in ways}
-    bad = {key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest[growth.seen_by]}
-    slowest_bad = min((growths[key] for key in bad), key=lambda growth: growth.rate, default=None)
+    return [key for key, growth in growths.items() if growth.kind == "leak" and growth.rate > lowest[growth.seen_by]]
+
+
+def standings(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, Standing]:
+    """A release is bad if it leaks clearly faster than another, and clean if it clearly does not.
+
+    A run that could not have seen a leak, being too coarse or too short, is no witness against it.
+    """
+    growths, faster = _growths(verdicts, resource), set(standing_out(verdicts, resource))
+    slowest_first = sorted(growths, key=lambda key: _threshold(growths[key], None))
+
+    def is_sharp_enough(witness: int, leak: int) -> bool:
+        return _threshold(growths[witness], growths[leak].seen_by) < growths[leak].rate
+
+    def is_long_enough(witness: int, leak: int) -> bool:
+        return verdicts[witness].horizon >= (verdicts[leak].shown_at or 0)
+
+    bad = {key for key in faster if any(is_sharp_enough(w, key) and is_long_enough(w, key) for w in slowest_first)}
+    slowest = min(bad, key=lambda key: growths[key].rate, default=0)
+    latest = max(bad, key=lambda key: verdicts[key].shown_at or 0, default=0)
 
     def standing(key: int) -> Standing:
         if key in bad:
             return "bad"
-        growth = growths.get(key)
-        if growth is None:
+        if key in faster or key not in growths:
             return "unknown"
-        if slowest_bad is None:
-            return "unknown" if growth.kind == "inconclusive" else "clean"
-        # A run that could not have seen the leak is no witness against it.
-        could_see = _threshold(growth, slowest_bad.seen_by) < slowest_bad.rate
-        return "clean" if growth.kind == "leak" or could_see else "unknown"
+        if not bad:
+            return "unknown" if growths[key].kind == "inconclusive" else "clean"
+        could_see = growths[key].kind == "leak" or is_sharp_enough(key, slowest)
+        return "clean" if could_see and is_long_enough(key, latest) else "unknown"
 
     return {key: standing(key) for key in verdicts}
 

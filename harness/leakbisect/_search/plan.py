@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 
 from .._model.verdict import Verdict
-from .windows import find_windows
+from .windows import Interval
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class SearchSpace:
     """The first testable release of each x.y series. Most leaks arrive with one."""
     hints: tuple[int, ...] = ()
     exhaustive: bool = False
+    spare: frozenset[int] = frozenset()
+    """Measured only to close in on an edge. Where there are any, all the other releases are always measured."""
 
 
 def _coarse_to_fine(candidates: Sequence[int], fixed: Collection[int]) -> Iterator[int]:
@@ -39,16 +41,39 @@ def _coarse_to_fine(candidates: Sequence[int], fixed: Collection[int]) -> Iterat
 def _scan(space: SearchSpace, measured: Collection[int]) -> Iterator[int]:
     ends = [position for position in (*space.testable[:1], *space.testable[-1:]) if position not in measured]
     openers = [p for p in space.testable if p in space.openers and p not in measured and p not in ends]
-    # One end shows at once whether the workload runs at all; the other waits for the likelier releases.
-    yield from ends[:1] if space.testable[0] not in measured else ()
+    # Every answer needs the newest, and it shows at once whether the workload runs. The oldest waits for likelier ones.
+    yield from ends[-1:] if space.testable[-1] not in measured else ()
     yield from _coarse_to_fine(openers, measured)
     yield from ends
     taken = {*measured, *openers, *ends}
-    yield from _coarse_to_fine([position for position in space.testable if position not in taken], taken)
+    left_out = taken if space.exhaustive else taken | space.spare
+    yield from _coarse_to_fine([position for position in space.testable if position not in left_out], taken)
 
 
 def _untried(space: SearchSpace, gap: range, measured: Collection[int]) -> list[int]:
-    return [position for position in space.testable if position in gap and position not in measured]
+    untried = [position for position in space.testable if position in gap and position not in measured]
+    if main := [position for position in untried if position not in space.spare]:
+        return main
+    # What was measured inside a gap could not be judged, and the spare releases between two such will be no better.
+    failed = [position for position in measured if position in gap]
+    return [position for position in untried if not (failed and min(failed) < position < max(failed))]
+
+
+def _newest(space: SearchSpace, verdicts: Mapping[int, Verdict]) -> list[int]:
+    """A leak may have come back. Where the newest release does not run, halving finds the newest that does."""
+    if space.testable[-1] not in verdicts:
+        return [space.testable[-1]]
+    judged = max(position for position, verdict in verdicts.items() if not verdict.is_undecided)
+    failed = min((position for position in verdicts if position > judged), default=judged)
+    untried = _untried(space, range(judged + 1, failed), verdicts)
+    return untried[len(untried) // 2 :][:1]
+
+
+def spread_over(positions: Sequence[int], count: int) -> list[int]:
+    """The last, the first, and others at even distances between them."""
+    last = len(positions) - 1
+    places = (last, *(round(last * part / (count - 1)) for part in range(count - 1)))
+    return [positions[place] for place in dict.fromkeys(places)] if positions else []
 
 
 def _close_in(
@@ -74,10 +99,10 @@ def _close_in(
     return [guess, *_coarse_to_fine([position for position in untried if position != guess], [guess])]
 
 
-def likely_edges(space: SearchSpace, verdicts: Mapping[int, Verdict]) -> list[int]:
+def likely_edges(space: SearchSpace, verdicts: Mapping[int, Verdict], windows: Sequence[Interval]) -> list[int]:
     """Bad releases that are known to be an edge, or good bets for one, while the search goes on."""
     edges = []
-    for window in find_windows(verdicts):
+    for window in windows:
         is_bet = window.first_bad == window.last_bad and window.first_bad in space.openers
         for edge, gap in zip((window.first_bad, window.last_bad), window.gaps(space.count), strict=True):
             if is_bet or not _untried(space, gap, verdicts):
@@ -85,13 +110,14 @@ def likely_edges(space: SearchSpace, verdicts: Mapping[int, Verdict]) -> list[in
     return edges
 
 
-def next_probes(space: SearchSpace, verdicts: Mapping[int, Verdict], width: int) -> list[int]:
+def next_probes(
+    space: SearchSpace, verdicts: Mapping[int, Verdict], width: int, windows: Sequence[Interval]
+) -> list[int]:
     """Up to `width` releases worth measuring side by side; none when the search is over."""
     if not space.testable:
         return []
     if hints := [position for position in space.hints if position not in verdicts]:
         return hints[:width]
-    windows = find_windows(verdicts)
     if space.exhaustive or not windows:
         return list(dict.fromkeys(islice(_scan(space, verdicts), width + 1)))[:width]
     queues = []
@@ -104,4 +130,5 @@ def next_probes(space: SearchSpace, verdicts: Mapping[int, Verdict], width: int)
         ]
         queues += [_close_in(space, range(a + 1, b), verdicts, False) for a, b in window.shifts]
     in_turn = (position for row in zip_longest(*queues) for position in row if position is not None)
-    return list(dict.fromkeys(in_turn))[:width]
+    others = [*_newest(space, verdicts), *(_scan(space, verdicts) if space.spare else ())]
+    return list(dict.fromkeys([*in_turn, *others]))[:width]

@@ -49,15 +49,22 @@ def _is_left_by(interval: Interval, earlier: Interval, verdicts: Mapping[int, Ve
     )
 
 
-def find_windows(verdicts: Mapping[int, Verdict]) -> list[Interval]:
+def _is_shift(a: int, b: int, resource: Resource, *views: Mapping[int, Verdict]) -> bool:
+    rates = [(rate(view[a], resource), rate(view[b], resource)) for view in views if a in view and b in view]
+    return all(new >= SEVERALFOLD * old > 0 for old, new in rates) or all(
+        old >= SEVERALFOLD * new > 0 for old, new in rates
+    )
+
+
+def find_windows(verdicts: Mapping[int, Verdict], scans: Mapping[int, Verdict] | None = None) -> list[Interval]:
+    """Rates differ with the length of a run, so a shift must show between the `scans` of its releases too."""
     intervals: list[Interval] = []
     for resource in resources():
         is_bad = {
             key: standing == "bad" for key, standing in standings(verdicts, resource).items() if standing != "unknown"
         }
         for before, run, after in _runs(is_bad):
-            rates = {key: rate(verdicts[key], resource) for key in run}
-            shifts = [(a, b) for a, b in pairwise(run) if max(rates[a] / rates[b], rates[b] / rates[a]) >= SEVERALFOLD]
+            shifts = [(a, b) for a, b in pairwise(run) if _is_shift(a, b, resource, verdicts, scans or {})]
             interval = Interval(resource, before, run[0], run[-1], after, tuple(shifts))
             if not any(_is_left_by(interval, other, verdicts) for other in intervals):
                 intervals.append(interval)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, Self
 
-from ..findings import Bisection, Edge, ReleaseRow, Shift, Window
+from ..findings import Bisection, Edge, Frequency, ReleaseRow, Shift, Window
 from ..meters import resource_named
 from . import FORMAT
 from .commits import StoredCommitSearch
@@ -53,6 +53,7 @@ class StoredEdge:
     differences: tuple[StoredChange, ...]
     culprits: tuple[StoredChange, ...]
     checks: tuple[StoredCheck, ...]
+    cures: tuple[StoredChange, ...] = ()
 
     @classmethod
     def of(cls, edge: Edge) -> Self:
@@ -67,6 +68,7 @@ class StoredEdge:
             differences=tuple(map(StoredChange.of, edge.differences)),
             culprits=tuple(map(StoredChange.of, edge.culprits)),
             checks=tuple(map(StoredCheck.of, edge.checks)),
+            cures=tuple(map(StoredChange.of, edge.cures)),
         )
 
     def load(self, last_clean: str | None) -> Edge:
@@ -82,6 +84,7 @@ class StoredEdge:
             differences=tuple(map(StoredChange.load, self.differences)),
             culprits=tuple(map(StoredChange.load, self.culprits)),
             checks=tuple(map(StoredCheck.load, self.checks)),
+            cures=tuple(map(StoredChange.load, self.cures)),
         )
 
 
@@ -101,6 +104,19 @@ class StoredShift:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StoredFrequency:
+    leaking: int
+    runs: int
+
+    @classmethod
+    def of(cls, frequency: Frequency) -> Self:
+        return cls(leaking=frequency.leaking, runs=frequency.runs)
+
+    def load(self) -> Frequency:
+        return Frequency(leaking=self.leaking, runs=self.runs)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StoredWindow:
     resource: str
     last_clean: str | None
@@ -111,6 +127,7 @@ class StoredWindow:
     shifts: tuple[StoredShift, ...] = ()
     edges: tuple[StoredEdge, ...] = ()
     commits: tuple[StoredCommitSearch, ...] = ()
+    intermittent: StoredFrequency | None = None
 
     @classmethod
     def of(cls, window: Window) -> Self:
@@ -124,6 +141,7 @@ class StoredWindow:
             shifts=tuple(map(StoredShift.of, window.shifts)),
             edges=tuple(map(StoredEdge.of, window.edges)),
             commits=tuple(map(StoredCommitSearch.of, window.commits)),
+            intermittent=StoredFrequency.of(window.intermittent) if window.intermittent else None,
         )
 
     def load(self) -> Window:
@@ -137,6 +155,7 @@ class StoredWindow:
             shifts=tuple(map(StoredShift.load, self.shifts)),
             edges=tuple(edge.load(self.last_clean) for edge in self.edges),
             commits=tuple(map(StoredCommitSearch.load, self.commits)),
+            intermittent=self.intermittent.load() if self.intermittent else None,
         )
 
 

@@ -1,10 +1,16 @@
-"""The words for differences between two environments."""
+"""The words for differences between two environments, and for lists of releases."""
 
 from collections.abc import Sequence
 
 from ..._model.findings import Change
 
 _MOST_NAMED = 8
+_MOST_LISTED = 6
+
+
+def listed(versions: Sequence[str]) -> str:
+    count = len(versions)
+    return ", ".join(versions) if count <= _MOST_LISTED else f"{count} releases from {versions[0]} to {versions[-1]}"
 
 
 def change(one: Change) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..._model.findings import Change
 from ..._model.meters import resource_named
-from .changes import changes
+from .changes import changes, listed
 
 _LONGER = "Try a longer --budget."
 
@@ -64,7 +64,21 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"--{hint} {version} did not hold: its verdict is {verdict}. The search went by the measurements."
     ),
     "no dates": lambda: "The index gives no dates, so other packages were resolved as of today.",
+    "scanned too briefly": lambda versions: (
+        f"Scanned too briefly to show this leak, and so not counted as measured: {listed(versions)}."
+    ),
+    "only short runs grew": lambda leaking, runs: (
+        f"it grew in {leaking} of {runs} runs, but in no long one, so it may leak intermittently"
+    ),
+    "intermittent": lambda label, leaking, runs: f"Intermittent: {label} leaked in {leaking} of {runs} runs.",
+    "one patch of each": lambda: (
+        "One patch release of each minor version was tried. To try the others, name a patch in the range."
+    ),
+    "no earlier patches": lambda versions: (
+        f"Neither this machine nor conda-forge has the patch releases before {', '.join(versions)}."
+    ),
     # diff
+    "good side too brief": lambda: f"The good side's run ended before the bad side's leak had shown. {_LONGER}",
     "culprits confirmed": lambda undoing_mends: (
         "Confirmed: this alone makes the good side leak"
         + ("; undoing it on the bad side removes the leak." if undoing_mends else ".")
