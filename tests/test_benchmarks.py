@@ -1,10 +1,17 @@
-"""The accuracy benchmark's family and arithmetic. Nothing here runs a workload."""
+"""The accuracy benchmark's scripts and arithmetic. Nothing here starts a workload or reads a clock."""
 
 import importlib
+import itertools
+from pathlib import Path
 
 import pytest
-from benchmarks.accuracy import family, parts
+from benchmarks import accuracy
+from benchmarks.accuracy import family, parts, subjects
+from benchmarks.accuracy.phases import activities
+from benchmarks.accuracy.phases import family as phases
 from benchmarks.accuracy.scoring import Answer, Trial, Truth, row
+
+from leakbisect._commands.options import Options
 
 LEAK, CLEAN = Truth(True, 100, "memory"), Truth(False)
 
@@ -51,14 +58,71 @@ def test_a_row_counts_each_fault_among_the_workloads_that_could_have_it() -> Non
     trials = [Trial("workload", truth, answer) for truth, answer in pairs]
     faults = [None, "rate off by -30%", "miss", "inconclusive", "cannot run", "false alarm", None, None]
     assert [trial.fault for trial in trials] == faults
-    expected = ("1/4 (25.0%)", "1/3 (33.3%)", "1/7 (14.3%)", "1", "20.0%", "1/2 (50.0%)", "1.5 s")
+    expected = ("1/4 (25.0%)", "1/3 (33.3%)", "2/8 (25.0%)", "1/8 (12.5%)", "1", "20.0%", "1/2 (50.0%)", "1.5 s")
     assert row("tool", "idle", trials)[2:] == expected
-    assert row("tool", "idle", [])[2:] == ("-", "-", "-", "0", "-", "-", "-")
+    assert row("tool", "idle", [])[2:] == ("-", "-", "-", "-", "0", "-", "-", "-")
 
 
 def test_rates_of_different_resources_are_not_compared() -> None:
     trial = Trial("threads", Truth(True, 0.5, "threads"), Answer("leak", rate=9000, resource="memory"))
     assert (trial.rate_error, trial.fault) == (None, "wrong resource")
+
+
+def test_rates_in_different_units_are_not_compared() -> None:
+    truth = Truth(True, 100, "memory", "second")
+    assert Trial("script", truth, Answer("leak", rate=150, resource="memory", unit="second")).rate_error == 0.5
+    assert Trial("script", truth, Answer("leak", rate=150, resource="memory")).rate_error is None
+
+
+def test_a_seed_fixes_the_programs_with_phases() -> None:
+    first = phases.family(family.DEVELOPMENT_SEED, phases.DEFAULT_COUNT)
+    assert first[:30] == phases.family(family.DEVELOPMENT_SEED, 30)
+    other = phases.family(family.REPORTING_SEED, phases.DEFAULT_COUNT)
+    assert len({member.source for member in first + other}) == 2 * len(first) >= 200
+    assert not set(phases.SHAPES) & set(family.SHAPES)
+
+
+def test_programs_with_phases_are_set_up_as_run_would_in_their_intended_forms(tmp_path: Path) -> None:
+    members = phases.family(family.DEVELOPMENT_SEED, phases.DEFAULT_COUNT)
+    for leaks in (True, False):
+        forms = [member.form for member in members if member.truth.leaks == leaks]
+        assert (len(forms), forms.count("script")) == (len(members) / 2, len(members) / 4)
+        assert set(forms) == {"script", "step", "run"}
+    for member, subject in zip(members, subjects.scripts(members, Options(), tmp_path), strict=True):
+        compile(member.source, member.name, "exec")
+        workload, limits = subject.job.workload, subject.job.limits
+        assert (workload.form, limits.is_program, limits.budget) == (member.form, True, None)
+        assert not member.truth.leaks or member.truth.unit == workload.unit
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = 0.0
+
+    def monotonic(self) -> float:
+        return self.now
+
+    def sleep(self, seconds: float) -> None:
+        self.now += seconds
+
+
+def test_a_program_that_is_held_up_catches_up(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(activities, "time", clock := Clock())
+    for step, _ in enumerate(activities.paced(10, activities.rests(100), activities.blocks(2))):
+        clock.now += 3 if step == 20 else 0
+    assert clock.now == pytest.approx(12)
+
+
+def test_uneven_evaluations_come_once_in_each_period() -> None:
+    delays = list(itertools.islice(activities.evaluates(10, 5, 2, 100, 100, seed=1), 200))
+    assert [sum(delays[start : start + 10]) for start in range(0, 200, 10)] == [2] * 20
+    assert len({index % 10 for index, delay in enumerate(delays) if delay}) > 1
+
+
+def test_an_unknown_script_is_refused(capsys: pytest.CaptureFixture[str]) -> None:
+    with pytest.raises(SystemExit):
+        accuracy.main(["--parts", "phases", "--only", "stop-and-go-2,ring-buffer"])
+    assert "no shape or script named 'ring-buffer'" in capsys.readouterr().err
 
 
 def test_without_a_name_the_benchmarks_are_listed(capsys: pytest.CaptureFixture[str]) -> None:

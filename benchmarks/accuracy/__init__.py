@@ -1,4 +1,4 @@
-"""How often leakbisect and other detectors are wrong, on generated workloads and on the real cases."""
+"""How often leakbisect and other detectors are wrong, on generated workloads, real cases and real programs."""
 
 from .command import main
 

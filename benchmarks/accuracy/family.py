@@ -38,6 +38,8 @@ class Member:
     shape: str
     source: str
     truth: Truth
+    form: str = "step"
+    arguments: tuple[str, ...] = ()
 
 
 def member(seed: int, shape: str, number: int, budget: float) -> Member:

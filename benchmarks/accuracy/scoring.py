@@ -8,7 +8,7 @@ from typing import Literal
 RATE_TOLERANCE = 0.15
 Call = Literal["leak", "clean", "inconclusive", "cannot run"]
 HEADER = (
-    *("tool", "cores", "misses", "false alarms", "inconclusive", "cannot run"),
+    *("tool", "cores", "misses", "false alarms", "wrong", "inconclusive", "cannot run"),
     *("median rate error", f"rates within {RATE_TOLERANCE:.0%}", "clean probe"),
 )
 
@@ -18,6 +18,8 @@ class Truth:
     leaks: bool
     rate: float | None = None
     resource: str | None = None
+    unit: str = "step"
+    """Of the rate: a plain script is measured by the second."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Answer:
     detail: str = ""
     unmet: str | None = None
     """A case's expectation, when the answer falls short of it."""
+    unit: str = "step"
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,11 @@ class Trial:
 
     @property
     def rate_error(self) -> float | None:
-        """Relative, for a leak that was found and whose rate both sides give for the same resource."""
+        """Relative, for a leak that was found and whose rate both sides give for the same resource and unit."""
         truth, answer = self.truth, self.answer
-        if answer.call != "leak" or not truth.rate or answer.rate is None or answer.resource != truth.resource:
+        if answer.call != "leak" or not truth.rate or answer.rate is None:
+            return None
+        if (answer.resource, answer.unit) != (truth.resource, truth.unit):
             return None
         return answer.rate / truth.rate - 1
 
@@ -64,7 +69,10 @@ def _share(part: int, whole: int) -> str:
 
 
 def row(tool: str, condition: str, trials: Sequence[Trial]) -> tuple[str, ...]:
-    """Misses count among the leaks that a tool could run, and false alarms among the rest that it could."""
+    """Misses count among the leaks that a tool could run, and false alarms among the rest that it could.
+
+    Wrong answers, which are both together, and inconclusives count among all trials.
+    """
     ran = [trial for trial in trials if trial.answer.call != "cannot run"]
     faults = [trial.fault for trial in ran]
     leaks = sum(trial.truth.leaks for trial in ran)
@@ -75,7 +83,8 @@ def row(tool: str, condition: str, trials: Sequence[Trial]) -> tuple[str, ...]:
         condition,
         _share(faults.count("miss"), leaks),
         _share(faults.count("false alarm"), len(ran) - leaks),
-        _share(faults.count("inconclusive"), len(ran)),
+        _share(faults.count("miss") + faults.count("false alarm"), len(trials)),
+        _share(faults.count("inconclusive"), len(trials)),
         str(len(trials) - len(ran)),
         f"{median(errors):.1%}" if errors else "-",
         _share(sum(error <= RATE_TOLERANCE for error in errors), len(errors)),
@@ -85,5 +94,5 @@ def row(tool: str, condition: str, trials: Sequence[Trial]) -> tuple[str, ...]:
 
 def mistake(trial: Trial) -> str:
     truth = trial.truth
-    rate = f" of {truth.rate:.5g} ({truth.resource}) per step" if truth.rate else ""
+    rate = f" of {truth.rate:.5g} ({truth.resource}) per {truth.unit}" if truth.rate else ""
     return f"{trial.name}: {trial.fault}; it is {'a leak' + rate if truth.leaks else 'no leak'}; {trial.answer.detail}"

@@ -1,5 +1,7 @@
-"""The family and the real cases as jobs with a truth, and leakbisect's answers on them."""
+"""Scripts and the real cases as jobs with a truth, and leakbisect's answers on them."""
 
+import contextlib
+import re
 import shutil
 import threading
 import venv
@@ -9,20 +11,18 @@ from pathlib import Path
 
 from leakbisect._commands.expectations import check_run
 from leakbisect._commands.options import Options
-from leakbisect._commands.targets import case_target, make_job
+from leakbisect._commands.targets import case_target, find_target, make_job
 from leakbisect._commands.workbench import Workbench
 from leakbisect._corpus.load import load_corpus
 from leakbisect._corpus.schema import Expectation
-from leakbisect._environments.recipe import Recipe
 from leakbisect._measure.job import Job
 from leakbisect._measure.local import LocalExecutor
 from leakbisect._measure.store import write_probe
 from leakbisect._model.findings import Run
-from leakbisect._model.limits import Limits
 from leakbisect._model.probe import Probe
 from leakbisect._report.wording import words, words_or_none
-from leakbisect._workload import load_workload
 
+from ..common import Quiet
 from .family import Member
 from .scoring import Answer, Call, Truth
 
@@ -42,15 +42,23 @@ class Subject:
             shutil.rmtree(Path("/dev/shm", "-".join(self.job.workload.script.parts[-2:])), ignore_errors=True)
 
 
-def generated(members: Sequence[Member], budget: float, scratch: Path) -> Iterator[Subject]:
+def bare_environment(scratch: Path) -> Path:
     venv.create(scratch / "bare", symlinks=True)
-    recipe, folder = Recipe(existing=scratch / "bare" / "bin" / "python"), scratch / scratch.name
-    folder.mkdir()
+    return scratch / "bare"
+
+
+def scripts(members: Sequence[Member], options: Options, scratch: Path) -> list[Subject]:
+    """Written to a folder of their own, and set up as `leakbisect run` would from there."""
+    folder, made = scratch / scratch.name, []
+    folder.mkdir(exist_ok=True)
     for member in members:
-        script = folder / f"{member.name.replace('-', '_')}.py"
+        script = folder / f"{re.sub('[-.]', '_', member.name)}.py"
         script.write_text(member.source)
-        job = Job(load_workload(member.name, script, folder, ()), recipe, Limits(budget=budget))
-        yield Subject(member.name, job, member.truth)
+        chosen = replace(options, arguments=member.arguments)
+        with contextlib.chdir(folder):
+            job = make_job(find_target(str(script)), chosen, Quiet(), None, to_vary=False)
+        made.append(Subject(member.name, job, member.truth))
+    return made
 
 
 def real(cases: Sequence[str], budget: float | None, lab: LocalExecutor) -> Iterator[Subject]:
@@ -91,4 +99,5 @@ def answer(subject: Subject, made: Probe) -> Answer:
         resource,
         f"we said {verdict.kind}{growth} after {verdict.horizon:,.0f} {verdict.unit}s{reason}",
         words_or_none(checked.expected) if checked and not checked.as_expected else None,
+        verdict.unit,
     )

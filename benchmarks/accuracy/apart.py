@@ -1,0 +1,29 @@
+"""Probes in a process each. As threads, many would wait for one interpreter lock, and sample late."""
+
+import multiprocessing
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from leakbisect._measure.local import LocalExecutor
+
+from ..common import Quiet
+from . import subjects
+from .scoring import Trial
+from .subjects import Subject
+
+
+def _leave_interrupts_to_the_parent() -> None:
+    # A handler, since the workloads would inherit SIG_IGN.
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+
+def _trial(subject: Subject, repeat: int, keep: Path | None) -> Trial:
+    probe = subjects.probe(subject, LocalExecutor(Quiet(), fresh=False), repeat, keep)
+    return Trial(subject.name, subject.truth, subjects.answer(subject, probe))
+
+
+def trials(orders: Sequence[tuple[Subject, int, Path | None]], width: int) -> list[Trial]:
+    """An order is a subject, its serial number, and where to keep its probe."""
+    with multiprocessing.get_context("spawn").Pool(width, _leave_interrupts_to_the_parent) as pool:
+        return pool.starmap(_trial, orders, chunksize=1)
