@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from ..common import Quiet
 from . import subjects
 from .scoring import Trial
 from .subjects import Subject
+
+# Probes that all start at once make the cores busy, and then take fewer samples than they would alone.
+_SECONDS_BETWEEN_STARTS = 1
 
 
 def _leave_interrupts_to_the_parent() -> None:
@@ -25,5 +29,12 @@ def _trial(subject: Subject, repeat: int, keep: Path | None) -> Trial:
 
 def trials(orders: Sequence[tuple[Subject, int, Path | None]], width: int) -> list[Trial]:
     """An order is a subject, its serial number, and where to keep its probe."""
-    with multiprocessing.get_context("spawn").Pool(width, _leave_interrupts_to_the_parent) as pool:
-        return pool.starmap(_trial, orders, chunksize=1)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with context.Pool(width, _leave_interrupts_to_the_parent) as pool:
+        pending = []
+        for order in orders:
+            pending.append(pool.apply_async(_trial, order))
+            if len(pending) < width:
+                time.sleep(_SECONDS_BETWEEN_STARTS)
+        return [result.get() for result in pending]
