@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from .._errors import BuildError
 from .._model.limits import Limits
 from .._model.remark import Remark, remark
+from .._sources.launched.journal import Journal
 from .._sources.launched.workload import Circumstances
 
 _NETWORK_SIGNS = ("Network is unreachable", "name resolution", "Name or service not known", "Connection refused")
@@ -33,7 +34,9 @@ def with_likely_cause(failure: Remark, circumstances: Circumstances, limits: Lim
     return remark("needs the home folder", failure) if "<scratch>/home/" in error else failure
 
 
-def blind_spots(circumstances: Circumstances) -> Iterator[Remark]:
+def blind_spots(circumstances: Circumstances, journal: Journal) -> Iterator[Remark]:
+    if journal.uncounted:
+        yield remark("counters stepped aside", missed=sorted(journal.uncounted))
     if not circumstances.isolated:
         yield remark("no namespaces")
     if not circumstances.sees_anonymous_memory:

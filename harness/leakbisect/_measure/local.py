@@ -17,6 +17,7 @@ from .._model.probe import Probe
 from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .._releases.settings import IndexSettings, user_settings
+from .._sources.launched.journal import Journal
 from .._sources.launched.workload import launched
 from .._verdict.burden import Criteria
 from .._verdict.rule import judge
@@ -139,7 +140,8 @@ def _shadowing(job: Job, environment: Environment) -> list[Remark]:
 
 def _run(job: Job, environment: Environment, progress: Progress, cancel: threading.Event) -> Probe:
     started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
-    launch, shadowing = launch_for(job, environment), _shadowing(job, environment)
+    journal, shadowing = Journal(), _shadowing(job, environment)
+    launch = replace(launch_for(job, environment), journal=journal)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
         recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
         circumstances = source.circumstances()
@@ -156,5 +158,5 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         ending=recording.ending,
         output=scrub(circumstances.output),
         isolated=circumstances.isolated,
-        notes=(*shadowing, *advice.blind_spots(circumstances)),
+        notes=(*shadowing, *advice.blind_spots(circumstances, journal)),
     )

@@ -20,6 +20,7 @@ from ... import _cache
 from ..._model.limits import Limits
 from ..._workload import Workload
 from .headroom import full_disk
+from .journal import Journal
 
 INSIDE = Path(__file__).with_name("inside")
 _SOURCE_ROOT = Path(__file__).parents[3]
@@ -28,6 +29,9 @@ _ALLOWED = (
     # Without these, older OpenBLAS builds crash on processors that they misjudge.
     *("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"),
 )
+# mimalloc would make a gigabyte writable at once, and a leak inside that looks like a buffer being filled. Committing
+# memory as it is handed out, which is mimalloc's way on other systems, touches no more pages and no fewer.
+_LAZY_MIMALLOC = {"MIMALLOC_ARENA_EAGER_COMMIT": "0", "MIMALLOC_EAGER_COMMIT": "0"}
 _SUPERVISOR = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from leakbisect._sources.launched import supervisor; supervisor.main(sys.argv[2])"
@@ -47,6 +51,8 @@ class Launch:
     variables: tuple[tuple[str, str], ...] = ()
     own_folder: Path | None = None
     """Our environment's folder, which takes bytecode. None for the user's, which is never written to."""
+    journal: Journal | None = None
+    """Filled in once the workload has ended. Without one, its processes note nothing."""
 
 
 @dataclass(frozen=True)
@@ -74,10 +80,12 @@ def _variables(launch: Launch, scratch: Path) -> Mapping[str, str]:
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "t"),
         "MPLBACKEND": "Agg",
+        **_LAZY_MIMALLOC,
         **({} if launch.own_folder else {"PYTHONDONTWRITEBYTECODE": "1"}),
         **dict(launch.variables),
         "_LEAKBISECT_SOCKET": str(scratch / "socket"),
         "_LEAKBISECT_MAIN": "1",
+        **({"_LEAKBISECT_JOURNAL": str(scratch / "journal")} if launch.journal else {}),
     }
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), variables.get("PYTHONPATH")]))
     # The user's own interpreter may keep its packages below their real home.
@@ -134,6 +142,7 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True) as supervisor,
         socket.socket(socket.AF_UNIX) as listener,
+        contextlib.ExitStack() as files,
     ):
         assert supervisor.stdin
         try:
@@ -141,6 +150,8 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
                 # Only now, so that there is no moment when the folder has nobody to remove it.
                 for folder in (scratch, scratch / "home", scratch / "t"):
                     folder.mkdir(0o700)
+                # Held open, to be read when the workload can add no more and the folder is gone.
+                written = files.enter_context(open(scratch / "journal", "x+b"))
                 listener.bind(str(scratch / "socket"))
             except OSError as error:
                 raise full_disk(scratch) if error.errno in (errno.ENOSPC, errno.EDQUOT) else error from None
@@ -153,3 +164,5 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
                 supervisor.stdin.close()
             if supervisor.wait():
                 shutil.rmtree(scratch, ignore_errors=True)
+        if launch.journal:
+            launch.journal.take_in(written.read())

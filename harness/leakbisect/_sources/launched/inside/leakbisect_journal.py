@@ -1,0 +1,26 @@
+"""Appends to the probe's journal, which the harness reads once the workload has ended.
+
+Standard library only, Python 3.6 and later. An entry is one byte for its kind, a text, and a zero byte.
+"""
+
+import os
+from os import close, fstat, write
+from os import open as open_descriptor
+
+LARGEST = 8 << 20
+BLIND = b"b"
+
+_PATH = os.environ.get("_LEAKBISECT_JOURNAL", "")
+
+
+def append(kind: bytes, text: bytes) -> None:
+    # No descriptor is kept: it would be counted as the workload's, and a daemon would close it.
+    try:
+        journal = open_descriptor(_PATH, os.O_WRONLY | os.O_APPEND)
+        try:
+            if fstat(journal).st_size < LARGEST:
+                write(journal, kind + text + b"\0")
+        finally:
+            close(journal)
+    except OSError:
+        return
