@@ -38,7 +38,7 @@ class Workload:
 
     def check_unchanged(self) -> None:
         """An edit between two probes would pass for a difference between their environments."""
-        if changed := next((path for path, identity in self.code if _identify(path) != identity), None):
+        if changed := next((path for path, identity in self.code if identify(path) != identity), None):
             raise LeakbisectError(
                 f"{os.path.relpath(changed, self.cwd)} changed while the script was being measured. Run the command "
                 "again, or undo the change to go on from the probes that had finished."
@@ -51,19 +51,21 @@ def load_workload(name: str, script: Path, cwd: Path, arguments: tuple[str, ...]
         source = script.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the script {script}: {error.strerror}. Check its path.") from error
-    parts = {path: _identify(path) for path in sorted(parts_of(script, cwd, arguments))}
+    parts = {path: identify(path) for path in sorted(parts_of(script, cwd, arguments))}
     files = {os.path.relpath(path, script.parent): identity for path, identity in parts.items()}
     text = source.decode("utf-8-sig", errors="replace")
     neighbours = tuple(sorted(path for path in files if path != script.name and not path.startswith(os.pardir)))
     code = tuple((path, identity) for path, identity in parts.items() if path == script or path.suffix in CODE)
     form = form_of(source, parse(source))
-    return Workload(name, script, cwd, arguments, form, _cache.digest(files), text, neighbours, code)
+    # With its place, since a copy elsewhere opens other files under the names that it computes.
+    fingerprint = _cache.digest([files, script, cwd])
+    return Workload(name, script, cwd, arguments, form, fingerprint, text, neighbours, code)
 
 
-def _identify(path: Path) -> str:
+def identify(path: Path, by_content: bool = True) -> str:
     try:
         facts = path.stat()
-        if facts.st_size > _LARGEST_HASHED:
+        if facts.st_size > _LARGEST_HASHED or not by_content:
             return f"{facts.st_size} {facts.st_mtime_ns}"
         return hashlib.sha256(path.read_bytes()).hexdigest()
     except OSError:

@@ -50,7 +50,7 @@ def test_cache_counts_linked_files_once_and_prune_keeps_only_evidence(user, inde
     assert pruned["size"] == pruned["parts"]["evidence"] == shown["parts"]["evidence"]
     assert installed(user) == []
     index.requests.clear()
-    assert user.measure("work.py", "--with", "tiny==1") == measured
+    assert user.measure("work.py", "--with", "tiny==1") == measured | {"reused": True}
     assert index.requests == []
     assert build("1").python.exists()
 

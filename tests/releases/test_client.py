@@ -62,7 +62,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
     replay = user.run("bisect", *words)
     assert "Going by the releases of tiny as listed on" in replay.stderr
     assert "running" not in replay.stderr
-    assert user.bisect(*words) == first
+    assert user.bisect(*words) == first | {"probes": [probe | {"reused": True} for probe in first["probes"]]}
 
 
 def test_wrong_credentials_are_named_but_not_shown(index):

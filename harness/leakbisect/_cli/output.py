@@ -19,6 +19,7 @@ from .._report import diff_terminal, paths, terminal
 from .._report.documents import Document
 from .._report.explanation import print_explanation
 from .._report.publish import report_path
+from .._report.reuse import sentence_on_reuse
 from .invocation import Invocation
 from .progress import ConsoleProgress
 
@@ -46,6 +47,8 @@ class Output(ConsoleProgress):
                 diff_terminal.print_commits(self.console, evidence)
             case Explanation():
                 print_explanation(self.console, evidence)
+        if sentence := sentence_on_reuse(evidence):
+            terminal.say(self.console, sentence)
 
     def stored(self, evidence: Evidence) -> None:
         if isinstance(evidence, Bisection):

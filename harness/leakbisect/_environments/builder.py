@@ -18,7 +18,7 @@ from .._model.remark import remark
 from .._releases.index import Index
 from .._releases.settings import IndexSettings
 from . import folders, interpreters, inventory, upkeep
-from .commands import TookTooLong
+from .commands import TookTooLong, is_cut_short
 from .interpreters import Interpreter
 from .recipe import Environment, Recipe
 from .uv import NoSolution, Uv
@@ -35,6 +35,8 @@ class _BuildOutcome:
     failure: str = ""
     output: str = ""
     seconds: float = 0
+    was_cut_short: bool = False
+    """By the time limit or a kill, which is no fact about the release."""
     expires: date | None = None
     """Without a date that has passed, tomorrow's resolution may differ."""
 
@@ -64,6 +66,7 @@ class Builder:
         self._indexes: dict[IndexSettings, Index] = {}
         self._described: dict[tuple[str | None, tuple[str, ...]], Interpreter] = {}
         self._is_offline = False
+        self._tried: set[Path] = set()
         upkeep.limit()  # a mistyped limit is refused before any work is done
 
     def index(self, recipe: Recipe) -> Index:
@@ -116,7 +119,8 @@ class Builder:
             if known.contents.can_change or not folders.is_ready(_folder(known.folder)):
                 known = None
         if known:
-            is_trusted = known.contents or (not self._fresh and known.seconds > CHEAP_TO_RETRY)
+            may_differ_now = path not in self._tried if known.was_cut_short else self._fresh
+            is_trusted = known.contents or (not may_differ_now and known.seconds > CHEAP_TO_RETRY)
             if (is_trusted and known.is_current) or self._is_offline or self.index(attempt.recipe).is_offline:
                 return known
         try:
@@ -129,6 +133,7 @@ class Builder:
             return known
         outcome = replace(outcome, expires=None if attempt.recipe.is_settled else date.today() + timedelta(1))
         _records.write(path, outcome)
+        self._tried.add(path)
         return outcome
 
     def _try(self, attempt: _Attempt) -> _BuildOutcome:
@@ -139,7 +144,8 @@ class Builder:
             try:
                 contents, folder = self._install(attempt)
             except BuildError as error:
-                return _BuildOutcome(failure=str(error), output=error.output, seconds=time.monotonic() - started)
+                seconds, was_cut_short = time.monotonic() - started, is_cut_short(error)
+                return _BuildOutcome(None, "", str(error), error.output, seconds, was_cut_short)
             finally:
                 shutil.rmtree(attempt.work, ignore_errors=True)
         if attempt.recipe.conda:

@@ -27,6 +27,7 @@ _NETWORK_FAULT = re.compile(
     r"|fatal: unable to access|could not resolve host|connection timed out|could not read from remote repository",
     re.IGNORECASE,
 )
+_KILLED = re.compile(r"\bKilled\b|SIGKILL|signal:? 9\b|exit (code|status):? (137|-9)\b")
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
 # Build scripts are strangers' code, so they get what compilers and downloads need, and no more.
 _PASSED = re.compile(
@@ -39,6 +40,10 @@ _PASSED = re.compile(
 
 class TookTooLong(BuildError):
     pass
+
+
+def is_cut_short(error: BuildError) -> bool:
+    return any(isinstance(each, TookTooLong) for each in (error, error.__cause__)) or bool(_KILLED.search(error.output))
 
 
 def _summary(output: str) -> str:

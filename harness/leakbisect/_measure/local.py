@@ -1,6 +1,7 @@
 """Makes one measurement on this machine: environment, probe, verdict, evidence."""
 
 import functools
+import os
 import threading
 import time
 from dataclasses import replace
@@ -21,7 +22,8 @@ from .._sources.launched.journal import Journal
 from .._sources.launched.workload import launched
 from .._verdict.burden import Criteria
 from .._verdict.rule import judge
-from . import advice, store
+from . import advice, opened, store
+from .accidents import may_be_accident
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
 from .watching import watch
@@ -36,6 +38,7 @@ class LocalExecutor:
         self._trusted_since = datetime.now(UTC)
         self._fresh = fresh
         self._bytecode = SharedBytecode()
+        self._first_states: dict[str, str] = {}
 
     def beside(self, job: Job) -> "LocalExecutor":
         return self
@@ -57,7 +60,16 @@ class LocalExecutor:
         if _wants_setuptools(job, probe):
             return self.measure(_with_setuptools(job), cancel)
         self.progress.measured(job, probe, reused)
+        self._warn_of_edits(probe)
         return probe
+
+    def _warn_of_edits(self, probe: Probe) -> None:
+        inputs = (probe.inputs or {}).items()
+        if edited := [path for path, state in inputs if self._first_states.setdefault(path, state) != state]:
+            self.progress.note(
+                f"{os.path.relpath(edited[0])} changed between two runs, which could pass for a difference between "
+                "their environments. Run the command again to repeat the earlier ones."
+            )
 
     def _build_and_run(self, job: Job, cancel: threading.Event) -> tuple[Probe, bool]:
         started = time.monotonic()
@@ -85,9 +97,8 @@ class LocalExecutor:
             if path.exists():
                 self.progress.note("A stored probe was damaged; measuring it again.")
             return None
-        probe = replace(probe, contents=contents)
-        is_stale = self._fresh or not store.is_reusable(job, probe)
-        return None if is_stale and probe.measured < self._trusted_since else probe
+        probe = replace(probe, contents=contents, reused=probe.measured < self._trusted_since)
+        return None if probe.reused and (self._fresh or not store.is_reusable(job, probe)) else probe
 
 
 def _wants_setuptools(job: Job, probe: Probe) -> bool:
@@ -140,7 +151,7 @@ def _shadowing(job: Job, environment: Environment) -> list[Remark]:
 
 def _run(job: Job, environment: Environment, progress: Progress, cancel: threading.Event) -> Probe:
     started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
-    journal, shadowing = Journal(), _shadowing(job, environment)
+    started_ns, journal, shadowing = time.time_ns(), Journal(), _shadowing(job, environment)
     launch = replace(launch_for(job, environment), journal=journal)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
         recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
@@ -151,6 +162,7 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         recording.failure.scrubbed(scrub), circumstances, job.limits
     )
     verdict = judge(recording.series, recording.ending, failure, criteria)
+    inputs = opened.inputs_of(journal, started_ns, environment.prefix)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
         contents=environment.contents,
@@ -159,4 +171,5 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         output=scrub(circumstances.output),
         isolated=circumstances.isolated,
         notes=(*shadowing, *advice.blind_spots(circumstances, journal)),
+        inputs=None if may_be_accident(recording.failure) else inputs,
     )

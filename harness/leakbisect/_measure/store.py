@@ -3,7 +3,11 @@
 import functools
 import hashlib
 import platform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
+from urllib.parse import quote, unquote
 
 from .. import _cache, _records
 from .._environments.builder import CHEAP_TO_RETRY
@@ -11,6 +15,7 @@ from .._model.contents import Contents
 from .._model.probe import Probe
 from .._model.stored.probes import StoredProbe
 from .._sources.launched import sandbox
+from . import opened
 from .job import Job
 
 _METHOD_FOLDERS = ("_model", "_sources", "_verdict", "_measure")
@@ -47,6 +52,8 @@ def is_reusable(job: Job, probe: Probe) -> bool:
         or probe.contents.can_change
         or "PYTHONPATH" in dict(job.variables)
         or (probe.verdict.kind == "untestable" and probe.seconds < CHEAP_TO_RETRY)
+        or probe.inputs is None
+        or not opened.are_unchanged(probe.inputs)
     )
 
 
@@ -54,10 +61,30 @@ def path_of(key: str) -> Path:
     return _cache.root() / "evidence" / f"{key}.json"
 
 
+@dataclass(frozen=True)
+class CachedProbe:
+    """With the local paths that evidence in a results folder must not hold."""
+
+    probe: StoredProbe
+    inputs: dict[str, str] | None
+    """Its paths are quoted, since JSON cannot hold every file's name."""
+
+    @classmethod
+    def of(cls, probe: Probe) -> Self:
+        return cls(StoredProbe.of(probe), _with_paths(probe.inputs, quote))
+
+    def load(self) -> Probe:
+        return replace(self.probe.load(), inputs=_with_paths(self.inputs, unquote))
+
+
+def _with_paths(inputs: Mapping[str, str] | None, convert: Callable[..., str]) -> dict[str, str] | None:
+    return None if inputs is None else {convert(path, errors="surrogateescape"): s for path, s in inputs.items()}
+
+
 def write_probe(path: Path, probe: Probe) -> None:
-    _records.write(path, StoredProbe.of(probe))
+    _records.write(path, CachedProbe.of(probe))
 
 
 def read_probe(path: Path) -> Probe | None:
-    stored = _records.read(path, StoredProbe)
-    return stored.load() if stored else None
+    cached = _records.read(path, CachedProbe)
+    return cached.load() if cached else None

@@ -1,6 +1,7 @@
 """One measurement: what was run, what it recorded, and its verdict."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from .contents import Contents
@@ -31,3 +32,7 @@ class Probe:
     seconds: float
     """Wall time, with set-up and sampling."""
     notes: tuple[Remark, ...] = ()
+    inputs: Mapping[str, str] | None = field(default=None, compare=False)
+    """Each path that it used, and its state; None if no later command may reuse it. Kept in the cache alone."""
+    reused: bool = field(default=False, compare=False)
+    """Whether an earlier command measured it. Not stored."""

@@ -35,6 +35,7 @@ def _probe(probe: Probe) -> Document:
         "installer": contents and contents.installer,
         "packages": contents and {package.name: package.version for package in contents.packages},
         "measured": probe.measured.isoformat(),
+        "reused": probe.reused,
     }
 
 

@@ -1,15 +1,15 @@
 """The probes that nodes have returned, kept in the caller's cache so that they outlive the cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
 from ... import _cache, _records
 from ..._model.probe import Probe
-from ..._model.stored.probes import StoredProbe
 from ..._releases.settings import IndexSettings
 from ..job import Job
-from ..store import is_reusable, own_facts, path_of
+from ..opened import seen_from_afar
+from ..store import CachedProbe, is_reusable, own_facts, path_of
 from .node import Platform
 
 
@@ -22,7 +22,7 @@ class NodeProbe:
 @dataclass(frozen=True)
 class _StoredNodeProbe:
     node: str
-    probe: StoredProbe
+    probe: CachedProbe
 
 
 class ClusterStore:
@@ -34,12 +34,15 @@ class ClusterStore:
         if job in self._this_run or self._fresh:
             return self._this_run.get(job)
         stored = _records.read(self._path(job), _StoredNodeProbe)
-        return NodeProbe(stored.node, stored.probe.load()) if stored else None
+        if stored and is_reusable(job, probe := stored.probe.load()):
+            return NodeProbe(stored.node, replace(probe, reused=True))
+        return None
 
     def put(self, job: Job, record: NodeProbe) -> None:
         self._this_run[job] = record
-        if is_reusable(job, record.probe):
-            _records.write(self._path(job), _StoredNodeProbe(record.node, StoredProbe.of(record.probe)))
+        # Even one that cannot be reused, so that it displaces what --fresh was meant to replace.
+        probe = replace(record.probe, inputs=seen_from_afar(record.probe.inputs))
+        _records.write(self._path(job), _StoredNodeProbe(record.node, CachedProbe.of(probe)))
 
     def _path(self, job: Job) -> Path:
         # Only the node resolves, so the key is the question; without a past date its answer holds for a day.

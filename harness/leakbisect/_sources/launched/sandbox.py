@@ -113,14 +113,16 @@ def _written_to(workload: Workload) -> list[str]:
 
 def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -> dict[str, object]:
     ours = [launch.own_folder, _cache.root() / "prefixes"] if launch.own_folder else []
+    own, likely = [str(workload.cwd), str(workload.script.parent)], sorted(_written_to(workload))
     return {
         "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
         "arguments": [str(workload.script), *workload.arguments],
         "cwd": str(workload.cwd),
         "variables": _variables(launch, scratch),
         "scratch": str(scratch),
-        "shielded": [] if limits.in_place else [str(workload.cwd), str(workload.script.parent)],
-        "likely": _written_to(workload),
+        "shielded": [] if limits.in_place else own,
+        "likely": likely,
+        "watched": [*own, *likely] if launch.journal else [],
         "writable": [str(folder) for folder in ours if folder.exists()],
         "leave_out": [str(_cache.root())],
         "network": limits.network,
@@ -165,4 +167,4 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
             if supervisor.wait():
                 shutil.rmtree(scratch, ignore_errors=True)
         if launch.journal:
-            launch.journal.take_in(written.read())
+            launch.journal.take_in(written.read(), scratch)

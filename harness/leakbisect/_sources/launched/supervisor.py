@@ -12,6 +12,7 @@ import signal
 import sys
 
 from . import namespaces, shield
+from .openings import Openings
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _NO_NAMESPACES = 97
+_OPENINGS_INTERVAL = 0.05
 # Whoever ends every process at once, such as a service manager, must leave us to clean up.
 _IGNORED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -39,8 +41,7 @@ def _volunteer_for_oom() -> None:
         return
 
 
-def _start(orders: "dict[str, Any]", unshielded: list[str]) -> int:
-    copies = shield.copy(unshielded, orders["leave_out"], orders["scratch"])
+def _start(orders: "dict[str, Any]", copies: dict[str, str]) -> int:
     command = [*orders["runner"], *(shield.relocate(word, copies) for word in orders["arguments"])]
     pid = os.fork()
     if pid == 0:
@@ -62,10 +63,13 @@ def _start(orders: "dict[str, Any]", unshielded: list[str]) -> int:
 def _supervise(orders: "dict[str, Any]", unshielded: list[str]) -> int | None:
     """Run the workload and reap until the lifeline closes. Returns its process group."""
     try:
-        workload = _start(orders, unshielded)
+        copies = shield.copy(unshielded, orders["leave_out"], orders["scratch"])
     except shield.TooLargeToCopy as error:
         _report(event="too large", folder=str(error))
         return None
+    watched = [shield.relocate(folder, copies) for folder in orders["watched"]]
+    openings = Openings(watched, orders["leave_out"], f"{orders['scratch']}/journal")
+    workload = _start(orders, copies)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -77,9 +81,12 @@ def _supervise(orders: "dict[str, Any]", unshielded: list[str]) -> int | None:
                     _report(event="exit", status=os.waitstatus_to_exitcode(ended[1]))
         except ChildProcessError:
             pass
-        if 0 in select.select([0, woken], [], [])[0]:
+        ready = select.select([0, woken], [], [], _OPENINGS_INTERVAL)[0]
+        openings.note_new()
+        if 0 in ready:
             return workload
-        os.read(woken, 4096)
+        if ready:
+            os.read(woken, 4096)
 
 
 def _in_child(work: "Callable[[], int]") -> int:

@@ -8,15 +8,14 @@ from os import close, fstat, write
 from os import open as open_descriptor
 
 LARGEST = 8 << 20
-BLIND = b"b"
-
-_PATH = os.environ.get("_LEAKBISECT_JOURNAL", "")
+BLIND, FILE, LISTING, INCOMPLETE = b"b", b"f", b"l", b"!"
+PATH = os.environ.get("_LEAKBISECT_JOURNAL", "")
 
 
 def append(kind: bytes, text: bytes) -> None:
     # No descriptor is kept: it would be counted as the workload's, and a daemon would close it.
     try:
-        journal = open_descriptor(_PATH, os.O_WRONLY | os.O_APPEND)
+        journal = open_descriptor(PATH, os.O_WRONLY | os.O_APPEND)
         try:
             if fstat(journal).st_size < LARGEST:
                 write(journal, kind + text + b"\0")

@@ -7,6 +7,10 @@ import sys
 def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, which a workload may start
     import leakbisect_agent
 
+    if "_LEAKBISECT_JOURNAL" in os.environ:
+        import leakbisect_files
+
+        leakbisect_files.follow()
     leakbisect_agent.follow_forks()
     if not os.environ.pop("_LEAKBISECT_MAIN", ""):
         leakbisect_agent.serve_in_background()

@@ -1,0 +1,135 @@
+"""Notes in the journal each path that this process opens, lists or looks for. Standard library only, Python 3.6+.
+
+It runs inside what is measured, so it takes all its memory at the start and keeps no descriptor.
+"""
+
+import builtins
+import io
+import os
+import posix
+import sys
+from os import fsencode, getcwdb
+
+import leakbisect_journal as journal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_SLOTS = 1 << 15
+_MOST_PATHS = _SLOTS * 3 // 4
+_LONGEST_PATH = 4096
+_SCRATCH = os.path.dirname(journal.PATH)
+# Installed code is known by its versions, and the rest is the kernel's or starts empty.
+_NO_INPUTS = tuple(
+    {fsencode(folder + "/") for folder in ("/proc", "/sys", "/dev", _SCRATCH + "/t", _SCRATCH + "/home")}
+    | {fsencode(prefix + "/lib/python3") for prefix in (sys.prefix, sys.base_prefix)}
+)
+# For each event, which of its arguments may name files that native code or another program will read.
+_HANDED_ON = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.system": 0, "ctypes.dlopen": 0, "sqlite3.connect": 0}
+_EVENTS = frozenset(["open", *_HANDED_ON])
+
+
+class _Hashes:
+    """A set of a fixed size. A growing one would be a leak in any workload that opens ever new names."""
+
+    def __init__(self) -> None:
+        self.slots = memoryview(bytearray(b"\0") * (8 * _SLOTS)).cast("q")
+        self.count = 0
+
+    def add(self, value: int) -> bool:
+        """Whether it was new."""
+        slot = value % _SLOTS
+        while self.slots[slot]:
+            if self.slots[slot] == value:
+                return False
+            slot = (slot + 1) % _SLOTS
+        self.slots[slot] = value
+        self.count += 1
+        return True
+
+
+_noted = _Hashes()
+
+
+def _note(kind: bytes, path: "Any") -> None:
+    if _noted.count >= _MOST_PATHS or isinstance(path, int):
+        return
+    try:
+        name = fsencode(path)
+        if not name.startswith(b"/"):
+            name = getcwdb() + b"/" + name
+        if not name.startswith(_NO_INPUTS) and b"\0" not in name and _noted.add(hash(kind + name)):
+            journal.append(kind if _noted.count < _MOST_PATHS else journal.INCOMPLETE, name)
+    except Exception:  # the call itself will complain of a bad path, in the workload's own frame
+        return
+
+
+def _note_named_files(text: str) -> None:
+    """In a path, an option with its value, or a shell's command. Other words may be secrets, and are not noted."""
+    for word in {text, *(word.rpartition("=")[2].strip("'\"<;") for word in text.split())}:
+        extension = os.path.splitext(word)[1][1:]
+        if posix.access(word, os.F_OK) or (extension.isalpha() and len(extension) <= 4 and set(word).isdisjoint(" :@")):
+            _note(journal.FILE, word)
+
+
+def _on_event(event: str, arguments: "tuple[Any, ...]") -> None:
+    # Called for much else, such as every id().
+    if event not in _EVENTS:
+        return
+    if event == "open":
+        if not arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            _note(journal.FILE, arguments[0])
+        return
+    given = arguments[_HANDED_ON[event]]
+    for argument in given if isinstance(given, (list, tuple)) else [given]:
+        try:
+            _note_named_files(os.fsdecode(argument)[:_LONGEST_PATH])
+        except (TypeError, ValueError):
+            continue
+
+
+class _Noting:
+    """Stands in for a built-in function. Unlike a Python function, it does not become a method in a class."""
+
+    def __init__(self, function: "Callable[..., Any]", kind: bytes) -> None:
+        self.__wrapped__, self._kind = function, kind
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(self, name, getattr(function, name))
+
+    def __call__(self, *arguments: "Any", **named: "Any") -> "Any":
+        path = arguments[0] if arguments else named.get("path", named.get("file"))
+        _note(self._kind, "." if path is None else path)
+        return self.__wrapped__(*arguments, **named)
+
+    def __reduce__(self) -> str:
+        return self.__wrapped__.__name__
+
+
+def _replace(name: str, kind: bytes, *modules: object) -> None:
+    function = getattr(modules[0], name)
+    noting = _Noting(function, kind)
+    if posix not in modules:
+        noting.__module__ = modules[0].__name__  # type: ignore[attr-defined]  # where pickle will find it
+    for module in modules:
+        setattr(module, name, noting)
+    # shutil looks functions up in these to learn what they can do.
+    for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if function in able:
+            able.add(noting)
+
+
+def follow() -> None:
+    # No event tells of a look. The import system takes one through `posix` at each module, compiled or not.
+    _replace("stat", journal.FILE, os, posix)
+    for name in ("lstat", "access"):
+        _replace(name, journal.FILE, os)
+    # Not in `posix`: every import lists the script's folder, where an unrelated new file changes nothing.
+    for name in ("listdir", "scandir"):
+        _replace(name, journal.LISTING, os)
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(_on_event)
+    else:
+        _replace("open", journal.FILE, io, builtins)
+        _replace("open", journal.FILE, os)

@@ -1,0 +1,162 @@
+"""A later command reuses a probe only while the files that it really used are unchanged, and never an accident."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from leakbisect._measure import opened
+from leakbisect._measure.accidents import may_be_accident
+from leakbisect._model.limits import Limits
+from leakbisect._model.remark import remark
+from leakbisect._sources.launched import sandbox
+from leakbisect._sources.launched.journal import Journal
+from leakbisect._workload import load_workload
+from support.workloads import counted
+
+# Each way to depend on a file whose name the source does not spell, and the file.
+USES = {
+    "open(f'{n}1.yaml').read()": "work/n1.yaml",
+    "Path(__file__).with_suffix('.toml').read_text()": "work/job.toml",
+    "open(open(f'{n}1.yaml').read()).read()": "elsewhere/included",
+    "os.path.exists(f'{n}2.new')": "work/n2.new",
+    "Path(far, f'{n}3.new').is_file()": "elsewhere/n3.new",
+    "os.listdir(f'{far}/{n}4')": "elsewhere/n4/file.new",
+    "list(Path(f'{n}5').glob('*'))": "work/n5/file.new",
+    "subprocess.run([sys.executable, '-c', 'import sys; open(sys.argv[1] + \"6\")', f'{far}/{n}'])": "elsewhere/n6",
+    "subprocess.run(['cat', f'{far}/{n}7'])": "elsewhere/n7",
+    "sys.path.append(far); __import__(n + '8')": "elsewhere/n8.py",
+}
+if sys.platform == "linux":
+    USES["ctypes.CDLL(None).open(f'deep/er/{n}9'.encode(), 0)"] = "work/deep/er/n9"
+    USES["os.system('cat n?a')"] = "work/n1a"
+
+
+def journal_of(script):
+    """Of a plain script, run to its end."""
+    journal, workload = Journal(), load_workload("job", script, script.parent, ())
+    with sandbox.started(workload, sandbox.Launch(Path(sys.executable), journal=journal), Limits()) as box:
+        assert b"done" in box.supervisor.stderr.readline()
+    return journal
+
+
+@pytest.mark.parametrize("without", ["", "namespaces"])
+def test_every_way_to_use_a_file_is_noticed(tmp_path, monkeypatch, without):
+    monkeypatch.setenv("_LEAKBISECT_WITHOUT", without)
+    for path in (tmp_path / name for name in [*USES.values(), "work/unrelated.txt"]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix != ".new":
+            path.write_text(str(tmp_path / "elsewhere/included") if path.name == "n1.yaml" else "")
+    opening = f"import ctypes, os, subprocess, sys\nfrom pathlib import Path\nn, far = 'n', '{tmp_path}/elsewhere'"
+    (script := tmp_path / "work/job.py").write_text("\n".join([opening, *USES, "print('done', flush=True)"]))
+    started = time.time_ns()
+    journal = journal_of(script)
+
+    def is_noticed(name):
+        inputs = opened.inputs_of(journal, time.time_ns(), Path(sys.prefix))
+        (tmp_path / name).write_text("edited")
+        return not opened.are_unchanged(inputs)
+
+    assert opened.inputs_of(journal, started, Path(sys.prefix))
+    assert not is_noticed("work/unrelated.txt")
+    assert not is_noticed("work/unrelated.new")
+    assert [use for use, name in USES.items() if not is_noticed(name)] == []
+    # As if the edits had come while it ran.
+    assert opened.inputs_of(journal, started, Path(sys.prefix)) is None
+
+
+def test_an_answer_says_when_it_is_reused_and_an_edited_config_is_measured(user, tmp_path):
+    script = """
+        name, kept = "settings", []
+        size = int(open(open(f"{name}-1.yaml").read()).read())
+
+        def step():
+            kept.extend(bytes(size) for _ in range(size > 0))
+            pace()
+    """
+    user.write("job.py", counted(script, steps=4000))
+    user.write("settings-1.yaml", str(included := tmp_path / "included-\N{SNOWMAN}.yaml"))
+    included.write_text("0")
+    first = user.measure("job.py")
+    assert (first["verdict"], first["reused"]) == ("flat", False)
+    assert user.measure("job.py") == {**first, "reused": True}
+    assert "Pass --fresh" in user.run("run", "job.py").stdout.partition("Reused a stored run, measured on 20")[2]
+    included.write_text("1000")
+    assert "Reused" not in user.run("run", "job.py", status=1).stdout
+    assert not [path for path in user.results.rglob("*") if path.is_file() and b"included-" in path.read_bytes()]
+
+
+def test_following_files_takes_no_more_memory_or_descriptors_and_changes_no_function(tmp_path):
+    program = """if True:
+        import os, pickle, shutil, leakbisect_files
+        from leakbisect_counters import live_bytes
+
+        leakbisect_files.follow()
+        assert pickle.loads(pickle.dumps((os.stat, os.listdir))) == (os.stat, os.listdir)
+        assert os.stat in os.supports_dir_fd and type("Holder", (), {"stat": os.stat})().stat(".")
+
+        def held_after(names):
+            for name in names:
+                os.path.exists(str(name))
+            return live_bytes(True)[0] or 0, os.dup(0)
+
+        (before, descriptor), (after, next_descriptor) = held_after(range(9)), held_after(range(30_000))
+        assert after - before < 2000 and next_descriptor == descriptor + 1
+    """
+    (path := tmp_path / "scratch/journal").parent.mkdir()
+    path.touch()
+    variables = {"PYTHONPATH": str(sandbox.INSIDE), "_LEAKBISECT_JOURNAL": str(path)}
+    command = [sys.executable, "-B", "-c", program]
+    subprocess.run(command, env=os.environ | variables, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
+    journal = Journal()
+    journal.take_in(path.read_bytes(), path.parent)
+    assert not journal.is_complete
+
+
+def test_a_file_that_was_read_on_a_node_can_only_be_checked_there():
+    harmless = {"/etc/hosts": "1f", "/data": "no file", "/data/extra.yaml": "missing"}
+    assert opened.seen_from_afar(harmless) == {"/data/extra.yaml": "missing"}
+    assert opened.seen_from_afar(harmless | {"/data/main.yaml": "2e"}) is None
+    assert opened.seen_from_afar(None) is None
+
+
+@pytest.mark.parametrize(
+    ("mishap", "words"), [("time.sleep(600)", ["--timeout", "1"]), ("os.kill(os.getpid(), 9)", [])]
+)
+def test_a_time_out_or_a_kill_is_measured_again(user, mishap, words):
+    user.write("job.py", f"import os, time\ndef step():\n    {mishap}\n")
+    # Or the failure would be tried again merely for being quick.
+    patient = "import leakbisect._measure.store as s; s.CHEAP_TO_RETRY = 0; import leakbisect.__main__"
+    user.command = [sys.executable, "-c", patient]
+    assert [user.measure("job.py", *words, status=125)["reused"] for _ in range(2)] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("failure", "is_accident"),
+    [
+        (remark("hangs", seconds=9, limit="timeout"), True),
+        (remark("child died", process="child 1", status=137), True),
+        (remark("needs the network", remark("main process died", status=-15)), True),
+        (remark("raised", error="RuntimeError: DataLoader worker (pid 9) is killed by signal: Killed."), True),
+        (remark("raised", error="subprocess.TimeoutExpired: Command 'x' timed out after 3 seconds"), True),
+        (remark("main process died", status=-11), False),
+        (remark("raised", error="AttributeError: module 'numpy' has no attribute 'float'"), False),
+        (remark("memory cap", cap=1 << 30), False),
+    ],
+)
+def test_a_crash_of_its_own_is_a_fact_about_the_release(failure, is_accident):
+    assert may_be_accident(failure) == is_accident
+
+
+def test_a_build_that_ran_out_of_time_is_tried_again_by_the_next_command(user, index):
+    index.publish("tiny", "1.0", day="2020-01-01")
+    user.write("job.py", counted("def step():\n    pace()", steps=4000))
+    words, usual = ("job.py", "--with", "tiny", "--as-of", "2024-01-01"), user.command
+    settings = "from leakbisect._environments import builder, commands; builder.CHEAP_TO_RETRY = 0"
+    user.command = [usual[0], "-c", f"{settings}; commands.BUILD_TIMEOUT = 0; import leakbisect.__main__"]
+    assert "installing took over" in user.measure(*words, status=125)["reason"]
+    user.command = [usual[0], "-c", f"{settings}; import leakbisect.__main__"]
+    assert user.measure(*words)["verdict"] == "flat"
