@@ -8,16 +8,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _cache
-from ._envfiles.place import redact
 
 _ADDRESS = re.compile(r"\b(?:[a-z]+\+)?(?:https?|ftp|ssh|file)://[^\s'\"`<>)]*", re.IGNORECASE)
 _SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(/copy(?=/))?")
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"TOKEN(?!I[SZ])|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
 # Narrower than for variables, since --tokenizer and --obs-key are needed to repeat a run.
 _SECRET_OPTION = re.compile(
     r"[\w.-]*?(token|secret|passw(or)?d|credentials?|(api|access|secret)[_-]?key)", re.IGNORECASE
 )
 _SHORTEST_SECRET = 8
+_SIGNS_OF_SECRETS = {
+    "an address with credentials": r"://[^\s/@:{}]*:[^\s/@{}$]+@|://\S*[?&]\w*(token|key|sig|signature)=[\w%-]{8}",
+    # The prefixes of Hugging Face, GitHub, GitLab, OpenAI and Anthropic, Slack, PyPI and AWS.
+    "an access token": r"\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-)(?=[a-z_-]*[A-Z\d])[\w-]{24}"
+    r"|\bAKIA[A-Z\d]{16}|Bearer [\w.-]{20}",
+    "a private key": r"-----BEGIN [A-Z ]*PRIVATE KEY",
+    "a password or key": r"(?i)(token|secret|passw(or)?d|(api|access|secret)[_-]?key)[\"'\]]*\s*(: *str *)?[=:]\s*"
+    r"[\"'][^\s\"'<{\[]{8,}[\"']",
+}
 
 
 def _file_name(match: re.Match[str]) -> str:
@@ -36,30 +44,52 @@ def secrets_among(arguments: Sequence[str]) -> dict[str, str]:
     return secrets
 
 
-def scrub(text: str, private: Mapping[str, str] | None = None, urls: bool = True) -> str:
+def _secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
+    return {value: f"<{name}>" for name, value in variables.items() if _SECRET_NAME.search(name)}
+
+
+def scrub(text: str, private: Mapping[str, str] | None = None, source: str = "") -> str:
     """`private` maps further strings, such as folders and secrets, to what stands in their place.
 
-    Without `urls`, addresses stay and only lose their credentials.
+    `source` is a script that is published as it is. Its lines stay, and so does a host name that is one of its words.
     """
+    if text in map(str.strip, source.splitlines()):
+        return text
     # The shell may have put one of the caller's secrets among the arguments.
-    known = {value: f"<{name}>" for name, value in os.environ.items() if _SECRET_NAME.search(name)}
-    known |= private or {}
+    known = {**_secrets_in(os.environ), **(private or {})}
     for secret in sorted(known, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET and not os.path.isabs(secret):
             text = text.replace(secret, known[secret])
-    text = _ADDRESS.sub(_file_name, text) if urls else redact(text)
+    text = _ADDRESS.sub(_file_name, text)
     # A copy of the user's folder has that folder's path below it, which is then treated as such.
     text = _SCRATCH.sub(lambda match: "" if match[1] else "<scratch>", text)
+    host = socket.gethostname()
+    is_a_word = re.search(rf"\b{re.escape(host)}\b", source) or f"{host}.py" in text
     places = {
         str(Path.home()): "~",
         sys.prefix: "<python>",
         str(Path.cwd()): ".",
         str(Path(__file__).parent): "<leakbisect>",
         str(_cache.root()): "<cache>",
-        socket.gethostname(): "<host>",
+        **({} if is_a_word else {host: "<host>"}),
         **(private or {}),
     }
     for secret in sorted(places, key=len, reverse=True):
         if len(secret) > 3:
             text = re.sub(rf"(?<![\w>~]){re.escape(secret)}(?!\w)", places[secret].replace("\\", r"\\"), text)
     return text
+
+
+def suspected_secrets(source: str, variables: Mapping[str, str], arguments: Sequence[str]) -> dict[int, str]:
+    """What each suspect line of a script seems to hold, by its number. Never the secret itself."""
+    known = _secrets_in(os.environ) | _secrets_in(variables) | secrets_among(arguments)
+    signs = {
+        **{f"the value of {name[1:-1]}": re.escape(v) for v, name in known.items() if len(v) >= _SHORTEST_SECRET},
+        **_SIGNS_OF_SECRETS,
+        **({"your home folder": rf"(?<![\w/]){re.escape(home)}\b"} if len(home := str(Path.home())) > 1 else {}),
+    }
+    return {
+        number: what
+        for number, line in enumerate(source.split("\n"), 1)
+        if (what := next((what for what, pattern in signs.items() if re.search(pattern, line)), None))
+    }

@@ -8,11 +8,15 @@ from typing import Protocol
 from .._measure.cluster.connect import connect
 from .._measure.job import Progress
 from .._measure.local import LocalExecutor
+from .._model.findings import About
 from .._model.results import Results
 from .._model.stored.files import Evidence
+from .._privacy import suspected_secrets
 from .._report.publish import publish
 from .options import Options
 from .workbench import Workbench
+
+_MOST_SUSPECTS = 5
 
 
 class Listener(Progress, Protocol):
@@ -42,6 +46,19 @@ class Session:
             earlier = shlex.join(replaced.command)
             self.listener.note(f"This replaces the result of `{earlier}`. Give each its own --results to keep both.")
         self.listener.stored(evidence)
+        self._warn_of_secrets(evidence.about)
+
+    def _warn_of_secrets(self, about: About) -> None:
+        """A script is published unchanged, since an altered one may no longer run or leak."""
+        options = self.bench.options
+        suspects = suspected_secrets(about.source, dict(options.variables), options.arguments)
+        if lines := [f"{what} in line {number}" for number, what in suspects.items()]:
+            more = f", and {len(lines) - _MOST_SUSPECTS} more" * (len(lines) > _MOST_SUSPECTS)
+            self.listener.note(
+                f"Warning: {about.script_name} may hold a secret: {', '.join(lines[:_MOST_SUSPECTS])}{more}. The "
+                f"script is copied unchanged into {self.results.folder}. Before you share that, take the secret out, "
+                "pass it with --setenv, and run the command again."
+            )
 
     @contextlib.contextmanager
     def publishing(self) -> Iterator[None]:

@@ -16,7 +16,6 @@ from .._measure import machine
 from .._measure.job import Job, Progress
 from .._model.findings import About
 from .._model.limits import Limits
-from .._privacy import scrub
 from .._workload import load_workload
 from .options import Options
 
@@ -60,7 +59,7 @@ def find_target(text: str) -> Target:
 
 
 def about(target: Target, job: Job) -> About:
-    plain = About(target.name, target.case is not None, target.script.name, scrub(job.workload.source, urls=False))
+    plain = About(target.name, target.case is not None, target.script.name, job.workload.source)
     if case := target.case:
         details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
         return replace(plain, **details, package=case.bisect.package if case.bisect else None)

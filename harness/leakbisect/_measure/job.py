@@ -48,7 +48,8 @@ class Progress(Protocol):
 
 def scrubbed_for(job: Job, text: str) -> str:
     secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
-    return scrub(text, {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets})
+    private = {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets}
+    return scrub(text, private, job.workload.source)
 
 
 def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
