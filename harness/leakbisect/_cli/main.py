@@ -5,6 +5,7 @@ import errno
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import signal
 import sys
@@ -64,10 +65,7 @@ def _status_of(words: list[str]) -> int:
     except (KeyboardInterrupt, click.Abort):
         _complain("interrupted. Finished probes are kept; the same command goes on from there.")
         return INTERRUPTED
-    except SystemExit as error:
-        # click and rich exit with 1 when the reader of our output goes away, which would say "leak".
-        if isinstance(error.__context__, BrokenPipeError):
-            return INTERRUPTED
+    except BrokenPipeError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -78,6 +76,14 @@ def _status_of(words: list[str]) -> int:
         return OUR_FAULT
 
 
+def _without_a_reader() -> int:
+    """What is still buffered goes nowhere, or Python's last flush would fail and change the status."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
+    return INTERRUPTED
+
+
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # imports and release lists make many objects and no garbage
     atexit.register(gc.freeze)  # nor is collecting them on the way out worth a tenth of a second
@@ -86,4 +92,13 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
-    sys.exit(_status_of(sys.argv[1:]))
+    try:
+        status = _status_of(sys.argv[1:])
+    except BrokenPipeError:
+        status = _without_a_reader()
+    except SystemExit as error:
+        # Commands return their status. Only click and rich exit with 1, when the reader of our output goes away.
+        if error.code != 1:
+            raise
+        status = _without_a_reader()
+    sys.exit(status)

@@ -8,7 +8,7 @@ from .._report.render import render
 
 def report(results: Results) -> tuple[list[Evidence], list[str]]:
     """The evidence, and a sentence on each file that could not be read or was in the way."""
-    results.check_is_ours()
+    results.check_is_usable()
     if not results.files():
         raise InputError(
             f"{results.folder} holds no evidence. Run `leakbisect run` or `bisect` first, or give --results."

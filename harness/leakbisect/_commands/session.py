@@ -31,7 +31,7 @@ class Listener(Progress, Protocol):
 class Session:
     def __init__(self, options: Options, results: Results, command: tuple[str, ...], listener: Listener) -> None:
         """`command` is the one that would repeat it, for the reports."""
-        results.check_is_ours()
+        results.check_is_usable()
         cluster = None if options.ray is None else connect(options.ray, listener, options.fresh)
         self.bench = Workbench(options, LocalExecutor(listener, options.fresh), cluster)
         self.results, self.command, self.listener = results, command, listener

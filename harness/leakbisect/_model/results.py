@@ -1,8 +1,10 @@
 """A results folder: findings are written here for reading, and never reused as measurements."""
 
 import contextlib
+import errno
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,7 @@ from .findings import Bisection, Runs
 from .stored.files import Evidence, read_evidence, write_evidence
 
 _MARKER = ".leakbisect"
+_PARTS = ("evidence", "plots", "reports")
 
 
 def slug(name: str) -> str:
@@ -24,6 +27,22 @@ def slug(name: str) -> str:
 
 def is_results_folder(folder: Path) -> bool:
     return os.path.exists(folder / _MARKER)
+
+
+def _is_there(path: Path) -> bool:
+    """Even as a broken link. Raises for a path that can never be."""
+    try:
+        return bool(path.lstat())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _try_writing_in(folder: Path) -> None:
+    """Permissions alone do not tell, least of all for root."""
+    try:
+        tempfile.TemporaryFile(dir=folder, prefix=".draft-").close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from None
 
 
 class Results:
@@ -39,6 +58,21 @@ class Results:
                 f"{self.folder} holds files that leakbisect did not write, and it will not overwrite them. "
                 "Give --results a new or empty folder."
             )
+
+    def check_is_usable(self) -> None:
+        """Before the work whose findings it is to take. Nothing is created."""
+        try:
+            self.check_is_ours()
+            nearest = next(path for path in (self.folder, *self.folder.absolute().parents) if _is_there(path))
+            parts = [path for name in _PARTS if _is_there(path := self.folder / name)]
+            for folder in (nearest, *parts, *(path for part in parts for path in part.glob("*") if path.is_dir())):
+                _try_writing_in(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # which may pass, and has a message of its own
+                raise InputError(
+                    f"cannot write the results to {self.folder}: {error.filename}: {error.strerror}. "
+                    "Give --results a folder that you can write to."
+                ) from error
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
