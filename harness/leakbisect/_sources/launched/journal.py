@@ -1,24 +1,24 @@
-"""What a probe's processes noted in passing. `inside/leakbisect_journal.py` and the supervisor write it."""
+"""What a probe's processes noted in passing. The supervisor imports this too, so it imports little."""
 
 import os
-from dataclasses import dataclass, field
-from pathlib import Path
 
-from .inside.leakbisect_journal import BLIND, FILE, INCOMPLETE, LARGEST, LISTING
+# As in inside/leakbisect_journal.py, which can import nothing of ours.
+BLIND, FILE, LISTING, INCOMPLETE = b"b", b"f", b"l", b"!"
+_LARGEST = 8 << 20
 
 
-@dataclass
 class Journal:
-    uncounted: set[str] = field(default_factory=set)
-    """The allocations that some process's counters failed to see, so that they stepped aside."""
-    files: set[str] = field(default_factory=set)
-    """The absolute paths that were opened or looked for."""
-    listings: set[str] = field(default_factory=set)
-    is_complete: bool = True
-    """False after more paths than are worth following."""
+    def __init__(self) -> None:
+        self.uncounted: set[str] = set()
+        """The allocations that some process's counters failed to see, so that they stepped aside."""
+        self.files: set[str] = set()
+        """The absolute paths that were opened or looked for."""
+        self.listings: set[str] = set()
+        self.is_complete = True
+        """False after more paths than are worth following."""
 
-    def take_in(self, written: bytes, scratch: Path) -> None:
-        self.is_complete &= len(written) < LARGEST
+    def take_in(self, written: bytes, scratch: "os.PathLike[str]") -> None:
+        self.is_complete &= len(written) < _LARGEST
         for entry in set(written.split(b"\0")[:-1]):
             # A copy of the user's folder stands for the folder. All else in the scratch folder was the probe's own.
             kind, text = entry[:1], os.fsdecode(entry[1:]).replace(f"{scratch}/copy/", "/", 1)

@@ -8,7 +8,7 @@ import os
 import struct
 from itertools import islice
 
-from .inside.leakbisect_journal import FILE, INCOMPLETE, LISTING
+from .journal import FILE, INCOMPLETE, LISTING
 
 _OPENED, _OVERFLOWED, _IS_FOLDER = 0x20, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")

@@ -7,7 +7,7 @@ import os
 from os import close, fstat, write
 from os import open as open_descriptor
 
-LARGEST = 8 << 20
+_LARGEST = 8 << 20
 BLIND, FILE, LISTING, INCOMPLETE = b"b", b"f", b"l", b"!"
 PATH = os.environ.get("_LEAKBISECT_JOURNAL", "")
 
@@ -17,7 +17,7 @@ def append(kind: bytes, text: bytes) -> None:
     try:
         journal = open_descriptor(PATH, os.O_WRONLY | os.O_APPEND)
         try:
-            if fstat(journal).st_size < LARGEST:
+            if fstat(journal).st_size < _LARGEST:
                 write(journal, kind + text + b"\0")
         finally:
             close(journal)
