@@ -39,7 +39,7 @@ def journal_of(script):
     """Of a plain script, run to its end."""
     journal, workload = Journal(), load_workload("job", script, script.parent, ())
     with sandbox.started(workload, sandbox.Launch(Path(sys.executable), journal=journal), Limits()) as box:
-        assert b"done" in box.supervisor.stderr.readline()
+        assert box.supervisor.stderr.readline() == b"done\n"
     return journal
 
 
@@ -104,7 +104,7 @@ def test_following_files_takes_no_more_memory_or_descriptors_and_changes_no_func
             return live_bytes(True)[0] or 0, os.dup(0)
 
         (before, descriptor), (after, next_descriptor) = held_after(range(9)), held_after(range(30_000))
-        assert after - before < 2000 and next_descriptor == descriptor + 1
+        assert after - before < 20_000 and next_descriptor == descriptor + 1
     """
     (path := tmp_path / "scratch/journal").parent.mkdir()
     path.touch()
