@@ -170,6 +170,10 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         ending=recording.ending,
         output=scrub(circumstances.output),
         isolated=circumstances.isolated,
-        notes=(*shadowing, *advice.blind_spots(circumstances, journal)),
+        notes=(
+            *shadowing,
+            *(note.scrubbed(scrub) for note in circumstances.notes),
+            *advice.blind_spots(circumstances, journal),
+        ),
         inputs=None if may_be_accident(recording.failure) else inputs,
     )
