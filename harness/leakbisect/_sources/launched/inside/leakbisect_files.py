@@ -74,15 +74,15 @@ def _note_named_files(text: str) -> None:
             _note(journal.FILE, word)
 
 
-def _on_event(event: str, arguments: "tuple[Any, ...]") -> None:
-    # Called for much else, such as every id().
-    if event not in _EVENTS:
-        return
-    if event == "open":
-        if not arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-            _note(journal.FILE, arguments[0])
-        return
-    given = arguments[_HANDED_ON[event]]
+def _note_file(path: "Any") -> None:
+    _note(journal.FILE, path)
+
+
+def _note_listing(path: "Any") -> None:
+    _note(journal.LISTING, "." if path is None else path)
+
+
+def _note_command(given: "Any") -> None:
     for argument in given if isinstance(given, (list, tuple)) else [given]:
         try:
             _note_named_files(os.fsdecode(argument)[:_LONGEST_PATH])
@@ -90,26 +90,38 @@ def _on_event(event: str, arguments: "tuple[Any, ...]") -> None:
             continue
 
 
+def _on_event(event: str, arguments: "tuple[Any, ...]") -> None:
+    # Called for much else, such as every id().
+    if event not in _EVENTS:
+        return
+    try:
+        if event != "open":
+            _note_command(arguments[_HANDED_ON[event]])
+        elif not arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            _note_file(arguments[0])
+    except (IndexError, TypeError):  # a library may raise the same event with other arguments
+        return
+
+
 class _Noting:
     """Stands in for a built-in function. Unlike a Python function, it does not become a method in a class."""
 
-    def __init__(self, function: "Callable[..., Any]", kind: bytes) -> None:
-        self.__wrapped__, self._kind = function, kind
+    def __init__(self, function: "Callable[..., Any]", note: "Callable[[Any], None]") -> None:
+        self.__wrapped__, self._note = function, note
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(function, name))
 
     def __call__(self, *arguments: "Any", **named: "Any") -> "Any":
-        path = arguments[0] if arguments else named.get("path", named.get("file"))
-        _note(self._kind, "." if path is None else path)
+        self._note(arguments[0] if arguments else named.get("path", named.get("file")))
         return self.__wrapped__(*arguments, **named)
 
     def __reduce__(self) -> str:
         return self.__wrapped__.__name__
 
 
-def _replace(name: str, kind: bytes, *modules: object) -> None:
+def _replace(name: str, note: "Callable[[Any], None]", *modules: object) -> None:
     function = getattr(modules[0], name)
-    noting = _Noting(function, kind)
+    noting = _Noting(function, note)
     if posix not in modules:
         noting.__module__ = modules[0].__name__  # type: ignore[attr-defined]  # where pickle will find it
     for module in modules:
@@ -122,14 +134,18 @@ def _replace(name: str, kind: bytes, *modules: object) -> None:
 
 def follow() -> None:
     # No event tells of a look. The import system takes one through `posix` at each module, compiled or not.
-    _replace("stat", journal.FILE, os, posix)
+    _replace("stat", _note_file, os, posix)
     for name in ("lstat", "access"):
-        _replace(name, journal.FILE, os)
+        _replace(name, _note_file, os)
     # Not in `posix`: every import lists the script's folder, where an unrelated new file changes nothing.
     for name in ("listdir", "scandir"):
-        _replace(name, journal.LISTING, os)
+        _replace(name, _note_listing, os)
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(_on_event)
-    else:
-        _replace("open", journal.FILE, io, builtins)
-        _replace("open", journal.FILE, os)
+        return
+    import _posixsubprocess
+
+    _replace("open", _note_file, io, builtins)
+    _replace("open", _note_file, os)
+    _replace("system", _note_command, os)
+    _replace("fork_exec", _note_command, _posixsubprocess)
