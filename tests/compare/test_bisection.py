@@ -55,8 +55,9 @@ def test_releases_that_leak_alike_point_elsewhere():
     assert status_of(found) == Status.ANSWERED
 
 
-def test_a_leak_that_came_back_is_found_before_a_pin_is_advised():
-    found, _ = bisect_releases([leaking(), leaking(), clean, clean, leaking(), leaking()])
+@pytest.mark.parametrize("hints", [{}, {"bad": "1.1", "good": "1.2"}, {"good": "1.3", "bad": "1.4"}])
+def test_both_ends_are_measured_before_a_pin_is_advised(hints):
+    found, _ = bisect_releases([leaking(), leaking(), clean, clean, leaking(), leaking()], **hints)
     assert list(map(edges, found.windows)) == [[None, "1.0", "1.1", "1.2"], ["1.3", "1.4", "1.5", None]]
     assert found.specifier == "!=1.0,!=1.1,!=1.4,!=1.5"
 

@@ -52,7 +52,8 @@ def test_it_never_names_a_wrong_edge(layout, openers, width, order, hints):
     assert bool(windows) == ("L" in layout and "." in layout)
     if not windows:
         assert len(verdicts) == len(layout) - layout.count("-"), "only measuring all may end in no window"
-    assert len(layout.rstrip("-")) - 1 in verdicts or not verdicts, "the newest release is always measured"
+    ends = {len(layout) - len(layout.lstrip("-")), len(layout.rstrip("-")) - 1}
+    assert ends <= verdicts.keys() or not verdicts, "both ends are always measured"
     for window in windows:
         assert layout[window.first_bad] == layout[window.last_bad] == "L"
         for clean in (window.last_clean, window.first_fixed):

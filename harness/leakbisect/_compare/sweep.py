@@ -130,7 +130,9 @@ class Sweep:
         # A long run is the slowest part, so it starts early where a core is left for the search.
         early = likely_edges(self._space, survey.verdicts, survey.windows) if width > 1 else []
         longs = [job for position in early if (job := self._longs[position]) not in self._pool.done]
-        scans = (survey.longer_runs.get(position) or at_depth(self._jobs[position], "scan") for position in positions)
+        # Both ends will be needed, so the scan of one is never dropped.
+        ends = (end for end in (self._space.testable[0], self._space.testable[-1]) if end not in survey.verdicts)
+        scans = (survey.longer_runs.get(p) or at_depth(self._jobs[p], "scan") for p in (*positions, *ends))
         return [*longs[: width // 2], *scans, *longs]
 
     def _confirm_windows(self, survey: Survey) -> list[Job]:

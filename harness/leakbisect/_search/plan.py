@@ -9,6 +9,9 @@ from itertools import islice, pairwise, zip_longest
 from .._model.verdict import Verdict
 from .windows import Interval
 
+# A window is likelier to show in these, and its long run is the slowest part, so that should start first.
+_OPENERS_BEFORE_THE_OLDEST = 2
+
 
 @dataclass(frozen=True)
 class SearchSpace:
@@ -41,10 +44,12 @@ def _coarse_to_fine(candidates: Sequence[int], fixed: Collection[int]) -> Iterat
 def _scan(space: SearchSpace, measured: Collection[int]) -> Iterator[int]:
     ends = [position for position in (*space.testable[:1], *space.testable[-1:]) if position not in measured]
     openers = [p for p in space.testable if p in space.openers and p not in measured and p not in ends]
-    # Every answer needs the newest, and it shows at once whether the workload runs. The oldest waits for likelier ones.
+    # Every answer needs both ends. The newest shows at once whether the workload runs at all.
     yield from ends[-1:] if space.testable[-1] not in measured else ()
-    yield from _coarse_to_fine(openers, measured)
+    likeliest = _coarse_to_fine(openers, measured)
+    yield from islice(likeliest, max(_OPENERS_BEFORE_THE_OLDEST - len(space.openers.intersection(measured)), 0))
     yield from ends
+    yield from likeliest
     taken = {*measured, *openers, *ends}
     left_out = taken if space.exhaustive else taken | space.spare
     yield from _coarse_to_fine([position for position in space.testable if position not in left_out], taken)
@@ -130,5 +135,6 @@ def next_probes(
         ]
         queues += [_close_in(space, range(a + 1, b), verdicts, False) for a, b in window.shifts]
     in_turn = (position for row in zip_longest(*queues) for position in row if position is not None)
-    others = [*_newest(space, verdicts), *(_scan(space, verdicts) if space.spare else ())]
+    oldest = [position for position in space.testable[:1] if position not in verdicts]
+    others = [*_newest(space, verdicts), *oldest, *(_scan(space, verdicts) if space.spare else ())]
     return list(dict.fromkeys([*in_turn, *others]))[:width]
