@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from leakbisect._errors import InputError
 from leakbisect._workload import load_workload
 
 STEP = "def step():\n    model.train()\n"
@@ -19,7 +20,7 @@ MAIN = "if __name__ == '__main__':\n"
         ("model = 1\ndef serve():\n    while True:\n        pass\nThread(target=serve).start()", "step"),
         ("def batches():\n    while True:\n        yield 1\nmodel = batches()", "step"),
         ("def wait():\n    while True:\n        return 1\nmodel = wait()", "step"),
-        ("def step():\n    yield", "script"),
+        ("def step():\n    yield\nenv.process(step())", "script"),
         ("model = 1\nwhile True:\n    step()", "script"),
         ("model = 1\nwith session():\n    while 1:\n        step()", "script"),
         ("model = 1\nfor _ in range(10**6):\n    step()", "script"),
@@ -32,6 +33,13 @@ MAIN = "if __name__ == '__main__':\n"
 def test_a_function_called_step_is_only_driven_where_that_would_work(tmp_path, rest, form):
     (tmp_path / "job.py").write_text(STEP + rest)
     assert load_workload("job", tmp_path / "job.py", tmp_path, ()).form == form
+
+
+@pytest.mark.parametrize("function", ["def step()", "async def step()", "def run(tick)"])
+def test_a_generator_that_nothing_would_advance_is_named(tmp_path, function):
+    (tmp_path / "job.py").write_text(f"{function}:\n    yield")
+    with pytest.raises(InputError, match="is a generator"):
+        load_workload("job", tmp_path / "job.py", tmp_path, ())
 
 
 @pytest.mark.parametrize("name", ["helper.py", "data/a.bin", "given.txt", "b.csv", "dotted/a", "shards/a"])

@@ -62,4 +62,4 @@ def test_a_script_that_works_only_in_a_thread_does_not_hang(user):
         threading.Thread(target=work).start()
     """
     user.write("threaded.py", script)
-    assert user.measure("threaded.py")["verdict"] == "flat"
+    assert user.measure("threaded.py", "--budget", "2")["verdict"] == "flat"

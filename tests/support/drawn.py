@@ -12,6 +12,7 @@ from leakbisect._verdict.stopping import is_settled
 
 MIB = 1 << 20
 FULL = Criteria("full", leak_seconds=15)
+PROGRAM = Criteria("full", leak_seconds=60, is_program=True)
 BASE = 30 * MIB
 
 
@@ -26,8 +27,9 @@ def reading(live=0.0, anon=None, data=None, fds=4, counters=True):
 class Drawn(Source):
     """`shape` gives the reading at a step, or each process's label and reading by its number."""
 
-    def __init__(self, shape, steps_per_second=5000, unit="step", last_step=math.inf):
+    def __init__(self, shape, steps_per_second=5000, unit="step", last_step=math.inf, spacing=(1.05, 1.12)):
         self.unit, self._shape, self._speed, self._last_step = unit, shape, steps_per_second, last_step
+        self._spacing = spacing
 
     def samples(self, so_far):
         step, uneven = 0, random.Random(0)
@@ -35,10 +37,21 @@ class Drawn(Source):
             readings = self._shape(step)
             counted = step if self.unit == "step" else 0
             yield Sample(counted, step / self._speed, readings if 0 in readings else {0: ("main", readings)})
-            step = max(step + 1, int(step * uneven.uniform(1.05, 1.12))) if step > 100 else 2 * step + 1
+            step = max(step + 1, int(step * uneven.uniform(*self._spacing))) if step > 100 else 2 * step + 1
 
 
 def probe(shape, criteria=FULL, budget=60, **drawing):
     """The verdict once the rule has seen enough."""
     recording = record(Drawn(shape, **drawing), budget, lambda series: is_settled(series, criteria))
     return judge(recording.series, recording.ending, criteria=criteria)
+
+
+def program(shape, criteria=PROGRAM):
+    """The verdict on a minute of a plain script. `shape` gives its heap, or its reading, at each second."""
+
+    def at(step):
+        found = shape(step / 1000)
+        return found if isinstance(found, dict) else reading(found)
+
+    source = Drawn(at, steps_per_second=1000, unit="second", spacing=(1.025, 1.04))
+    return judge(record(source, 60, lambda _: False).series, "budget", criteria=criteria)

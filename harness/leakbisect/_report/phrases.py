@@ -25,7 +25,7 @@ def growth(verdict: Verdict) -> str:
     resource = verdict.resource or MEMORY
     rate = resource.format_rate(verdict.rate, verdict.unit)
     if verdict.ceiling is None:
-        return rate + (f" from {_position(verdict.started_at, verdict)}" if verdict.started_at else "")
+        return rate
     ceiling = resource.format(verdict.ceiling)
     if verdict.plateau_at is not None:
         return f"{ceiling} by {_position(verdict.plateau_at, verdict)}"
@@ -56,7 +56,7 @@ def so_far(verdict: Verdict) -> str:
 def buffer_caveat(verdict: Verdict) -> str:
     holder = "buffer" if verdict.resource and verdict.resource.in_bytes else "pool"
     size = "of N steps" if verdict.unit == "step" else "that takes N seconds to fill"
-    length = f"to the end of {horizon(verdict)}" if verdict.started_at else f"for all {horizon(verdict)}"
+    length = "to the end of the run" if verdict.started_at else f"for all {horizon(verdict)}"
     return (
         f"It grew {length}, but a larger {holder} would look the same. "
         f"If you keep a {holder} {size}, rerun with --horizon 3N."
@@ -105,7 +105,10 @@ def reach(probes: Mapping[str, Probe]) -> Iterator[str]:
 
 
 def caveats(finding: Runs) -> Iterator[str]:
-    """A leak with no clean control, and no horizon from the user, may be a buffer."""
+    """Where a leak began, if late. With no clean control, and no horizon from the user, it may be a buffer."""
+    for run in finding.runs:
+        if start := run.probe.verdict.started_at:
+            yield f"{run.env}: the leak starts at {_position(start, run.probe.verdict)}."
     kinds = {run.probe.verdict.kind: run.probe.verdict for run in finding.runs}
     if "leak" in kinds and not kinds.keys() & {"flat", "bounded"} and not finding.runs[0].probe.limits.horizon:
         yield buffer_caveat(kinds["leak"])

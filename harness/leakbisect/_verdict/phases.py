@@ -26,6 +26,9 @@ class Stairs(NamedTuple):
     number: int
     rate: float
     """In the long run, pauses included."""
+    pause_share: float
+    height: float
+    """Of the lowest."""
 
 
 class Phase(NamedTuple):
@@ -106,20 +109,39 @@ class Phases:
         return (self._floor[last.foot] - self._floor[first.foot]) / distance
 
     @cached_property
+    def _flight(self) -> list[Stair]:
+        """The alike stairs, if there are enough. The run's own start is none of them."""
+        stairs = [stair for stair in self._stairs if self.xs[stair.foot] > t.START_SHARE * self._length]
+        return stairs if len(stairs) >= t.FEWEST_STAIRS else []
+
+    @property
+    def _lateness(self) -> float:
+        """The pause since the last stair, as a multiple of the longest between two."""
+        xs, stairs = self.xs, self._flight
+        longest = max(xs[after.foot + 1] - xs[before.top] for before, after in pairwise(stairs))
+        return (self._length - xs[stairs[-1].top]) / longest
+
+    @property
+    def rest_after_stairs(self) -> tuple[float, float] | None:
+        """The length of the pause since stairs ended for good, and the gain in it."""
+        if not self._flight or self._lateness < t.ENDED:
+            return None
+        top = self._flight[-1].top
+        return self.xs[-1] - self.xs[top], self._floor[-1] - self._floor[top]
+
+    @cached_property
     def stairs(self) -> Stairs | None:
         """Growth that comes again and again, no more slowly than at first, and whose next stair is not overdue."""
-        xs, stairs = self.xs, self._stairs
-        # The run's own start is no stair, unless it is only one of many.
-        stairs = [stair for stair in stairs if xs[stair.foot] > t.START_SHARE * self._length]
-        if len(stairs) < t.FEWEST_STAIRS or self._length - xs[stairs[0].foot] < t.SHORTEST_PHASE * self._length:
-            return None
-        longest_pause = max(xs[after.foot + 1] - xs[before.top] for before, after in pairwise(stairs))
-        if self._length - xs[stairs[-1].top] > t.OVERDUE * longest_pause:
+        stairs = self._flight
+        if not stairs or self._lateness > t.OVERDUE or self.xs[stairs[0].foot] > (1 - t.SHORTEST_PHASE) * self._length:
             return None
         middle = stairs[len(stairs) // 2]
         if self._rate_along(middle, stairs[-1]) < t.KEPT_RATE * self._rate_along(stairs[0], middle):
             return None
-        return Stairs(len(stairs), self._rate_along(stairs[0], stairs[-1]))
+        paused = sum(self.xs[after.foot] - self.xs[before.top] for before, after in pairwise(stairs))
+        length = self.xs[stairs[-1].foot] - self.xs[stairs[0].foot]
+        rate = self._rate_along(stairs[0], stairs[-1])
+        return Stairs(len(stairs), rate, paused / length, min(map(self._size, stairs)))
 
     @cached_property
     def _onset(self) -> int | None:
@@ -127,7 +149,9 @@ class Phases:
         xs, floor, rate = self.xs, self._floor, self._present_rate
         recent = [stair for stair in self._stairs if xs[stair.top] > self._length / 2]
         pauses = [xs[after.foot + 1] - xs[before.top] for before, after in pairwise(recent)]
-        patience = max(t.START_SHARE * self._length, t.ONSET_PAUSES * max(pauses, default=0))
+        # A pause that is shorter than the late samples are apart would not show among them.
+        apart = self._length / 2 / max(self._end - bisect_right(xs, self._length / 2), 1)
+        patience = t.ONSET_PAUSES * max([apart, *pauses])
         # Going back, this score climbs while the floor grows at over half the rate, and falls through a quiet stretch.
         scores = [floor[self._end] - low - rate / 2 * (self._length - x) for x, low in zip(xs, floor, strict=True)]
         best = recent[0].foot if pauses else self._end
@@ -171,15 +195,26 @@ class Phases:
         rates = self._rates(phase.start, self._length, t.STRAIGHT_PARTS)
         return min(rates) >= t.STRAIGHT_SHARE * max(rates) > 0
 
-    def wobble(self, phase: Phase) -> float | None:
-        """The rate since a store that filled evenly became full, if that is little beside its filling."""
+    def wobble(self, phase: Phase, share: float = t.WOBBLE_SHARE) -> float | None:
+        """The rate since a store that filled evenly became full, if that is only this share of its filling."""
         early, late = self._rates(0, phase.start, 2)
         rate = self._rate(phase.start, self._length)
         has_filled_evenly = min(early, late) >= t.EVEN_SHARE * max(early, late)
-        return rate if has_filled_evenly and rate <= t.WOBBLE_SHARE * late else None
+        return rate if has_filled_evenly and rate <= share * late else None
 
     @property
     def dying_rate(self) -> float | None:
         """The latest rate, if growth fell by a good share in every part of the last half, right up to the end."""
         rates = self._rates(self._length / 2, self._length, t.STRAIGHT_PARTS)
         return rates[-1] if all(0 < after <= t.DYING_SHARE * before for before, after in pairwise(rates)) else None
+
+    @property
+    def trough_margin(self) -> float:
+        """The gain in the last half that the lowest readings rule out, however tall the teeth between them."""
+        parts = t.STRAIGHT_PARTS
+        by_part = groupby(range(len(self.xs)), lambda i: min(int(parts * self.xs[i] / self.xs[-1]), parts - 1))
+        first, *lows = (min(self.ys[i] for i in indexes) for _, indexes in by_part)
+        if len(lows) < parts - 1 or all(a < b for a, b in pairwise(lows)):
+            return float("inf")
+        since_the_start = abs(lows[-1] - first)
+        return min(t.NOISE_FACTOR * (max(lows) - min(lows)), since_the_start)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .._model.meters import LIVE_HEAP, LOWEST_HEAP
+from .._model.meters import LIVE_HEAP, LOWEST_HEAP, MEMORY
 from .._model.remark import Remark, remark
 from .._model.series import Ending, Series
 from .._model.verdict import Kind, Verdict
@@ -201,6 +201,14 @@ def _overruled(rule: Rule[_EndedRun, Verdict], run: _EndedRun) -> Verdict | None
     return replace(decision[1], clause=decision[0]) if decision else None
 
 
+def _sharpened(run: _EndedRun) -> Verdict:
+    """A program that clears its buffers every epoch has tall teeth, and yet comes back to one level."""
+    memory = [signal for signal in run.signals if signal.meter.resource == MEMORY]
+    if not (run.verdict.is_clean and run.criteria.stands_alone) or any(s.state == "leaking" for s in memory):
+        return run.verdict
+    return replace(run.verdict, detection_limit=max(signal.trough_limit for signal in memory))
+
+
 def _shown_at(series: Series) -> float:
     """The length of the shortest run that was a leak, with no longer one clean."""
     xs = series.positions
@@ -220,6 +228,7 @@ def judge(series: Series, ending: Ending, failure: Remark | None = None, criteri
     found = list(signals(series))
     run = _EndedRun(series, found, assess(series, found), ending, failure, criteria)
     run = replace(run, verdict=_overruled(ENDING, run) or run.verdict)
+    run = replace(run, verdict=_sharpened(run))
     if verdict := _overruled(DOUBT, run):
         return verdict
     if run.verdict.kind == "leak" and criteria.is_program:

@@ -1,5 +1,6 @@
 """Splits a series into signals, one for each meter of each process, and says what each of them does."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -38,6 +39,8 @@ class Signal:
     """The slowest growth that this signal would have shown."""
     detection_limit: float | None
     """The slowest leak that it rules out; None where another signal of the process speaks for it."""
+    trough_limit: float
+    """The same, from its lowest readings alone. Those are to be trusted only in a run that was not cut short."""
     headroom: float
     """For growth inside reserved address space, what is left of it."""
     garbage: int
@@ -55,6 +58,7 @@ class _Metered:
     track: Track
     meter: Meter
     xs: Sequence[float]
+    seconds: Sequence[float]
     unit: Unit
     trend: Trend
     phases: Phases
@@ -97,6 +101,11 @@ class _Metered:
         found = known and trend(*known)
         return found.gain if found else None
 
+    def speed_up(self, start: float) -> float:
+        """The share of the steps since `start` that is owed to their coming faster than before."""
+        seconds = self.seconds[bisect_left(self.xs, start)]
+        return 1 - start / seconds * (self.seconds[-1] - seconds) / (self.xs[-1] - start) if seconds else 0
+
     def is_enough(self, found: Trend) -> bool:
         return found.steady and found.gain >= self.meter.smallest_leak
 
@@ -113,6 +122,12 @@ class _Shape(NamedTuple):
     """Where it is not the trend's."""
 
 
+def _at_rest(m: _Metered, rest: float, gain: float) -> _Shape | None:
+    if rest and gain <= max(t.RESTING_SHARE * m.meter.smallest_leak, m.too_slow(rest)):
+        return _Shape("stopped", max(m.margin, gain) * m.trend.span / rest)
+    return None
+
+
 SIGNAL: Rule[_Metered, _Shape] = Rule()
 
 
@@ -126,10 +141,7 @@ def _within_the_noise(m: _Metered) -> _Shape | None:
 @SIGNAL.clause("stopped")
 def _stopped(m: _Metered) -> _Shape | None:
     """It came to rest after half-way. Only that rest vouches for it, so the margin is wider."""
-    rest, gain = m.trend.rest_span, m.trend.rest_gain
-    if rest and gain <= max(t.RESTING_SHARE * m.meter.smallest_leak, m.too_slow(rest)):
-        return _Shape("stopped", max(m.margin, gain) * m.trend.span / rest)
-    return None
+    return _at_rest(m, m.trend.rest_span, m.trend.rest_gain)
 
 
 @SIGNAL.clause("drift")
@@ -187,7 +199,11 @@ def _other_reserved_space(m: _Metered) -> _Shape | None:
 @SIGNAL.clause("steady")
 def _steady(m: _Metered) -> _Shape | None:
     """It keeps its rate as the run doubles, and has gained enough to be sure of."""
-    return _Shape("leaking", m.margin) if m.is_enough(m.trend) else None
+    if not m.is_enough(m.trend):
+        return None
+    stairs = m.phases.stairs
+    is_in_bursts = stairs and stairs.pause_share >= t.BURSTS_PAUSE_SHARE and stairs.height >= m.meter.smallest_leak
+    return _Shape("leaking", m.margin, rate=stairs.rate if stairs and is_in_bursts else None)
 
 
 @SIGNAL.clause("stairs")
@@ -197,6 +213,13 @@ def _stairs(m: _Metered) -> _Shape | None:
     if stairs and stairs.number >= fewest and m.trend.gain >= max(m.meter.smallest_leak, m.trend.noise):
         return _Shape("leaking", m.margin, rate=stairs.rate)
     return None
+
+
+@SIGNAL.clause("stairs that ended")
+def _stairs_that_ended(m: _Metered) -> _Shape | None:
+    """The next is long overdue, as when only the last few checkpoints are kept."""
+    rest = m.phases.rest_after_stairs
+    return _at_rest(m, *rest) if rest else None
 
 
 @SIGNAL.clause("late start")
@@ -210,16 +233,18 @@ def _late_start(m: _Metered) -> _Shape | None:
 def _steady_after_a_knee(m: _Metered) -> _Shape | None:
     """Loading is over, or a cache is full, and growth goes on. It must be straight, which a cache's wobble is not."""
     phase = m.phases.after_knee
-    if phase and m.is_enough(phase.trend) and m.phases.is_straight(phase):
-        return _Shape("leaking", m.margin, rate=phase.trend.rate)
-    return None
+    if not (phase and m.is_enough(phase.trend) and m.phases.is_straight(phase)):
+        return None
+    may_follow_speed = m.phases.wobble(phase, t.SPEED_UP_FACTOR * m.speed_up(phase.start)) is not None
+    return _Shape("unclear" if may_follow_speed else "leaking", m.margin, rate=phase.trend.rate)
 
 
 @SIGNAL.clause("wobble after a knee")
 def _wobble_after_a_knee(m: _Metered) -> _Shape | None:
     """A cache whose entries expire holds a little more whenever the program runs faster."""
     phase = m.phases.after_knee
-    rate = m.phases.wobble(phase) if phase and not phase.trend.steady else None
+    # A leak is straight by the step, but by the clock it too follows the program's speed.
+    rate = m.phases.wobble(phase) if phase and (m.unit == "step" or not phase.trend.steady) else None
     return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
 
 
@@ -243,6 +268,12 @@ def _detection_limit(m: _Metered, shape: _Shape) -> float | None:
     return (shape.margin + hidden) / m.trend.span
 
 
+def _trough_limit(m: _Metered, shape: _Shape) -> float:
+    if shape.state == "quiet" and m.trend.noise > m.invisible:
+        shape = shape._replace(margin=min(shape.margin, max(m.invisible, m.phases.trough_margin)))
+    return _detection_limit(m, shape) or 0
+
+
 def _signal(m: _Metered) -> Signal:
     _, shape = SIGNAL.decide(m)
     return Signal(
@@ -253,6 +284,7 @@ def _signal(m: _Metered) -> Signal:
         at_rest=shape.state == "quiet" and m.trend.last_gain <= t.REST_TOLERANCE * shape.margin,
         sensitivity=shape.margin / m.trend.span,
         detection_limit=_detection_limit(m, shape),
+        trough_limit=_trough_limit(m, shape),
         headroom=shape.headroom,
         garbage=m.garbage,
         rate=shape.rate or m.trend.rate,
@@ -291,8 +323,9 @@ def _tracks(series: Series) -> list[Track]:
 
 def signals(series: Series) -> Iterator[Signal]:
     for track in _tracks(series) if series.steps else ():
-        xs, counters = series.positions[track.first :], None
+        xs, seconds, counters = series.positions[track.first :], series.seconds[track.first :], None
         for meter in METERS:
             if (known := _known(xs, _lowest_readings(track, meter))) and (found := trend(*known)):
-                yield (signal := _signal(_Metered(track, meter, xs, series.unit, found, Phases(*known), counters)))
+                metered = _Metered(track, meter, xs, seconds, series.unit, found, Phases(*known), counters)
+                yield (signal := _signal(metered))
                 counters = signal if meter == LIVE_HEAP else counters

@@ -47,8 +47,8 @@ START_SHARE = 1 / 50
 """Of the run. What happens sooner happens at its start, and a shorter pause is a hiccup."""
 STAIRS_ALIKE = 3
 """Stairs of one leak differ in height by less than this factor, even where two fall between the same samples."""
-OVERDUE = 1.25
-"""Stairs have ended once the next is this much later than any was before."""
+OVERDUE, ENDED = 1.25, 1.75
+"""Stairs are in doubt, and then over, once the next is this much later than any was before."""
 ONSET_PAUSES = 2
 """A quiet stretch came before a leak, and is not one of its pauses, if it is this many times as long as they are."""
 KNEE_REACH, ABRUPT = 1 / 12, 3
@@ -76,6 +76,10 @@ GARBAGE_ALLOWANCE = 1.5
 """Resident growth up to this many times the most garbage found. More piles up between samples than one finds."""
 RESERVED_SHARE = 1 / 3
 """Address space that grew by less than this share of the resident growth was there already."""
+BURSTS_PAUSE_SHARE = 1 / 3
+"""Of the time. Growth that pauses for this long has its rate read from burst to burst."""
+SPEED_UP_FACTOR = 2
+"""After a knee, growth up to this many times what faster steps would add to a cache with a time limit is no leak."""
 FEWEST_RESIDENT_STAIRS = 5
 """An allocator takes a few alike pieces from the system as it warms up, which the counters do not show."""
 HIDDEN_BY_FREE_HEAP = 2 * MIB

@@ -116,7 +116,8 @@ class LaunchedWorkload(Source):
             paused = time.monotonic() - message["spent"]
             yield self._sample(message)
             cost = time.monotonic() - paused
-            step, seconds = pace.next_sample(so_far, cost, self._limits.longest - self._seconds)
+            left = self._limits.longest - self._seconds
+            step, seconds = pace.next_sample(so_far, cost, left, self._limits.is_program)
             self.collection.plan(self._seconds, cost)
             self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d}")
             resumed = time.monotonic()
@@ -137,7 +138,8 @@ class LaunchedWorkload(Source):
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if so_far.set_up_seconds() > self._limits.timeout:
                 raise monitor.silence()
-            _, seconds = pace.next_sample(so_far.after_set_up(), cost, self._limits.longest - so_far.measured_seconds())
+            left = self._limits.longest - so_far.measured_seconds()
+            _, seconds = pace.next_sample(so_far.after_set_up(), cost, left, self._limits.is_program)
             deadline = time.monotonic() + max(seconds, _SHORTEST_SCRIPT_INTERVAL)
             while time.monotonic() < deadline:
                 monitor.wait(deadline)

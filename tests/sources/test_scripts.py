@@ -1,0 +1,98 @@
+"""Plain scripts that end: what they give back, and repeating those that end too soon."""
+
+import signal
+
+import pytest
+
+from support.machine import wait_until
+from support.workloads import counted
+
+LIBRARY = """
+    import time
+    kept = []
+    def work(size):
+        kept.append(bytes(size))
+        time.sleep(0.001)
+"""
+
+
+def test_a_script_that_ends_too_soon_is_repeated_until_its_leak_shows(user):
+    user.write("library.py", LIBRARY)
+    user.write("report.py", "import library, sys\nfor _ in range(10):\n    library.work(10_000)\nsys.exit(0)")
+    run = user.measure("report.py", "--budget", "2", status=1)
+    assert any("over and over" in note for note in run["notes"])
+
+
+def test_a_repeated_script_that_keeps_nothing_is_flat_and_says_how_far_it_looked(user):
+    user.write("report.py", "import sys, time\ndata = bytes(10**6)\nsys.path.append('lib' * 999)\ntime.sleep(0.01)")
+    output = user.run("run", "report.py", "--budget", "2").stdout
+    assert "report.py: flat" in output
+    assert all(words in output for words in ("Watched for", "an hour", "--budget 20"))
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "reason"),
+    [
+        ("import os\nos.mkdir('once')", [], "failed when it was run again (FileExistsError"),
+        ("import os\nos.mkdir('once')", ["--in-place"], "too soon to tell; make it run longer"),
+        ("def predict(batch):\n    return len(batch)", [], "too soon to tell; make it run longer"),
+    ],
+    ids=["fails the second time", "writes for good", "only defines things"],
+)
+def test_a_script_that_cannot_be_repeated_is_inconclusive(user, script, flags, reason):
+    user.write("report.py", script)
+    run = user.measure("report.py", *flags, status=125)
+    assert run["verdict"] == "inconclusive"
+    assert reason in run["reason"]
+
+
+def test_repeating_a_script_does_not_clear_what_it_collects_itself(user):
+    user.write("own.py", "import time\nkept = []\nfor _ in range(9):\n    kept.append(bytes(10**6))\ntime.sleep(0.05)")
+    assert user.measure("own.py", "--budget", "2", status=125)["verdict"] == "inconclusive"
+
+
+def test_data_that_a_script_lets_go_before_it_ends_is_no_leak(user):
+    script = """
+        import time
+        rows = []
+        for _ in range(300):
+            rows.append(bytes(50_000))
+            time.sleep(0.005)
+        del rows
+    """
+    user.write("load.py", script)
+    assert user.measure("load.py", "--budget", "3", status=125)["verdict"] == "inconclusive"
+
+
+def test_an_async_run_is_awaited(user):
+    script = """
+        import asyncio
+        kept = []
+        async def run(tick):
+            while True:
+                kept.append(bytes(2000))
+                await asyncio.sleep(0)
+                tick()
+                pace()
+    """
+    user.write("job.py", counted(script))
+    assert user.measure("job.py", status=1)["rate"] == pytest.approx(2040, rel=0.05)
+
+
+def test_ctrl_c_prints_the_verdict_so_far(user):
+    script = """
+        import time
+        def step():
+            time.sleep(0.0002)
+        def gauges(started=time.monotonic()):
+            if time.monotonic() > started + 3:
+                open("sampled", "w").close()
+            return {}
+    """
+    user.write("job.py", script)
+    run = user.start("run", "job.py", "--in-place", "--budget", "600")
+    wait_until((user.folder / "sampled").exists)
+    run.send_signal(signal.SIGTERM)
+    errors = run.communicate()[1]
+    assert run.returncode == 130
+    assert "job.py [active]: flat so far" in errors

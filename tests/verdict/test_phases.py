@@ -1,0 +1,148 @@
+"""Programs that change their ways, on the default budget of a minute."""
+
+import math
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from leakbisect._model.meters import FDS
+from leakbisect._model.series import Sample, Series
+from leakbisect._verdict.rule import judge
+from support.drawn import MIB, PROGRAM, program, reading
+
+few = settings(max_examples=12)
+rates = st.floats(math.log(20_000), math.log(5 * MIB)).map(math.exp)
+seeds = st.integers(0, 10**6)
+
+
+def ramp(seconds, start, end=math.inf):
+    return min(max(seconds - start, 0), end - start)
+
+
+@few
+@given(rates, st.floats(8, 36), st.sampled_from([0, 300 * MIB]))
+def test_growth_that_starts_late_is_a_leak_with_its_start(rate, start, loaded):
+    verdict = program(lambda s: loaded * ramp(s, 0, 3) / 3 + rate * ramp(s, start))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(rate, rel=0.15)
+    assert verdict.started_at == pytest.approx(start, rel=0.06)
+    assert start < verdict.shown_at <= verdict.horizon
+
+
+def test_growth_from_the_start_has_no_start_and_shows_at_once():
+    verdict = program(lambda s: MIB * s)
+    assert (verdict.kind, verdict.started_at) == ("leak", None)
+    assert verdict.shown_at < 1
+
+
+@few
+@given(st.floats(2, 17), st.integers(200_000, 50 * MIB))
+def test_stairs_are_a_leak_at_their_long_run_rate(period, size):
+    verdict = program(lambda s: size * (s // period))
+    assert (verdict.kind, verdict.started_at) == ("leak", None)
+    assert verdict.rate == pytest.approx(size / period, rel=0.15)
+    assert verdict.shown_at > period
+
+
+@few
+@given(st.floats(3, 7), st.floats(20, 32))
+def test_stairs_may_start_late_too(period, start):
+    verdict = program(lambda s: 10 * MIB * (ramp(s, start) // period))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(10 * MIB / period, rel=0.15)
+    assert start - 2 <= verdict.started_at <= start + period
+
+
+@few
+@given(st.floats(5, 14), st.floats(0.1, 0.6))
+def test_growth_in_turn_with_quiet_stretches_is_a_leak(period, share):
+    verdict = program(lambda s: MIB * (s // period * share * period + min(s % period, share * period)))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(MIB * share, rel=0.15)
+
+
+@few
+@given(st.floats(19, 55))
+def test_too_few_stairs_are_not_cleared(period):
+    assert not program(lambda s: 100 * MIB * (s // period)).is_clean
+
+
+def test_descriptors_can_come_in_stairs():
+    verdict = program(lambda s: reading(fds=4 + 10 * int(s // 13)))
+    assert (verdict.kind, verdict.resource) == ("leak", FDS)
+
+
+@few
+@given(st.floats(10, 35), st.floats(0.02, 0.2))
+def test_a_leak_beside_a_cache_that_fills_has_its_own_rate(full, share):
+    verdict = program(lambda s: 5 * MIB * (ramp(s, 0, full) + share * s))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(5 * MIB * share, rel=0.15)
+
+
+@few
+@given(st.floats(10, 36), seeds)
+def test_a_cache_that_expires_is_bounded_though_it_wobbles(lifetime, seed):
+    phase = random.Random(seed).uniform(0, 7)
+    verdict = program(lambda s: MIB * min(s, lifetime) * (1 + 0.01 * math.sin(s / 3 + phase)))
+    assert verdict.kind == "bounded"
+    assert verdict.ceiling == pytest.approx(MIB * lifetime, rel=0.05)
+
+
+@few
+@given(st.floats(2, 8))
+def test_growth_that_slows_to_a_stop_is_bounded(pace):
+    assert program(lambda s: 100 * MIB * (1 - math.exp(-s / pace))).kind == "bounded"
+
+
+@few
+@given(st.floats(2, 12), st.floats(0.01, 1))
+def test_a_leak_beside_it_is_not_cleared(pace, rate):
+    verdict = program(lambda s: 100 * MIB * (1 - math.exp(-s / pace)) + rate * MIB * s)
+    assert not verdict.is_clean or verdict.detection_limit > rate * MIB
+
+
+@few
+@given(st.floats(5, 35), st.sampled_from([math.sqrt, math.log1p]))
+def test_growth_that_starts_late_and_keeps_slowing_is_no_leak(start, curve):
+    assert program(lambda s: 10 * MIB * curve(10 * ramp(s, start))).kind != "leak"
+
+
+@few
+@given(st.floats(3, 8), st.integers(3, 5))
+def test_keeping_the_last_few_checkpoints_is_bounded(period, kept):
+    assert program(lambda s: 20 * MIB * min(s // period, kept)).kind == "bounded"
+
+
+@few
+@given(st.floats(44, 58))
+def test_growth_that_has_only_just_begun_is_inconclusive(start):
+    assert program(lambda s: MIB * ramp(s, start)).kind == "inconclusive"
+
+
+@few
+@given(st.floats(2, 14))
+def test_a_buffer_that_is_cleared_between_epochs_is_clean_and_hides_no_leak(period):
+    def epochs(seconds):
+        return 20 * MIB * ramp(seconds % period, period / 3)
+
+    assert program(epochs).is_clean
+    assert not program(lambda s: epochs(s) + 30_000 * s).is_clean
+
+
+def test_a_cache_with_a_time_limit_is_no_leak_when_steps_speed_up():
+    series = Series("step")
+    for seconds in range(1, 61):
+        steps, earlier = (1000 * at + 100 * ramp(at, 30) for at in (seconds, max(seconds - 30, 0)))
+        series.add(Sample(steps, seconds, {0: ("main", reading(1000 * (steps - earlier)))}))
+    assert judge(series, "budget", criteria=PROGRAM).kind == "inconclusive"
+
+
+def test_memory_that_is_given_back_is_no_leak():
+    assert program(lambda s: 5 * MIB * s * (s < 50)).is_clean
+
+
+def test_an_allocator_that_takes_a_few_alike_pieces_is_not_blamed():
+    assert program(lambda s: reading(anon=16 * MIB * (s // 17))).kind == "inconclusive"
