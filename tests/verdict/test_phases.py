@@ -146,3 +146,16 @@ def test_memory_that_is_given_back_is_no_leak():
 
 def test_an_allocator_that_takes_a_few_alike_pieces_is_not_blamed():
     assert program(lambda s: reading(anon=16 * MIB * (s // 17))).kind == "inconclusive"
+
+
+def test_noise_makes_no_stairs():
+    coin = random.Random(0)
+    kinds = [program(lambda s: 10 * MIB + coin.uniform(0, 400_000)).kind for _ in range(100)]
+    assert "leak" not in kinds
+    assert kinds.count("inconclusive") <= 3
+
+
+def test_an_allocator_that_settles_is_bounded_and_widens_the_limit():
+    verdict = program(lambda s: reading(anon=50 * MIB * ramp(s, 0, 1) + MIB * ((s > 9) + (s > 33) + (s > 50))))
+    assert verdict.kind == "bounded"
+    assert verdict.detection_limit == pytest.approx(2 * MIB / 30, rel=0.1)

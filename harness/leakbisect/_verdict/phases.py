@@ -27,8 +27,6 @@ class Stairs(NamedTuple):
     rate: float
     """In the long run, pauses included."""
     pause_share: float
-    height: float
-    """Of the lowest."""
 
 
 class Phase(NamedTuple):
@@ -42,6 +40,9 @@ class Phase(NamedTuple):
 class Phases:
     xs: Sequence[float]
     ys: Sequence[float]
+    noise: float
+    """Fluctuation alone gives a floor stairs and quiet stretches of this size."""
+    lowest_stair: float
 
     @cached_property
     def _floor(self) -> list[float]:
@@ -112,7 +113,8 @@ class Phases:
     def _flight(self) -> list[Stair]:
         """The alike stairs, if there are enough. The run's own start is none of them."""
         stairs = [stair for stair in self._stairs if self.xs[stair.foot] > t.START_SHARE * self._length]
-        return stairs if len(stairs) >= t.FEWEST_STAIRS else []
+        are_tall = all(self._size(stair) >= max(self.noise, self.lowest_stair) for stair in stairs)
+        return stairs if len(stairs) >= t.FEWEST_STAIRS and are_tall else []
 
     @property
     def _lateness(self) -> float:
@@ -141,7 +143,7 @@ class Phases:
         paused = sum(self.xs[after.foot] - self.xs[before.top] for before, after in pairwise(stairs))
         length = self.xs[stairs[-1].foot] - self.xs[stairs[0].foot]
         rate = self._rate_along(stairs[0], stairs[-1])
-        return Stairs(len(stairs), rate, paused / length, min(map(self._size, stairs)))
+        return Stairs(len(stairs), rate, paused / length)
 
     @cached_property
     def _onset(self) -> int | None:
@@ -158,7 +160,7 @@ class Phases:
         for index in range(best, -1, -1):
             if scores[index] > scores[best]:
                 best = index
-            elif scores[best] - scores[index] > rate / 2 * patience > 0:
+            elif scores[best] - scores[index] > max(rate / 2 * patience, self.noise) > 0:
                 return best
         return None
 
@@ -208,13 +210,12 @@ class Phases:
         rates = self._rates(self._length / 2, self._length, t.STRAIGHT_PARTS)
         return rates[-1] if all(0 < after <= t.DYING_SHARE * before for before, after in pairwise(rates)) else None
 
-    @property
-    def trough_margin(self) -> float:
+    def trough_margin(self, invisible: float) -> float:
         """The gain in the last half that the lowest readings rule out, however tall the teeth between them."""
         parts = t.STRAIGHT_PARTS
         by_part = groupby(range(len(self.xs)), lambda i: min(int(parts * self.xs[i] / self.xs[-1]), parts - 1))
         first, *lows = (min(self.ys[i] for i in indexes) for _, indexes in by_part)
-        if len(lows) < parts - 1 or all(a < b for a, b in pairwise(lows)):
+        if len(lows) < parts - 1 or all(b - a > invisible for a, b in pairwise(lows)):
             return float("inf")
         since_the_start = abs(lows[-1] - first)
-        return min(t.NOISE_FACTOR * (max(lows) - min(lows)), since_the_start)
+        return max(invisible, min(t.NOISE_FACTOR * (max(lows) - min(lows)), since_the_start))

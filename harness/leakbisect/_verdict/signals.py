@@ -189,6 +189,25 @@ def _untouched_allocation(m: _Metered) -> _Shape | None:
     return _Shape("filling", m.margin, untouched) if untouched > 0 and m.reserved_space is not None else None
 
 
+@SIGNAL.clause("dying away")
+def _dying_away(m: _Metered) -> _Shape | None:
+    """A cache of random keys gets ever fewer new ones. No leak is ruled out that is slower than the last of that."""
+    rate = m.phases.dying_rate
+    return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
+
+
+@SIGNAL.clause("allocator settling")
+def _allocator_settling(m: _Metered) -> _Shape | None:
+    """The resident size follows the heap's highest peaks, and new records get rarer but never end."""
+    if m.meter != RESIDENT or not m.counters:
+        return None
+    phases = filter(None, (m.phases.after_quiet, m.phases.after_knee))
+    if m.trend.steady or m.phases.stairs or any(phase.trend.steady for phase in phases):
+        return None
+    is_small = m.trend.gain <= max(m.trend.swing, m.counters.trend.swing, t.SETTLED_SHARE * m.trend.total)
+    return _Shape("fading", m.trend.gain) if is_small and m.trend.gain <= t.LARGEST_SETTLING else None
+
+
 @SIGNAL.clause("other reserved space")
 def _other_reserved_space(m: _Metered) -> _Shape | None:
     """It may be a buffer, or the pool of an allocator such as mimalloc with a leak inside."""
@@ -202,7 +221,7 @@ def _steady(m: _Metered) -> _Shape | None:
     if not m.is_enough(m.trend):
         return None
     stairs = m.phases.stairs
-    is_in_bursts = stairs and stairs.pause_share >= t.BURSTS_PAUSE_SHARE and stairs.height >= m.meter.smallest_leak
+    is_in_bursts = stairs and stairs.pause_share >= t.BURSTS_PAUSE_SHARE
     return _Shape("leaking", m.margin, rate=stairs.rate if stairs and is_in_bursts else None)
 
 
@@ -210,7 +229,7 @@ def _steady(m: _Metered) -> _Shape | None:
 def _stairs(m: _Metered) -> _Shape | None:
     """It grows at each checkpoint or evaluation, or in turn with quiet stretches."""
     stairs, fewest = m.phases.stairs, t.FEWEST_RESIDENT_STAIRS if m.meter == RESIDENT else t.FEWEST_STAIRS
-    if stairs and stairs.number >= fewest and m.trend.gain >= max(m.meter.smallest_leak, m.trend.noise):
+    if stairs and stairs.number >= fewest and m.trend.gain >= m.meter.smallest_leak:
         return _Shape("leaking", m.margin, rate=stairs.rate)
     return None
 
@@ -248,11 +267,11 @@ def _wobble_after_a_knee(m: _Metered) -> _Shape | None:
     return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
 
 
-@SIGNAL.clause("dying away")
-def _dying_away(m: _Metered) -> _Shape | None:
-    """A cache of random keys gets ever fewer new ones. No leak is ruled out that is slower than the last of that."""
-    rate = m.phases.dying_rate
-    return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)
+@SIGNAL.clause("near the noise")
+def _near_the_noise(m: _Metered) -> _Shape | None:
+    """A floor rises at its end when the last few samples all happen to be high."""
+    is_chance = m.trend.gain <= t.NEAR_THE_NOISE * m.trend.noise and not (m.trend.climbing or m.trend.steady)
+    return _Shape("fading", m.trend.gain) if is_chance and m.meter.resource.in_bytes else None
 
 
 @SIGNAL.clause("unclear")
@@ -269,8 +288,8 @@ def _detection_limit(m: _Metered, shape: _Shape) -> float | None:
 
 
 def _trough_limit(m: _Metered, shape: _Shape) -> float:
-    if shape.state == "quiet" and m.trend.noise > m.invisible:
-        shape = shape._replace(margin=min(shape.margin, max(m.invisible, m.phases.trough_margin)))
+    if m.trend.noise > m.invisible:
+        shape = shape._replace(margin=min(shape.margin, m.phases.trough_margin(m.invisible)))
     return _detection_limit(m, shape) or 0
 
 
@@ -326,6 +345,8 @@ def signals(series: Series) -> Iterator[Signal]:
         xs, seconds, counters = series.positions[track.first :], series.seconds[track.first :], None
         for meter in METERS:
             if (known := _known(xs, _lowest_readings(track, meter))) and (found := trend(*known)):
-                metered = _Metered(track, meter, xs, seconds, series.unit, found, Phases(*known), counters)
+                # Descriptors and threads do not drift, so their stairs count however low they are.
+                phases = Phases(*known, found.noise, meter.smallest_leak if meter.resource.in_bytes else 0)
+                metered = _Metered(track, meter, xs, seconds, series.unit, found, phases, counters)
                 yield (signal := _signal(metered))
                 counters = signal if meter == LIVE_HEAP else counters

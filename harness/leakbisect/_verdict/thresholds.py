@@ -25,7 +25,7 @@ SHORTEST_REST, FEWEST_SAMPLES_AT_REST = 1.25, 3
 STAIR_SHARE, FEWEST_STAIRS = 1 / 2, 3
 """A rise at this share of the overall rate is a stair. Fewer stairs have no rate of their own."""
 FEWEST_DOUBLING_STAIRS, STAIR_SPACING = 4, 1.3
-"""A table that doubles needs four tops to give three rates, and each lies well beyond the one before."""
+"""A table that doubles needs four tops to give three rates, and the last is this much further on and taller."""
 CREEP_IN_NOISE = 1 / 4, 1 / 8, 0
 """Gains in the last three doublings, the latest first, that are regular enough to stand out of taller noise."""
 FEWEST_CLIMBS, EARLY_GAIN_SHARE = 4, 1 / 2
@@ -82,6 +82,10 @@ SPEED_UP_FACTOR = 2
 """After a knee, growth up to this many times what faster steps would add to a cache with a time limit is no leak."""
 FEWEST_RESIDENT_STAIRS = 5
 """An allocator takes a few alike pieces from the system as it warms up, which the counters do not show."""
+SETTLED_SHARE, LARGEST_SETTLING = 1 / 8, 8 * MIB
+"""Uneven resident growth in the last half, up to this share of all of it and this size, is an allocator's."""
+NEAR_THE_NOISE = 1.5
+"""The noise is itself read from few samples, and is often out by this factor."""
 HIDDEN_BY_FREE_HEAP = 2 * MIB
 """Free heap takes up a leak before the resident size moves, and only counters see through it."""
 REST_TOLERANCE = 1.2

@@ -87,6 +87,9 @@ def _rates_along_stairs(xs: Sequence[float], floor: Sequence[float], rate: float
     spans_three_doublings = len(tops) >= t.FEWEST_DOUBLING_STAIRS and places[0] <= t.WARM_UP_SHARE * places[-1]
     if not spans_three_doublings or places[-1] < t.STAIR_SPACING * places[-2]:
         return [0, 0, 0]
+    before_last, last = (floor[top] - floor[top - 1] for top in tops[-2:])
+    if last < t.STAIR_SPACING * before_last:
+        return [0, 0, 0]
 
     def height(x: float) -> float:
         after = min(bisect_right(places, x), len(tops) - 1)
