@@ -43,6 +43,9 @@ class Interpreters(VersionAxis):
         ]
         return known, in_range
 
+    def comparable_jobs(self, clean: str, leaking: str) -> tuple[Job, Job]:
+        return self.job(clean), self.job(leaking)
+
     def position(self, label: str) -> int:
         """A minor version stands for its last patch."""
         patches = [point.label for point in self.points if point.label.startswith(f"{label}.")]

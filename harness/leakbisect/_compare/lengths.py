@@ -54,6 +54,8 @@ class Yardstick:
         if depth == "full":
             return usual if is_at_hand else long
         scan = at_depth(job, "scan", repeat, outlast)
+        if outlast and not repeat and (longer := at_depth(job, "scan", 0, 2 * outlast)) in done:
+            scan = longer  # another run of the same leak took longer to show
         if is_at_hand or (outlast or 0) <= _USUAL_SCAN[self.leak.unit]:
             if usual not in done or not self.is_too_brief(done[usual]):
                 return usual

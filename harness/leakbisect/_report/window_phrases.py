@@ -72,7 +72,7 @@ def _confirmation(package: str, edge: Edge, is_named: bool) -> str:
             f"Changing {package} alone from {edge.older} to {edge.newer} does not {effect} the leak; changing "
             f"{_changes(edge.culprits, edge.role)} does. Bisect that next."
         )
-    confirmed = "Confirmed" + claim * (is_named or bool(others))
+    confirmed = "Confirmed" + claim * is_named
     if others and edge.cures == edge.culprits:
         needed = " and ".join(f"{change.package} {change.bad or 'absent'}" for change in edge.culprits)
         return f"{confirmed}: it needs {needed} together, {runs}."
@@ -92,7 +92,8 @@ def _cures(edge: Edge) -> str:
 
 def confirmations(bisection: Bisection) -> Iterator[str]:
     """Where the edges fared differently, each sentence names its own."""
-    is_mixed = not all(window.confirmed for window in bisection.windows)
+    edges = (edge for window in bisection.windows for edge in window.edges)
+    is_mixed = len({_confirmation(bisection.package, edge, is_named=False) for edge in edges}) > 1
     for window in bisection.windows:
         if window.intermittent:
             yield "Not confirmed: runs of one release disagree, so the true edges may lie further out."
