@@ -156,6 +156,6 @@ def test_noise_makes_no_stairs():
 
 
 def test_an_allocator_that_settles_is_bounded_and_widens_the_limit():
-    verdict = program(lambda s: reading(anon=50 * MIB * ramp(s, 0, 1) + MIB * ((s > 9) + (s > 33) + (s > 50))))
+    verdict = program(lambda s: reading(anon=50 * MIB * ramp(s, 0, 1) + MIB * ((s > 33) + (s > 50))))
     assert verdict.kind == "bounded"
     assert verdict.detection_limit == pytest.approx(2 * MIB / 30, rel=0.1)
