@@ -10,6 +10,7 @@ from support.scripted import (
     clean,
     edges,
     leaking,
+    verdict,
 )
 
 
@@ -80,3 +81,18 @@ def test_a_rate_that_depends_on_the_length_of_a_run_is_no_change(second):
     first = by_depth(leaking(6000), leaking(1000))
     found, _ = bisect_releases([first, second, first, first, clean], exhaustive=True)
     assert found.windows[0].shifts == ()
+
+
+def uneven_at_first(count):
+    return lambda job: verdict("inconclusive", 2000) if job.depth == "full" and job.repeat < count else leaking()(job)
+
+
+@pytest.mark.parametrize("rest", [[], [leaking()]], ids=["alone", "at an edge"])
+def test_an_uneven_long_run_that_the_answer_hangs_on_is_made_again(rest):
+    [window] = bisect_releases([clean, uneven_at_first(2), *rest, clean])[0].windows
+    assert (window.first_bad, window.suspects, window.confirmed) == ("1.1", (), True)
+
+
+def test_a_pin_keeps_out_a_suspect_that_grew():
+    found, _ = bisect_releases([clean, uneven_at_first(9), leaking(), broken, clean])
+    assert (found.windows[0].suspects, found.specifier) == (("1.1", "1.3"), "!=1.1,!=1.2")

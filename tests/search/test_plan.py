@@ -104,6 +104,11 @@ def test_a_run_too_short_to_see_the_leak_is_no_witness():
     assert find_windows({1: brief, 2: leak}) == []
 
 
+def test_a_leak_just_under_a_coarse_clean_limit_goes_with_its_like():
+    verdicts = {0: measured("leak", 55), 1: measured("leak", 70), 2: measured("flat", limit=60)}
+    assert find_windows(verdicts) == [Interval(MEMORY, None, 0, 1, 2)]
+
+
 def test_a_background_leak_is_not_a_window():
     assert search("sssssLssss")[0] == [Interval(MEMORY, 4, 5, 5, 6)]
     assert search("ssssss")[0] == []

@@ -83,6 +83,12 @@ def _remarks_on_runs(survey: Survey, axis: Axis) -> Iterator[Remark]:
         yield remark("scanned too briefly", versions=[axis.points[p].label for p in sorted(survey.longer_runs)])
 
 
+def _has_grown(survey: Survey, position: int) -> bool:
+    """Whether it was seen to grow, and not to stop. A pin must not lead the user to such a release."""
+    verdict = survey.verdicts[position]
+    return not verdict.is_clean and bool(verdict.rate)
+
+
 def _row(point: Point, probe: Probe | None, is_in_a_window: bool) -> ReleaseRow:
     status: ReleaseStatus = "measured"
     if not point.is_testable:
@@ -115,8 +121,10 @@ def bisect_along(
         return replace(window, edges=tuple(edges), intermittent=frequency)
 
     windows = tuple(map(checked, intervals))
-    upheld = (interval for interval, window in zip(intervals, windows, strict=True) if not window.is_doubted)
+    upheld = [interval for interval, window in zip(intervals, windows, strict=True) if not window.is_doubted]
     inside = {position for interval in upheld for position in range(interval.first_bad, interval.last_bad + 1)}
+    suspects = (position for interval in upheld for gap in interval.gaps(len(axis.points)) for position in gap)
+    avoided = inside | {position for position in suspects if position in probes and _has_grown(survey, position)}
     kinds = {verdict.kind for verdict in verdicts.values()}
     has_all = len(probes) == sum(point.is_testable for point in axis.points)
     complete = has_all and "inconclusive" not in kinds and kinds != {"untestable"}
@@ -131,6 +139,6 @@ def bisect_along(
         windows=windows,
         plateaus=() if intervals else tuple(_window(plateau, axis, verdicts) for plateau in _plateaus(survey)),
         complete=complete,
-        specifier=axis.excluding([axis.points[position].label for position in inside]),
+        specifier=axis.excluding([axis.points[position].label for position in avoided]),
         notes=(*_wrong_hints(hints, axis, verdicts, intervals), *_remarks_on_runs(survey, axis), *axis.remarks()),
     )

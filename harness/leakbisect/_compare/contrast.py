@@ -67,11 +67,14 @@ def repeats(
     clean: Job, leaking: Job, yardstick: Yardstick, depth: Depth, done: Mapping[Job, Probe]
 ) -> tuple[list[Job], list[Job]]:
     """RUNS jobs for each side, going by those that are done. The leaking side's first is its long run."""
-    long = at_depth(leaking, "full") if depth == "scan" else yardstick.run(leaking, "full", done)
+    first = at_depth(leaking, "full") if depth == "scan" else yardstick.run(leaking, "full", done)
+    # An inconclusive run speaks for neither side, so one that was made in its place is taken.
+    tries = [first, *(at_depth(leaking, "full", repeat) for repeat in range(1, RUNS))]
+    long = next((job for job in tries if job in done and done[job].verdict.kind != "inconclusive"), first)
     if long in done and done[long].verdict.kind == "leak":
         yardstick = replace(yardstick, leak=done[long].verdict)
     cleans, leaks = ([yardstick.run(job, depth, done, repeat) for repeat in range(RUNS)] for job in (clean, leaking))
-    return cleans, [long, *[job for job in leaks if job.repeat or job.depth == "scan"][: RUNS - 1]]
+    return cleans, [long, *[job for job in leaks if job.depth == "scan" or job.repeat != long.repeat][: RUNS - 1]]
 
 
 @dataclass(frozen=True)

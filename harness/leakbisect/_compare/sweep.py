@@ -96,6 +96,7 @@ class Sweep:
             self._recheck_short_scans,
             self._search,
             self._confirm_windows,
+            self._retry_uneven_leaks,
             self._check_common_leak,
             self._watch_at_full_length,
         )
@@ -162,6 +163,16 @@ class Sweep:
             for position in cleared
             if position is not None
         ]
+
+    def _retry_uneven_leaks(self, survey: Survey) -> list[Job]:
+        """A busy machine bends growth by the clock. Where the answer hangs on such a run, it is made again."""
+        uneven = [
+            p for p in survey.probes if survey.testimonies[p].is_unsettled_leak and survey.probes[p].depth == "full"
+        ]
+        gaps = [gap for window in survey.windows for gap in window.gaps(self._space.count)]
+        needed = [position for position in uneven if any(position in gap for gap in gaps)] if gaps else uneven[-1:]
+        tries = ([at_depth(self._jobs[p], "full", repeat) for repeat in range(contrast.RUNS)] for p in needed)
+        return [job for own in tries for job in [job for job in own if job not in self._pool.done][:1]]
 
     def _check_common_leak(self, survey: Survey) -> list[Job]:
         """With no window, what leaks does so alike. One long run tests that, unless it finds a buffer in the way."""

@@ -106,6 +106,11 @@ class Testimony:
         """For comparing with other scans. Where no scan has seen a leak, the speaker has to do."""
         return next((probe for probe in self.at("scan") if probe.verdict.kind == "leak"), self.speaker).verdict
 
+    @property
+    def is_unsettled_leak(self) -> bool:
+        """Whether a scan leaked, and the long runs so far neither bear that out nor refute it."""
+        return bool(self.leaking) and self.speaker.verdict.kind == "inconclusive"
+
     def runs_to_settle(self, done: Mapping[Job, Probe]) -> list[Job]:
         """Where runs disagree: long ones until one leaks, and then scans to count how often."""
         if not self.frequency:

@@ -11,6 +11,8 @@ Standing = Literal["clean", "bad", "unknown"]
 CLEARLY_FASTER = 3
 """Runs of one release differ by tens of percent, so this many times the rate is another behaviour."""
 _FAR_SLOWER = 10
+_SCATTER = 2
+"""Rates within this factor of each other are taken for one leak."""
 
 
 def _growth(verdict: Verdict, resource: Resource) -> Growth | None:
@@ -66,8 +68,14 @@ def standings(verdicts: Mapping[int, Verdict], resource: Resource) -> dict[int, 
     slowest = min(bad, key=lambda key: growths[key].rate, default=0)
     latest = max(bad, key=lambda key: verdicts[key].shown_at or 0, default=0)
 
+    def is_like_the_bad(key: int) -> bool:
+        """A leak of the same size stays one where the clean runs are only just sharp or long enough."""
+        growth = growths.get(key)
+        is_alike = growth and growth.kind == "leak" and _SCATTER * growth.rate > growths[slowest].rate
+        return bool(is_alike) and growths[slowest_first[0]].kind != "leak"
+
     def standing(key: int) -> Standing:
-        if key in bad:
+        if key in bad or (bad and is_like_the_bad(key)):
             return "bad"
         if key in faster or key not in growths:
             return "unknown"
