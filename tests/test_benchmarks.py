@@ -1,7 +1,9 @@
 """The accuracy benchmark's scripts and arithmetic. Nothing here starts a workload or reads a clock."""
 
+import ast
 import importlib
 import itertools
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from benchmarks import accuracy
 from benchmarks.accuracy import family, parts, subjects
 from benchmarks.accuracy.phases import activities
 from benchmarks.accuracy.phases import family as phases
+from benchmarks.accuracy.programs import catalogue, environment
 from benchmarks.accuracy.scoring import Answer, Trial, Truth, row
 
 from leakbisect._commands.options import Options
@@ -117,6 +120,30 @@ def test_uneven_evaluations_come_once_in_each_period() -> None:
     delays = list(itertools.islice(activities.evaluates(10, 5, 2, 100, 100, seed=1), 200))
     assert [sum(delays[start : start + 10]) for start in range(0, 200, 10)] == [2] * 20
     assert len({index % 10 for index, delay in enumerate(delays) if delay}) > 1
+
+
+def test_each_real_program_is_a_plain_script_run_clean_and_leaking(tmp_path: Path) -> None:
+    members = catalogue.members()
+    assert len({member.shape for member in members}) == len(members) / 2 >= 12
+    for member, subject in zip(members, subjects.scripts(members, Options(), tmp_path), strict=True):
+        assert "With --leak" in (ast.get_docstring(ast.parse(member.source)) or "")
+        assert "leakbisect" not in member.source
+        assert (subject.job.workload.form, subject.job.limits.is_program) == ("script", True)
+        assert subject.job.workload.arguments == (("--leak",) if member.truth.leaks else ())
+
+
+def test_the_programs_packages_are_pinned_and_installed_once(tmp_path: Path) -> None:
+    wanted = environment.REQUIREMENTS.read_text()
+    assert all(re.fullmatch(r"#.*|[\w-]+==[\w.]+", line) for line in wanted.splitlines())
+    (tmp_path / "installed-requirements.txt").write_text(wanted)
+    assert environment.built(tmp_path) == tmp_path
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_folder_of_other_things_is_not_made_an_environment(tmp_path: Path) -> None:
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(SystemExit, match="new or empty folder"):
+        environment.built(tmp_path)
 
 
 def test_an_unknown_script_is_refused(capsys: pytest.CaptureFixture[str]) -> None:

@@ -26,12 +26,13 @@ from ..common import Quiet, busy_cores, markdown, scratch_folder
 from . import apart, family, scoring, subjects
 from .family import Member
 from .phases import family as phases
+from .programs import catalogue, environment
 from .rivals import REQUIREMENTS, Rivals
 from .scoring import Trial
 from .subjects import Subject
 
 OURS = "leakbisect"
-PARTS, TOOLS, CONDITIONS = ("family", "real", "repeat", "phases"), (OURS, *REQUIREMENTS), ("idle", "busy")
+PARTS, TOOLS, CONDITIONS = ("family", "real", "repeat", "phases", "programs"), (OURS, *REQUIREMENTS), ("idle", "busy")
 REPEATED = ("pipe-pickle.leaking", "protobuf-bytesize.leaking", "not-jsonschema-cache.reported")
 # Programs with phases mostly sleep.
 _SLEEPERS_PER_CORE = 8
@@ -66,7 +67,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     lists = {"parts": PARTS, "tools": TOOLS, "conditions": CONDITIONS, "shapes": list(family.SHAPES), "cases": quick}
     for flag, known in lists.items():
         add(f"--{flag}", type=_some_of(known), default=known, metavar="A,B", help=f"default: {', '.join(known)}")
-    add("--only", type=_names, metavar="A,B", help="shapes or single scripts, such as stop-and-go or stop-and-go-2")
+    add("--only", type=_names, metavar="A,B", help="shapes or single scripts, such as stop-and-go,sac.leaking")
     add("--seed", type=_seed, default="reporting", help="reporting (the default), development, or a number")
     add(
         "--count",
@@ -74,9 +75,14 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help=f"scripts (default: {family.DEFAULT_COUNT} in family, {phases.DEFAULT_COUNT} in phases)",
     )
     add("--budget", type=float, help=f"seconds per probe (default: {CASE_BUDGET:g} in family, else as `run` has it)")
-    add("--jobs", type=int, help=f"workloads side by side (default: 1; in phases, {_SLEEPERS_PER_CORE} per core)")
+    add(
+        "--jobs",
+        type=int,
+        help=f"workloads side by side (default: 1; per core, {_SLEEPERS_PER_CORE} phases or 1 program)",
+    )
     add("--repeat", type=int, default=20, help="probes per case in the repeat part (default: %(default)s)")
     add("--timeout", type=float, default=30, help="seconds after which another tool cannot run (default: %(default)s)")
+    add("--environment", type=Path, metavar="DIR", help="where the programs' packages stay (default: in the cache)")
     add("--keep", type=Path, metavar="DIR", help="save scripts, truths and each probe's JSON here")
     options = parser.parse_args(argv)
     for flag in ("count", "budget", "jobs", "repeat", "timeout"):
@@ -94,6 +100,7 @@ def _members(options: argparse.Namespace) -> dict[str, list[Member]]:
     every = {
         "family": family.family(seed, count or family.DEFAULT_COUNT, budget, options.shapes),
         "phases": phases.family(seed, count or phases.DEFAULT_COUNT),
+        "programs": catalogue.members(),
     }
     chosen = {
         part: [member for member in members if not options.only or options.only & {member.name, member.shape}]
@@ -195,6 +202,7 @@ def main(argv: list[str]) -> int:
     print(f"{describe_machine()}.")
     members = _members(options)
     settings = f"--budget {options.budget:g}" if options.budget else "default settings"
+    packages = options.environment or environment.usual_folder()
     with scratch_folder() as scratch:
         lab = LocalExecutor(Quiet(), fresh=False)
         benchmark = _Benchmark(options, lab, Rivals(scratch, options.timeout))
@@ -214,4 +222,8 @@ def main(argv: list[str]) -> int:
             chosen = subjects.scripts(members["phases"], bare, scratch)
             title = f"{len(chosen)} generated programs with phases, seed {options.seed}, {settings}"
             benchmark.alone("phases", title, chosen, _SLEEPERS_PER_CORE * cores())
+        if "programs" in members and OURS in options.tools:
+            shared = replace(bare, env=str(environment.built(packages)), variables=catalogue.ONE_THREAD)
+            chosen = subjects.scripts(members["programs"], shared, scratch)
+            benchmark.alone("programs", f"{len(chosen)} runs of real programs, {settings}", chosen, cores())
     return 0
