@@ -70,6 +70,9 @@ def measuring(as_json: bool, results: Path, **given: Any) -> Iterator[tuple[Sess
     session = Session(options, folder, invocation.to_repeat(), output)
     try:
         yield session, output
+    except KeyboardInterrupt:
+        output.tell_unfinished()
+        raise
     finally:
         if session.is_published:
             terminal.say(output.console, f"Table: {results / paths.TABLE}")

@@ -23,7 +23,7 @@ class ConsoleProgress:
         self._lock = threading.Lock()
         self._active: dict[Job, tuple[str, float]] = {}
         self._reminders: dict[Job, threading.Timer] = {}
-        self._verdicts: dict[Job, Verdict] = {}
+        self._verdicts: dict[Job, tuple[Verdict, float]] = {}
         self._said: set[str] = set()
         self._live: Live | None = None
 
@@ -47,12 +47,13 @@ class ConsoleProgress:
                 self._live.stop()
                 self._live = None
 
-    def so_far(self, job: Job, verdict: Verdict) -> None:
-        self._verdicts[job] = verdict
+    def so_far(self, job: Job, verdict: Verdict, seconds: float) -> None:
+        self._verdicts[job] = verdict, seconds
 
-    def unfinished(self) -> list[str]:
-        """A line for each run that was broken off."""
-        return [f"{job.label}: {phrases.so_far(verdict)}." for job, verdict in list(self._verdicts.items())]
+    def tell_unfinished(self) -> None:
+        for job, (verdict, seconds) in list(self._verdicts.items()):
+            reach = phrases.how_far_it_looked(verdict, seconds) if verdict.is_clean else ""
+            say(self._console, f"{job.label}: {phrases.so_far(verdict)}. {reach}".rstrip(), "bold")
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
         verdict = probe.verdict
@@ -87,7 +88,7 @@ class ConsoleProgress:
 
     def _under_way(self) -> Group:
         now = time.monotonic()
-        so_far = {job: f"; {phrases.so_far(verdict)}" for job, verdict in list(self._verdicts.items())}
+        so_far = {job: f"; {phrases.so_far(verdict)}" for job, (verdict, _) in list(self._verdicts.items())}
         lines = (
             f"  {job.label}: {activity}, {now - since:.0f} s{so_far.get(job, '')}"
             for job, (activity, since) in self._active.items()

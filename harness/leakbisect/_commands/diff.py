@@ -45,6 +45,7 @@ def _job(target: Target, env: str, bench: Workbench, to_vary: bool) -> Job:
         raise InputError(f"--as-of would override the date {env}. Leave it out.")
     options = replace(options, as_of=day) if day else replace(options, env=env)
     job = make_job(target, options, bench.progress, None, to_vary=to_vary)
+    job = replace(job, limits=replace(job.limits, is_compared=job.limits.is_program))
     if target.case and env in target.case.environments:
         job = bench.with_case_date(job, target)
     # A pin that gave way would make it another environment than the one that the user named.

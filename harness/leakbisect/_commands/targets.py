@@ -162,6 +162,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
             max_memory=machine.default_max_memory(),
             needs_isolation=bool(case and case.needs_isolation),
             is_program=not case,
+            is_compared=to_vary and not case,
         ),
         system=system,
     )

@@ -37,7 +37,7 @@ class Progress(Protocol):
     def doing(self, job: Job, activity: str | None) -> None:
         """None when the job is no longer under way."""
 
-    def so_far(self, job: Job, verdict: Verdict) -> None:
+    def so_far(self, job: Job, verdict: Verdict, seconds: float) -> None:
         """What a run that is under way would come to if it ended now."""
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None: ...

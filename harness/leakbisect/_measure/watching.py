@@ -13,7 +13,7 @@ from .._verdict.stopping import is_settled
 _SECONDS_BETWEEN_REPORTS = 1.0
 
 
-def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[Verdict], None]) -> Recording:
+def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[Verdict, float], None]) -> Recording:
     reported = 0.0
 
     def verdict(series: Series, ending: Ending = "budget") -> Verdict:
@@ -23,7 +23,7 @@ def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[V
         nonlocal reported
         if series.seconds[-1] >= reported + _SECONDS_BETWEEN_REPORTS:
             reported = series.seconds[-1]
-            report(verdict(series))
+            report(verdict(series), series.measured_seconds())
         if source.lost_work(is_over=False) and (criteria.is_compared or verdict(series).is_clean):
             return True
         return is_settled(series, criteria)

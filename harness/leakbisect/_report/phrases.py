@@ -47,10 +47,7 @@ def horizon(verdict: Verdict) -> str:
 
 
 def so_far(verdict: Verdict) -> str:
-    figures = [growth(verdict), f"after {horizon(verdict)}"]
-    if verdict.kind == "bounded":
-        figures.append(f"with any leak under {MEMORY.format_rate(verdict.detection_limit or 0, verdict.unit)}")
-    return f"{verdict.kind} so far, " + " ".join(filter(None, figures))
+    return ", ".join(filter(None, [f"{verdict.kind} so far", growth(verdict), f"after {horizon(verdict)}"]))
 
 
 def buffer_caveat(verdict: Verdict) -> str:

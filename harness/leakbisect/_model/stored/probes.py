@@ -70,6 +70,7 @@ class StoredLimits:
     in_place: bool = False
     needs_isolation: bool = False
     is_program: bool = False
+    is_compared: bool = False
     outlast: float | None = None
 
     @classmethod
@@ -83,6 +84,7 @@ class StoredLimits:
             in_place=limits.in_place,
             needs_isolation=limits.needs_isolation,
             is_program=limits.is_program,
+            is_compared=limits.is_compared,
             outlast=limits.outlast,
         )
 
@@ -96,6 +98,7 @@ class StoredLimits:
             in_place=self.in_place,
             needs_isolation=self.needs_isolation,
             is_program=self.is_program,
+            is_compared=self.is_compared,
             outlast=self.outlast,
         )
 

@@ -15,8 +15,7 @@ from time import monotonic, sleep
 import leakbisect_errors
 
 try:
-    from leakbisect_counters import _in_use as in_use
-    from leakbisect_counters import live_bytes
+    from leakbisect_counters import in_use, live_bytes
 except ImportError:  # an interpreter built without ctypes
 
     def live_bytes(full: bool) -> "tuple[int | None, int]":

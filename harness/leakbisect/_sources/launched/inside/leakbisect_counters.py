@@ -18,7 +18,7 @@ _FROZEN_BY_PYTHON = 2000
 _has_collected = False
 
 
-def _in_use() -> "int | None":
+def in_use() -> "int | None":
     # The attribute cache keeps up to 4,096 name strings alive and fills slowly, like a small leak.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return _counter() if _counter else None
@@ -41,15 +41,15 @@ def live_bytes(full: bool) -> "tuple[int | None, int]":
     global _has_collected
     # With the collector off, cycles really do pile up, and the user would see that.
     if not gc.isenabled():
-        return _in_use(), 0
+        return in_use(), 0
     quick = None
     # The first collection finds what set-up left behind, which says nothing of the work.
     if _has_collected:
         gc.collect(1)
-        is_comparable, quick = _empty_free_lists(), _in_use()
+        is_comparable, quick = _empty_free_lists(), in_use()
         if is_comparable and not full:
             return quick, 0
     unreachable = gc.collect()
-    exact, _has_collected = _in_use(), True
+    exact, _has_collected = in_use(), True
     garbage = quick - exact if unreachable and quick and exact else 0
     return exact, garbage if garbage > _NEGLIGIBLE else 0
