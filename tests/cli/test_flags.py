@@ -25,7 +25,7 @@ def test_text_is_never_taken_for_an_option_or_a_command(user, index, option, tex
 def test_paths_and_arguments_with_spaces_accents_and_shell_signs(user):
     odd = "é $(touch ran); a,b:c"
     user.environ["LEAKBISECT_CACHE_DIR"] = str(user.cache / "mön cache")
-    user.write(f"{odd}/mon essai.py", f"import sys, tiny\nassert sys.argv[1:] == [{odd!r}]\ndef step(): tiny.work()")
+    user.write(f"{odd}/mon essai.py", f"import sys, tiny\nassert sys.argv[1:] == [{odd!r}]\n" + calling("tiny"))
     user.write(f"{odd}/mes paquets.txt", "Tiny==1.0")
     words = (f"{odd}/mon essai.py", "-r", f"{odd}/mes paquets.txt", "--results", f"{odd}/résultats")
     assert user.measure(*words, "--python", sys.executable, "--", odd)["verdict"] == "flat"

@@ -1,6 +1,6 @@
 """`run` on scripts, and the advice that it gives when one cannot be measured."""
 
-from support.workloads import counted
+from support.workloads import calling, counted
 
 
 def test_a_script_that_raises_is_untestable_with_its_own_error(user):
@@ -14,15 +14,13 @@ def test_a_script_that_raises_is_untestable_with_its_own_error(user):
 
 def test_a_script_block_supplies_the_dependencies(user, index):
     index.publish_history("tiny", "1.0 2.0")
-    user.write(
-        "job.py", '# /// script\n# dependencies = ["tiny<2"]\n# ///\nfrom tiny import work\ndef step():\n    work()\n'
-    )
+    user.write("job.py", '# /// script\n# dependencies = ["tiny<2"]\n# ///\n' + calling("tiny"))
     assert user.measure("job.py")["packages"] == {"tiny": "1.0"}
 
 
 def test_the_advice_for_a_script_that_ends_too_soon_solves_it(user):
     user.write("short.py", "kept = []\nkept.append(bytearray(2000))\n")
-    assert "def step():" in user.measure("short.py", status=125)["reason"]
+    assert "def step():" in user.measure("short.py", "--in-place", status=125)["reason"]
     user.write("short.py", counted("kept = []\ndef step():\n    kept.append(bytearray(2000))\n    pace()"))
     assert user.measure("short.py", status=1)["verdict"] == "leak"
 
@@ -41,13 +39,15 @@ def test_a_main_block_that_is_skipped_is_named_and_can_be_run(user):
                 time.sleep(0.002)
         """
     user.write("job.py", script)
-    assert "pass --as-script" in user.run("run", "job.py").stderr
-    assert user.measure("job.py", "--budget", "5", "--as-script", status=1)["unit"] == "second"
+    assert "pass --as-script" in user.run("run", "job.py", "--budget", "1").stderr
+    assert user.measure("job.py", "--budget", "4", "--as-script", status=1)["unit"] == "second"
 
 
 def test_a_file_in_the_home_folder_gets_advice_that_finds_it(user, tmp_path):
     (tmp_path / "settings.ini").touch()
     user.environ["HOME"] = str(tmp_path)
-    user.write("job.py", "import os\n\ndef step():\n    os.stat(os.path.expanduser('~/settings.ini'))\n")
+    user.write(
+        "job.py", counted("import os\ndef step():\n    os.stat(os.path.expanduser('~/settings.ini'))\n    pace()")
+    )
     assert "--setenv HOME" in user.measure("job.py", status=125)["reason"]
     assert user.measure("job.py", "--setenv", "HOME")["verdict"] == "flat"

@@ -50,8 +50,8 @@ def test_counters_reach_every_kind_of_child(user, method, python, shared_cache):
 def test_a_child_without_counters_raises_the_detection_limit(user):
     script = "import subprocess\nchild = subprocess.Popen(['sleep', '300'])\ndef step():\n    pace()\n"
     user.write("job.py", counted(script, steps=1200))
-    run = user.measure("job.py")
-    assert run["verdict"] == "flat"
+    run = user.measure("job.py", status=125)
+    assert "no growth stood out, but a leak of up to" in run["reason"]
     assert run["detection_limit"] > 2**21 / run["horizon"]
 
 
