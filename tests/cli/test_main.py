@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from leakbisect._cli.main import leakbisect
-from support.workloads import calling
+from support.workloads import calling, counted
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def test_bad_input_names_the_cause_and_the_next_step(user, index, words, cause, 
 
 
 def test_a_reader_that_goes_away_is_not_told_of_a_leak(user):
-    user.write("job.py", "def step():\n    pass\n")
+    user.write("job.py", counted("def step():\n    pace()"))
     with user.start("run", "job.py") as process:
         process.stdout.close()
         assert process.wait() == 130

@@ -47,7 +47,7 @@ def test_evidence_is_reused_until_something_that_matters_changes(user):
 
 
 def test_results_are_never_reused_as_measurements(user):
-    user.write("job.py", CLEAN)
+    user.write("job.py", counted("def step():\n    pace()"))
     first = user.measure("job.py")["measured"]
     user.environ["LEAKBISECT_CACHE_DIR"] += "-empty"
     assert user.measure("job.py")["measured"] != first
@@ -88,7 +88,7 @@ def test_thirty_kills_change_neither_the_answer_nor_a_finished_probe(user):
 
 
 def test_two_runs_at_once_share_the_cache_and_the_results(user):
-    user.write("other.py", "def step(): pass")
+    user.write("other.py", counted("def step():\n    pace()"))
     runs = [user.start("bisect", "--json", *BISECT) for _ in range(2)]
     user.measure("other.py")
     outputs = [run.communicate() for run in runs]

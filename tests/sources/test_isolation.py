@@ -206,7 +206,7 @@ def test_writes_outside_its_folder_are_thrown_away_or_refused(user):
 @needs_namespaces
 def test_what_the_discarding_layer_cannot_do_gets_advice_that_works(user):
     user.write("runs/last.txt", "")
-    user.write("job.py", "import os\nos.rename('runs', 'older')\n\ndef step():\n    pass\n")
+    user.write("job.py", counted("import os\nos.rename('runs', 'older')\n\ndef step():\n    pace()"))
     done = user.start("run", "job.py").communicate()[0]
     assert "job.py: flat" in done or "try --in-place" in done  # some kernels let an overlay rename a folder
     assert user.measure("job.py", "--in-place")["verdict"] == "flat"
@@ -215,7 +215,9 @@ def test_what_the_discarding_layer_cannot_do_gets_advice_that_works(user):
 @needs_namespaces
 def test_a_workload_has_no_network_unless_asked(user):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        user.write("online.py", f"import socket\nsocket.create_connection({server.getsockname()})\ndef step(): pass")
+        user.write(
+            "online.py", counted(f"import socket\nsocket.create_connection({server.getsockname()})\ndef step(): pace()")
+        )
         assert "--network" in user.run("run", "online.py", status=125).stdout
         assert user.measure("online.py", "--network")["verdict"] == "flat"
 
@@ -236,10 +238,12 @@ def test_secrets_reach_neither_workloads_nor_evidence(user, without):
     )
     done = user.run("run", "talks.py", "--setenv", "PASSED", "--", f"--key={secrets['API_KEY']}", status=125)
     assert "refused <PASSED>" in " ".join(done.stdout.split())
-    stored = b"".join(filter(None, [*contents(user.cache).values()]))
-    stored += b"".join(path.read_bytes() for path in user.results.rglob("*") if path.is_file())
+    published = b"".join(path.read_bytes() for path in user.results.rglob("*") if path.is_file())
+    stored = published + b"".join(filter(None, contents(user.cache).values()))
     assert b"bearer_" in stored
-    assert [secret for secret in [*secrets.values(), str(user.folder)] if secret.encode() in stored] == []
+    assert [secret for secret in secrets.values() if secret.encode() in stored] == []
+    # The cache needs the paths of the files that a run used.
+    assert str(user.folder).encode() not in published
 
 
 @needs_namespaces
