@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakbisect._model.meters import FDS
+from leakbisect._model.meters import FDS, LIVE_HEAP
 from leakbisect._model.series import Sample, Series
 from leakbisect._verdict.rule import judge
 from support.drawn import MIB, PROGRAM, program, reading
@@ -159,3 +159,22 @@ def test_an_allocator_that_settles_is_bounded_and_widens_the_limit():
     verdict = program(lambda s: reading(anon=50 * MIB * ramp(s, 0, 1) + MIB * ((s > 33) + (s > 50))))
     assert verdict.kind == "bounded"
     assert verdict.detection_limit == pytest.approx(2 * MIB / 30, rel=0.1)
+
+
+def script_that_ends(heap, modules, seconds):
+    series = Series("second")
+    for tenth in range(0, 10 * seconds, 3):
+        series.add(Sample(0, tenth / 10, {0: ("main", reading(heap(tenth / 10)))}, modules=modules(tenth / 10)))
+    series.left = {LIVE_HEAP: series.processes[0].amounts(LIVE_HEAP)[-1]}
+    return judge(series, "finished", criteria=PROGRAM)
+
+
+def test_imports_at_the_end_of_a_script_do_not_make_its_work_set_up():
+    verdict = script_that_ends(lambda s: MIB * s, lambda s: 100 if s < 1 else 900 if s < 39 else 1200, 40)
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(MIB, rel=0.05)
+
+
+def test_imports_that_take_most_of_a_script_are_still_set_up():
+    verdict = script_that_ends(lambda s: 20 * MIB * min(s, 12), lambda s: 100 if s < 7 else int(100 * min(s, 12)), 16)
+    assert verdict.kind == "flat"

@@ -15,6 +15,8 @@ NEW_CHILDREN = "children that pile up"
 """The label of the whole tree's sum, which is judged where processes come and go."""
 # A lone late import is part of the work; a burst of them is set-up.
 _IMPORT_BURST = 5
+# Seconds. A shorter pause between imports may be a large library that loads.
+_SLOWEST_IMPORT = 10
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,17 @@ class Series:
         if self.unit == "step":
             return 0
         known = [(index, count) for index, count in enumerate(self.modules) if count is not None]
-        return next((index for index, count in known if known[-1][1] - count < _IMPORT_BURST), 0)
+
+        def quiet_since(modules: int) -> int:
+            return next(index for index, count in known if modules - count < _IMPORT_BURST)
+
+        last = quiet_since(known[-1][1]) if known else 0
+        if not self.left:
+            return last
+        # One that has ended may have imported more at the last, to save or plot what its work had made.
+        lengths = {(start := quiet_since(count)): self.seconds[index] - self.seconds[start] for index, count in known}
+        worked = [start for start, length in lengths.items() if length >= _SLOWEST_IMPORT]
+        return max(worked, key=lengths.__getitem__, default=last)
 
     def set_up_seconds(self) -> float:
         return self.seconds[self._set_up_end()] if self.seconds else 0.0
