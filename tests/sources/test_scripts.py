@@ -76,7 +76,9 @@ def test_an_async_run_is_awaited(user):
                 pace()
     """
     user.write("job.py", counted(script))
-    assert user.measure("job.py", status=1)["rate"] == pytest.approx(2040, rel=0.05)
+    run = user.measure("job.py", status=1)
+    assert run["rate"] == pytest.approx(2040, rel=0.05)
+    assert not any("over and over" in note for note in run["notes"])
 
 
 def test_ctrl_c_prints_the_verdict_so_far(user):

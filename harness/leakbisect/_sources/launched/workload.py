@@ -163,7 +163,8 @@ class LaunchedWorkload(Source):
         if any(reading["garbage"] for reading in counters.values()):
             self.collection.found_garbage(self._seconds)
         self._lost_work.observe(counters, self._seconds)
-        self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
+        if not main:
+            self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
         return Sample(
             main["step"] if main else self._rounds,
