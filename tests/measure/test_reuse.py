@@ -116,6 +116,13 @@ def test_following_files_takes_no_more_memory_or_descriptors_and_changes_no_func
     assert not journal.is_complete
 
 
+def test_the_kernels_own_folders_are_no_inputs(tmp_path):
+    (script := tmp_path / "job.py").write_text(
+        "import os\nos.listdir('/proc'), os.listdir('/dev/'), os.listdir('/usr')\nos.write(2, b'done\\n')"
+    )
+    assert journal_of(script).listings == {"/usr"}
+
+
 def test_a_file_that_was_read_on_a_node_can_only_be_checked_there():
     harmless = {"/etc/hosts": "1f", "/data": "no file", "/data/extra.yaml": "missing"}
     assert opened.seen_from_afar(harmless) == {"/data/extra.yaml": "missing"}

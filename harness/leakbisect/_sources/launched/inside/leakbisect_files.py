@@ -60,7 +60,7 @@ def _note(kind: bytes, path: "Any") -> None:
         name = fsencode(path)
         if not name.startswith(b"/"):
             name = getcwdb() + b"/" + name
-        if not name.startswith(_NO_INPUTS) and b"\0" not in name and _noted.add(hash(kind + name)):
+        if not (name + b"/").startswith(_NO_INPUTS) and b"\0" not in name and _noted.add(hash(kind + name)):
             journal.append(kind if _noted.count < _MOST_PATHS else journal.INCOMPLETE, name)
     except Exception:  # the call itself will complain of a bad path, in the workload's own frame
         return
