@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 # Names can be made up as the program runs, and our own books must not grow.
 _MOST_KINDS = 64
 _WATCHED_PER_KIND = 16
-_kinds: "dict[tuple[str, str], _Kind]" = {}
+_kinds: "dict[tuple[str, str], _Siblings]" = {}
 
 
-class _Kind:
+class _Siblings:
     """The threads or tasks that run one function."""
 
     def __init__(self) -> None:
@@ -36,11 +36,11 @@ def _describe(error: "BaseException") -> str:
         return type(error).__name__
 
 
-def _kind(what: str, work: object = None) -> _Kind:
+def _kind(what: str, work: object = None) -> _Siblings:
     key = what, str(getattr(work, "__qualname__", ""))
     if key not in _kinds and len(_kinds) >= _MOST_KINDS:
         key = what, ""
-    return _kinds.get(key) or _kinds.setdefault(key, _Kind())
+    return _kinds.get(key) or _kinds.setdefault(key, _Siblings())
 
 
 def _wrap(owner: type, name: str) -> "Callable[[Any], None]":
