@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 
 from .._model.findings import Runs
-from .._model.meters import MEMORY
+from .._model.meters import MEMORY, RESIDENT
 from .._model.probe import Probe
 from .._model.verdict import Verdict
 from .._units import format_bytes, per_hour
 from .wording import words
 
+_WORTH_TELLING_APART = 2
 _FURTHER = 10
 
 
@@ -81,8 +82,14 @@ def gauges(finding: Runs) -> Iterator[str]:
 def how_far_it_looked(verdict: Verdict, seconds: float) -> str:
     limit = verdict.detection_limit or 0
     watched = f"{seconds:,.{0 if seconds >= 10 else 1}f} s" + f" ({horizon(verdict)})" * (verdict.unit == "step")
-    hourly = format_bytes(per_hour(limit, verdict.horizon, seconds))
-    smallest = f"{MEMORY.format_rate(limit, verdict.unit)} ({hourly} an hour)"
+
+    def size(rate: float) -> str:
+        hourly = format_bytes(per_hour(rate, verdict.horizon, seconds))
+        return f"{MEMORY.format_rate(rate, verdict.unit)} ({hourly} an hour)"
+
+    # The counters do not see a raw mapping, or a library with an allocator of its own.
+    outside = dict(memory.limits).get(RESIDENT, 0) if (memory := verdict.growth(MEMORY)) else 0
+    smallest = size(limit) + f", or {size(outside)} outside the heap" * (outside > _WORTH_TELLING_APART * limit)
     return f"Watched for {watched}. The smallest leak that it would have seen is {smallest}."
 
 
