@@ -5,6 +5,8 @@ import threading
 import pytest
 
 from leakbisect._environments import interpreters
+from leakbisect._environments.builder import Builder
+from leakbisect._environments.recipe import Recipe
 from leakbisect._errors import OutsideError
 from leakbisect._releases.settings import IndexSettings
 from support.installing import build
@@ -47,3 +49,10 @@ def test_a_conda_mirror_is_honoured_and_its_fault_is_no_verdict(user, index, mon
         interpreters.find("3.8", ("zlib",), threading.Event())
     assert any(path.startswith("/simple/conda-forge/") for path in index.requests)
     assert not list(user.cache.glob("prefixes/*"))
+
+
+def test_looking_for_earlier_evidence_fetches_no_interpreter(user, index, monkeypatch):
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", index.url)
+    monkeypatch.setenv("LEAKBISECT_MANAGED_PYTHON", "1")
+    assert Builder(IndexSettings(index.url), fresh=False).recall(Recipe(python="3.9.2")) is None
+    assert not index.requests

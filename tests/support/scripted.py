@@ -87,7 +87,7 @@ class Scripted:
         self._script, self._stored = script, {} if stored is None else stored
         self.jobs = []
 
-    def recall(self, job, cancel):
+    def recall(self, job):
         return self._stored.get(job)
 
     def beside(self, job):

@@ -64,7 +64,7 @@ class Builder:
     def __init__(self, settings: IndexSettings, fresh: bool) -> None:
         self._settings, self._fresh = settings, fresh
         self._indexes: dict[IndexSettings, Index] = {}
-        self._described: dict[tuple[str | None, tuple[str, ...]], Interpreter] = {}
+        self._described: dict[tuple[str | None, tuple[str, ...]], Interpreter | None] = {}
         self._is_offline = False
         self._tried: set[Path] = set()
         upkeep.limit()  # a mistyped limit is refused before any work is done
@@ -73,17 +73,16 @@ class Builder:
         settings = self._settings.with_options(recipe.index_options)
         return self._indexes.setdefault(settings, Index(settings, self._fresh))
 
-    def recall(self, recipe: Recipe, cancel: threading.Event) -> Contents | None:
+    def recall(self, recipe: Recipe) -> Contents | None:
         """What the recipe came to before, without installing anything."""
         if recipe.existing:
             return _existing(recipe.existing).contents
         # A search asks this of every release, and thousands of them share a few interpreters.
         if (request := (recipe.python, recipe.conda)) not in self._described:
-            try:
-                self._described[request] = interpreters.find(*request, cancel, to_run=False)
-            except BuildError:
-                return None  # `build` reports it
-        outcome = _records.read(self._path(recipe, self._described[request]), _BuildOutcome)
+            self._described[request] = interpreters.recall(*request)
+        if (interpreter := self._described[request]) is None:
+            return None
+        outcome = _records.read(self._path(recipe, interpreter), _BuildOutcome)
         is_good = outcome and (outcome.is_current or self.index(recipe).is_offline)
         return outcome.contents if outcome and is_good else None
 

@@ -135,11 +135,8 @@ def _conda(action: str, *words: str, cancel: threading.Event) -> str:
         return run_installer([sys.executable, "-P", worker, action, cache, *words], cache, variables, cancel)
 
 
-def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event, to_run: bool = True) -> Interpreter:
-    """With conda packages, the interpreter is that of a prefix which holds them.
-
-    Unless it is `to_run`, the description of one that was pruned will do, and nothing is fetched.
-    """
+def _local_or_specs(request: str | None, conda: tuple[str, ...]) -> Interpreter | list[str]:
+    """The machine's own, or what to ask conda-forge for. With conda packages it is that of a prefix that holds them."""
     if request and is_path(request) and not conda:
         return _at_path(request)
     minor = min(minors_for(request), key=lambda minor: (abs(minor[1] - RUNNING[1]), minor))
@@ -154,12 +151,24 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event, t
     specs = [f"python {wanted}" + (f" *_cp3{minor[1]}" if minor >= (3, 13) else ""), *sorted(conda)]
 
     # A request such as <3.11.5 rules out the newest patch release, which conda would otherwise take.
-    specs += sorted(f"python {c}" for c in specifier if not is_version and not c.contains(f"3.{minor[1]}.99"))
+    return specs + sorted(f"python {c}" for c in specifier if not is_version and not c.contains(f"3.{minor[1]}.99"))
+
+
+def _description(specs: list[str]) -> Path:
+    return _cache.root() / "recipes" / f"python-{_cache.digest(specs)}.json"
+
+
+def recall(request: str | None, conda: tuple[str, ...]) -> Interpreter | None:
+    """What `find` gave before, even if it has been pruned since. Nothing is fetched."""
+    choice = _local_or_specs(request, conda)
+    return choice if isinstance(choice, Interpreter) else _records.read(_description(choice), Interpreter)
+
+
+def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event) -> Interpreter:
+    specs = _local_or_specs(request, conda)
+    if isinstance(specs, Interpreter):
+        return specs
     prefix = _cache.root() / "prefixes" / _cache.digest(specs)
-    description = _cache.root() / "recipes" / f"python-{prefix.name}.json"
-    described = _records.read(description, Interpreter)
-    if described and not to_run:
-        return described
     if prefix not in _in_use:
         with contextlib.ExitStack() as unless_kept:
             held = unless_kept.enter_context(folders.hold(prefix))
@@ -168,9 +177,9 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event, t
                 unless_kept.pop_all()
     found = inspect(prefix / "bin/python")
     if found is None:
-        raise BuildError(f"conda-forge's Python {wanted} does not start on this machine")
-    if found != described:
-        _records.write(description, found)
+        raise BuildError(f"conda-forge's {specs[0]} does not start on this machine")
+    if found != _records.read(_description(specs), Interpreter):
+        _records.write(_description(specs), found)
     return found
 
 

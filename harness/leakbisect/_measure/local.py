@@ -43,15 +43,15 @@ class LocalExecutor:
     def beside(self, job: Job) -> "LocalExecutor":
         return self
 
-    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
-        contents = self.builder.recall(job.recipe, cancel)
+    def recall(self, job: Job) -> Probe | None:
+        contents = self.builder.recall(job.recipe)
         probe = self._stored(job, contents) if contents else None
-        return self.recall(_with_setuptools(job), cancel) if probe and _wants_setuptools(job, probe) else probe
+        return self.recall(_with_setuptools(job)) if probe and _wants_setuptools(job, probe) else probe
 
     def measure(self, job: Job, cancel: threading.Event) -> Probe:
         try:
             self.progress.doing(job, "building")
-            probe = self.recall(job, cancel)
+            probe = self.recall(job)
             reused = probe is not None
             if probe is None:
                 probe, reused = self._build_and_run(job, cancel)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 class Executor(Protocol):
     """Where measurements are made."""
 
-    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
+    def recall(self, job: Job) -> Probe | None:
         """Stored evidence for the job, if there is any."""
 
     def measure(self, job: Job, cancel: threading.Event) -> Probe:
@@ -34,7 +34,7 @@ class Pool:
 
     def recall(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
-            if probe := self._executor.recall(job, threading.Event()):
+            if probe := self._executor.recall(job):
                 self.done[job] = probe
 
     def on_one_machine(self, near: Job, work: Callable[["Pool"], T]) -> T:

@@ -52,12 +52,12 @@ class Cluster:
             pinned._only_on = max(self._able(job), key=lambda able: able.room(job.limits.max_memory)).id
         return pinned
 
-    def recall(self, job: Job, cancel: threading.Event) -> Probe | None:
+    def recall(self, job: Job) -> Probe | None:
         record = self._store.get(job)
         return record.probe if record and self._only_on in (None, record.node) else None
 
     def measure(self, job: Job, cancel: threading.Event) -> Probe:
-        if probe := self.recall(job, cancel):
+        if probe := self.recall(job):
             self._progress.measured(job, probe, True)
             return probe
         self._progress.doing(job, "running")
