@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -178,3 +179,17 @@ def test_imports_at_the_end_of_a_script_do_not_make_its_work_set_up():
 def test_imports_that_take_most_of_a_script_are_still_set_up():
     verdict = script_that_ends(lambda s: 20 * MIB * min(s, 12), lambda s: 100 if s < 7 else int(100 * min(s, 12)), 16)
     assert verdict.kind == "flat"
+
+
+@pytest.mark.parametrize(
+    ("heap", "in_a_search"),
+    [
+        (lambda s: 20 * MIB * math.sqrt(s), "leak"),
+        (lambda s: 20 * MIB * math.log1p(s), "inconclusive"),
+        (lambda s: 200 * MIB * (1 - math.exp(-s / 30)), "inconclusive"),
+    ],
+    ids=["slows its program", "logarithmic", "a cache of random keys"],
+)
+def test_a_leak_that_slows_a_plain_script_counts_only_in_a_search(heap, in_a_search):
+    assert program(heap).kind == "inconclusive"
+    assert program(heap, replace(PROGRAM, is_compared=True)).kind == in_a_search

@@ -1,5 +1,6 @@
 """The verdict on a run that has ended. How it ended, and where, can overrule what its series shows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .._model.meters import LIVE_HEAP, LOWEST_HEAP, MEMORY
@@ -43,6 +44,11 @@ class _EndedRun:
     def is_short_of_horizon(self) -> bool:
         return 0 < self.verdict.horizon < self.horizon
 
+    def leaking_where(self, test: Callable[[Signal], bool]) -> Verdict | None:
+        """The verdict if the signals that pass are leaks. None if there are none."""
+        marked = [replace(signal, state="leaking") if test(signal) else signal for signal in self.signals]
+        return assess(self.series, marked) if any(map(test, self.signals)) else None
+
     def blank(self, kind: Kind, reason: Remark | None = None) -> Verdict:
         return Verdict(kind, self.series.unit, horizon=self.verdict.horizon, reason=reason)
 
@@ -77,6 +83,11 @@ def _is_sustained(signal: Signal) -> bool:
     )
 
 
+def _is_lasting(signal: Signal) -> bool:
+    is_large = signal.trend.gain >= signal.meter.resource.notable
+    return signal.state == "unclear" and not signal.headroom and signal.trend.lasting and is_large
+
+
 ENDING: Rule[_EndedRun, Verdict] = Rule()
 
 
@@ -96,9 +107,7 @@ def _failed(run: _EndedRun) -> Verdict | None:
 @ENDING.clause("grew into a limit")
 def _grew_into_a_limit(run: _EndedRun) -> Verdict | None:
     """Sustained growth that used up all there was is a leak, steady or not."""
-    if run.is_cut_off and any(map(_is_sustained, run.signals)):
-        return assess(run.series, [replace(s, state="leaking") if _is_sustained(s) else s for s in run.signals])
-    return None
+    return run.leaking_where(_is_sustained) if run.is_cut_off else None
 
 
 @ENDING.clause("jumped to a limit")
@@ -112,6 +121,14 @@ def _too_short(run: _EndedRun) -> Verdict | None:
     """Anything looks steady, or flat, for a moment."""
     is_short = run.ending != "exhausted" and run.verdict.horizon < t.SHORTEST_RUN[run.series.unit]
     return run.blank("inconclusive") if is_short else None
+
+
+@ENDING.clause("slowed by its own growth")
+def _slowed_by_its_own_growth(run: _EndedRun) -> Verdict | None:
+    """By the clock such a leak never keeps its rate. Alone it could be a cache, so only a comparison counts it."""
+    is_timed = run.series.unit == "second" and run.criteria.is_program and run.criteria.is_compared
+    is_undecided = run.ending == "budget" and run.verdict.kind == "inconclusive"
+    return run.leaking_where(_is_lasting) if is_timed and is_undecided else None
 
 
 DOUBT: Rule[_EndedRun, Verdict] = Rule()

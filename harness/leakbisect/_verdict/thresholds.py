@@ -14,6 +14,8 @@ NOISE_QUANTILE, NOISE_FACTOR = 3 / 4, 2
 """Noise is twice the upper quartile of the height above the floor, which a rare spike does not move."""
 KEPT_RATE = 0.75
 """A leak keeps its rate when the run doubles. Square-root growth keeps 0.71 of it, and logarithmic 0.5."""
+KEPT_RATE_WHEN_SLOWED = 0.6
+"""By the clock, a leak that slows its program in proportion is square-root growth. Logarithmic growth stays below."""
 GREATEST_SPEED_UP = 4
 """Growth that is this much faster than a doubling earlier has only just begun."""
 PAUSE_SHARE = 1 / 4

@@ -30,6 +30,8 @@ class Trend:
     """Growth per unit over the last two doublings if it is steady, else over the last one."""
     steady: bool
     """It rose in each of the last three doublings, kept its rate, and has not just stopped."""
+    lasting: bool
+    """The same, though it may have slowed as much as a leak slows a program that searches what it has leaked."""
     creeping: bool
     """It rose in each of them, though perhaps by less than the noise."""
     climbing: bool
@@ -74,10 +76,10 @@ def _slope_between_rises(xs: Sequence[float], floor: Sequence[float]) -> float:
     return (floor[last] - floor[first]) / between_middles
 
 
-def _keeps_its_rate(rates: Sequence[float]) -> bool:
+def _keeps_its_rate(rates: Sequence[float], share: float = t.KEPT_RATE) -> bool:
     """`rates` are those of the last three doublings, the latest first."""
     last, middle, earliest = rates
-    return last >= t.KEPT_RATE * middle and middle > last / t.GREATEST_SPEED_UP > 0 and earliest > 0
+    return last >= share * middle and middle > last / t.GREATEST_SPEED_UP > 0 and earliest > 0
 
 
 def _rates_along_stairs(xs: Sequence[float], floor: Sequence[float], rate: float) -> list[float]:
@@ -131,7 +133,8 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     rate, middle_rate, earliest_rate = rates
     earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], max(rate, middle_rate))
     keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(_rates_along_stairs(xs[: end + 1], floor, rate))
-    steady = gain > noise and keeps_its_rate and final_pause <= t.PAUSE_TOLERANCE * earlier_pause
+    goes_on = gain > noise and final_pause <= t.PAUSE_TOLERANCE * earlier_pause
+    steady = goes_on and keeps_its_rate
     early_climbs = len(set(floor[eighth : half + 1])) - 1
     rest, has_stopped = _rest(xs, earlier_pause, final_pause)
     total, smallest_rise = floor[end] - floor[0], t.RISE_SHARE * (floor[-1] - floor[0])
@@ -144,6 +147,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         swing=heights[-1],
         rate=_slope_between_rises(xs[quarter:-1], floor[quarter:-1]) if steady else rate,
         steady=steady,
+        lasting=goes_on and _keeps_its_rate(rates, t.KEPT_RATE_WHEN_SLOWED),
         creeping=all(gained > share * noise for gained, share in zip(gains, t.CREEP_IN_NOISE, strict=True)),
         climbing=early_climbs >= t.FEWEST_CLIMBS and sum(earlier_gains) > t.EARLY_GAIN_SHARE * gain > 0,
         is_warm=earliest_rate <= t.WARM_UP_FACTOR * rate,
