@@ -83,7 +83,10 @@ def _python(package: CondaPackage) -> str | None:
 
     version = package.version
     if package.build and re.search(r"pypy|graalpy|cp\d+t", package.build):
-        raise package.place.error("only the default build of CPython is supported. Remove the build string.")
+        raise package.place.error(
+            "only the default build of CPython can be installed. Remove the build string, or give that interpreter's "
+            "path with --python in place of --env."
+        )
     if version in (None, "*"):
         return None
     if exact := re.fullmatch(r"(?:==)?(\d+\.\d+(?:\.\d+)?)(?:\.\*)?", version):
