@@ -30,7 +30,10 @@ def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[V
 
     def has_ended_too_soon(series: Series) -> bool:
         found = verdict(series, "finished")
-        return found.kind == "inconclusive" and found.clause != "given back" and not source.lost_work(is_over=True)
+        is_undecided = found.kind == "inconclusive" and found.clause != "given back"
+        # Alone, a coarse run is inconclusive already. In a search it would be no witness against a leak.
+        is_coarse = found.is_clean and not criteria.stands_alone and not is_settled(series, criteria)
+        return (is_undecided or is_coarse) and not source.lost_work(is_over=True)
 
     recording = record(source, budget, has_seen_enough, has_ended_too_soon)
     lost = recording.ending != "failed" and source.lost_work(is_over=True)
