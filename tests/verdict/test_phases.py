@@ -193,3 +193,12 @@ def test_imports_that_take_most_of_a_script_are_still_set_up():
 def test_a_leak_that_slows_a_plain_script_counts_only_in_a_search(heap, in_a_search):
     assert program(heap).kind == "inconclusive"
     assert program(heap, replace(PROGRAM, is_compared=True)).kind == in_a_search
+
+
+@few
+@given(seeds, st.sampled_from([0, 30_000]))
+def test_a_rare_dip_does_not_blunt_the_detection_limit_nor_hide_a_leak_above_it(seed, rate):
+    jitter = random.Random(seed)
+    verdict = program(lambda s: rate * s + jitter.uniform(0, 50_000) + (0 if 52 < s < 54.2 else 3 * MIB))
+    assert verdict.is_clean or rate
+    assert not verdict.is_clean or rate <= verdict.detection_limit <= 10_000 + 3 * rate

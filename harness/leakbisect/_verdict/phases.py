@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from . import thresholds as t
@@ -211,11 +212,19 @@ class Phases:
         return rates[-1] if all(0 < after <= t.DYING_SHARE * before for before, after in pairwise(rates)) else None
 
     def trough_margin(self, invisible: float) -> float:
-        """The gain in the last half that the lowest readings rule out, however tall the teeth between them."""
+        """The gain in the last half that the lowest readings rule out, however tall the teeth between them.
+
+        A rare dip leaves those uneven, and then the usual level may rule out more. A leak would lift both.
+        """
         parts = t.STRAIGHT_PARTS
         by_part = groupby(range(len(self.xs)), lambda i: min(int(parts * self.xs[i] / self.xs[-1]), parts - 1))
-        first, *lows = (min(self.ys[i] for i in indexes) for _, indexes in by_part)
+        first, *later = (sorted(self.ys[i] for i in indexes) for _, indexes in by_part)
+        lows, levels = [part[0] for part in later], [median(part) for part in later]
         if len(lows) < parts - 1 or all(b - a > invisible for a, b in pairwise(lows)):
             return float("inf")
-        since_the_start = abs(lows[-1] - first)
-        return max(invisible, min(t.NOISE_FACTOR * (max(lows) - min(lows)), since_the_start))
+        margins = [t.NOISE_FACTOR * (max(lows) - min(lows)), abs(lows[-1] - first[0])]
+        if min(map(len, later)) >= t.FEWEST_FOR_A_LEVEL:
+            # Levels that agree by chance prove no more than the scatter around them allows.
+            scatter = max(median(abs(y - level) for y in part) for part, level in zip(later, levels, strict=True))
+            margins.append(t.NOISE_FACTOR * (max(levels) - min(levels) + scatter))
+        return max(invisible, min(margins))

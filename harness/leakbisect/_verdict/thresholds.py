@@ -61,6 +61,8 @@ EVEN_SHARE, WOBBLE_SHARE = 1 / 2, 1 / 6
 """A cache with a time limit fills at about one rate. Then it follows the program's speed, which wavers this much."""
 DYING_SHARE = 0.6
 """Growth that keeps only this share of its rate from each eighth of the run to the next adds up to little more."""
+FEWEST_FOR_A_LEVEL = 4
+"""Samples in a quarter of the run. One dip would move the median of fewer."""
 
 # Signals
 
