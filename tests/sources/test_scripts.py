@@ -1,9 +1,18 @@
 """Plain scripts that end: what they give back, and repeating those that end too soon."""
 
 import signal
+import sys
+import threading
+import time
+from pathlib import Path
 
 import pytest
 
+from leakbisect._model.limits import Limits
+from leakbisect._sources.launched.sandbox import Launch
+from leakbisect._sources.launched.workload import launched
+from leakbisect._sources.source import record
+from leakbisect._workload import load_workload
 from support.machine import wait_until
 from support.workloads import counted
 
@@ -44,6 +53,14 @@ def test_a_script_that_cannot_be_repeated_is_inconclusive(user, script, flags, r
     run = user.measure("report.py", *flags, status=125)
     assert run["verdict"] == "inconclusive"
     assert reason in run["reason"]
+
+
+def test_a_script_that_has_ended_before_the_harness_first_looks_is_repeated_too(as_the_user, user):
+    workload = load_workload("quick.py", user.write("quick.py", "print('done')"), user.folder, ())
+    with launched(workload, Launch(Path(sys.executable)), Limits(is_program=True), threading.Event()) as source:
+        time.sleep(2)  # as a busy machine holds the harness up
+        recording = record(source, 60, lambda series: series.rounds > 1, has_ended_too_soon=lambda series: True)
+    assert recording.ending == "settled"
 
 
 def test_repeating_a_script_does_not_clear_what_it_collects_itself(user):

@@ -57,9 +57,11 @@ class LaunchedWorkload(Source):
 
     def samples(self, so_far: Series) -> Iterator[Sample]:
         self.monitor.series = so_far
-        self.monitor.expect("hello", self._limits.timeout)
         self._started = time.monotonic()
         try:
+            # A quick script's last words can arrive together with its first.
+            self.monitor.expect("hello", self._limits.timeout)
+            self._started = time.monotonic()
             yield from self._between_steps(so_far) if self.unit == "step" else self._by_the_clock(so_far)
         except Ended:
             if last_words := self.monitor.last_words:
@@ -154,6 +156,7 @@ class LaunchedWorkload(Source):
     def _last_sample(self) -> Sample:
         """Of a plain script that has just ended, and still holds its globals."""
         monitor = self.monitor
+        monitor.tree.refresh(monitor.channel.agent_pids)
         readings = monitor.tree.read({monitor.main_pid: monitor.last_words})
         return Sample(self._rounds, time.monotonic() - self._started, readings, modules=monitor.last_words["modules"])
 
