@@ -149,6 +149,27 @@ def test_an_allocator_that_takes_a_few_alike_pieces_is_not_blamed():
     assert program(lambda s: reading(anon=16 * MIB * (s // 17))).kind == "inconclusive"
 
 
+def beside_a_swinging_heap(resident, coin):
+    return program(lambda s: reading(live=coin.choice([0, 1, 2]) * MIB, anon=resident(s)))
+
+
+def test_a_few_jumps_of_the_resident_size_beside_a_swinging_heap_are_no_leak():
+    coin = random.Random(0)
+
+    def kind():
+        jumps = [(coin.uniform(end / 2, end), coin.uniform(0.3, 1.8) * MIB) for end in (15, 30, 60, 60)]
+        return beside_a_swinging_heap(lambda s: sum(size for at, size in jumps if at < s), coin).kind
+
+    assert "leak" not in [kind() for _ in range(60)]
+
+
+@pytest.mark.parametrize("resident", [lambda s: 60_000 * s, lambda s: MIB * (s // 4)], ids=["evenly", "in arenas"])
+def test_a_swinging_heap_does_not_excuse_a_small_leak_outside_it(resident):
+    verdict = beside_a_swinging_heap(resident, random.Random(0))
+    assert verdict.kind == "leak"
+    assert verdict.rate == pytest.approx(resident(60) / 60, rel=0.15)
+
+
 def test_noise_makes_no_stairs():
     coin = random.Random(0)
     kinds = [program(lambda s: 10 * MIB + coin.uniform(0, 400_000)).kind for _ in range(100)]

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import nlargest
 from itertools import groupby, pairwise
 from statistics import median
 from typing import NamedTuple
@@ -193,6 +194,11 @@ class Phases:
     def after_knee(self) -> Phase | None:
         # The sample at the knee may lie just before the last of the fast growth.
         return None if self._knee is None else self._phase(self._knee + 1)
+
+    def tallest_rises(self, number: int) -> float:
+        """What so many of the rises between two samples add up to, in the last half of the run."""
+        half = max(bisect_right(self.xs, self._length / 2) - 1, 0)
+        return sum(nlargest(number, (high - low for low, high in pairwise(self._floor[half : self._end + 1]))))
 
     def is_straight(self, phase: Phase) -> bool:
         rates = self._rates(phase.start, self._length, t.STRAIGHT_PARTS)

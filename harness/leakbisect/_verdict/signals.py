@@ -106,8 +106,17 @@ class _Metered:
         seconds = self.seconds[bisect_left(self.xs, start)]
         return 1 - start / seconds * (self.seconds[-1] - seconds) / (self.xs[-1] - start) if seconds else 0
 
+    @property
+    def is_a_few_pieces(self) -> bool:
+        """An allocator takes one more piece when the heap swings higher than ever, and a few can line up by chance."""
+        if self.meter != RESIDENT or not self.counters:
+            return False
+        few = t.FEWEST_RESIDENT_STAIRS - 1
+        is_small = self.trend.gain <= min(few * self.counters.trend.swing, t.LARGEST_SETTLING)
+        return is_small and self.phases.tallest_rises(few) >= t.PIECES_SHARE * self.trend.gain
+
     def is_enough(self, found: Trend) -> bool:
-        return found.steady and found.gain >= self.meter.smallest_leak
+        return found.steady and found.gain >= self.meter.smallest_leak and not self.is_a_few_pieces
 
     def last(self, column: Column) -> int:
         return self.track.readings(column)[-1] or 0
