@@ -149,6 +149,23 @@ def test_an_allocator_that_takes_a_few_alike_pieces_is_not_blamed():
     assert program(lambda s: reading(anon=16 * MIB * (s // 17))).kind == "inconclusive"
 
 
+def after_a_full_cache(late_growth):
+    return program(lambda s: 10 * MIB * ramp(s, 0, 15) / 15 + late_growth(s))
+
+
+def crooked(size):
+    return lambda s: size * (ramp(s, 34) + ramp(s, 34, 40) + ramp(s, 47, 60)) / 45
+
+
+def test_a_full_cache_that_follows_a_late_change_of_speed_is_no_leak():
+    assert after_a_full_cache(crooked(MIB / 2)).kind == "inconclusive"
+
+
+@pytest.mark.parametrize("growth", [crooked(5 * MIB), lambda s: 20_000 * ramp(s, 34)], ids=["large", "straight"])
+def test_a_full_cache_does_not_excuse_a_late_leak(growth):
+    assert after_a_full_cache(growth).kind == "leak"
+
+
 def beside_a_swinging_heap(resident, coin):
     return program(lambda s: reading(live=coin.choice([0, 1, 2]) * MIB, anon=resident(s)))
 

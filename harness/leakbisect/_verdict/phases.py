@@ -211,6 +211,13 @@ class Phases:
         has_filled_evenly = min(early, late) >= t.EVEN_SHARE * max(early, late)
         return rate if has_filled_evenly and rate <= share * late else None
 
+    def is_within_wobble(self, phase: Phase) -> bool:
+        """Whether a store filled evenly before it, and would hold this much more if the program ran a little faster."""
+        full = self.after_knee
+        if full is None or self.wobble(full) is None:
+            return False
+        return phase.trend.total <= t.WOBBLE_SHARE * (self._height(full.start) - self._floor[0])
+
     @property
     def dying_rate(self) -> float | None:
         """The latest rate, if growth fell by a good share in every part of the last half, right up to the end."""

@@ -254,7 +254,10 @@ def _stairs_that_ended(m: _Metered) -> _Shape | None:
 def _late_start(m: _Metered) -> _Shape | None:
     """It has been steady ever since a quiet stretch, such as the time before learning starts."""
     phase = m.phases.after_quiet
-    return _Shape("leaking", m.margin, rate=phase.trend.rate) if phase and m.is_enough(phase.trend) else None
+    if not (phase and m.is_enough(phase.trend)):
+        return None
+    may_follow_speed = m.unit == "second" and m.phases.is_within_wobble(phase) and not m.phases.is_straight(phase)
+    return _Shape("unclear" if may_follow_speed else "leaking", m.margin, rate=phase.trend.rate)
 
 
 @SIGNAL.clause("steady after a knee")
