@@ -166,23 +166,24 @@ def test_a_full_cache_does_not_excuse_a_late_leak(growth):
     assert after_a_full_cache(growth).kind == "leak"
 
 
-def beside_a_swinging_heap(resident, coin):
-    return program(lambda s: reading(live=coin.choice([0, 1, 2]) * MIB, anon=resident(s)))
+def beside_a_level_heap(resident, coin, swing=MIB):
+    return program(lambda s: reading(live=coin.choice([0, 1, 2]) * swing, anon=resident(s)))
 
 
-def test_a_few_jumps_of_the_resident_size_beside_a_swinging_heap_are_no_leak():
+@pytest.mark.parametrize("swing", [0, MIB])
+def test_a_few_jumps_of_the_resident_size_alone_are_no_leak(swing):
     coin = random.Random(0)
 
     def kind():
         jumps = [(coin.uniform(end / 2, end), coin.uniform(0.3, 1.8) * MIB) for end in (15, 30, 60, 60)]
-        return beside_a_swinging_heap(lambda s: sum(size for at, size in jumps if at < s), coin).kind
+        return beside_a_level_heap(lambda s: sum(size for at, size in jumps if at < s), coin, swing).kind
 
     assert "leak" not in [kind() for _ in range(60)]
 
 
 @pytest.mark.parametrize("resident", [lambda s: 60_000 * s, lambda s: MIB * (s // 4)], ids=["evenly", "in arenas"])
 def test_a_swinging_heap_does_not_excuse_a_small_leak_outside_it(resident):
-    verdict = beside_a_swinging_heap(resident, random.Random(0))
+    verdict = beside_a_level_heap(resident, random.Random(0))
     assert verdict.kind == "leak"
     assert verdict.rate == pytest.approx(resident(60) / 60, rel=0.15)
 

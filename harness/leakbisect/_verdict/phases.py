@@ -198,7 +198,8 @@ class Phases:
     def tallest_rises(self, number: int) -> float:
         """What so many of the rises between two samples add up to, in the last half of the run."""
         half = max(bisect_right(self.xs, self._length / 2) - 1, 0)
-        return sum(nlargest(number, (high - low for low, high in pairwise(self._floor[half : self._end + 1]))))
+        rises = [high - low for low, high in pairwise(self._floor[half : self._end + 1])]
+        return sum(nlargest(min(number, int(t.JUMPS_SHARE * len(rises))), rises))
 
     def is_straight(self, phase: Phase) -> bool:
         rates = self._rates(phase.start, self._length, t.STRAIGHT_PARTS)

@@ -108,12 +108,11 @@ class _Metered:
 
     @property
     def is_a_few_pieces(self) -> bool:
-        """An allocator takes one more piece when the heap swings higher than ever, and a few can line up by chance."""
-        if self.meter != RESIDENT or not self.counters:
+        """An allocator takes one more piece at a record peak or when a table moves, and a few can line up by chance."""
+        if self.meter != RESIDENT or not self.counters or self.counters.state == "leaking":
             return False
-        few = t.FEWEST_RESIDENT_STAIRS - 1
-        is_small = self.trend.gain <= min(few * self.counters.trend.swing, t.LARGEST_SETTLING)
-        return is_small and self.phases.tallest_rises(few) >= t.PIECES_SHARE * self.trend.gain
+        in_jumps = self.phases.tallest_rises(t.FEWEST_RESIDENT_STAIRS - 1)
+        return t.PIECES_SHARE * self.trend.gain <= in_jumps and self.trend.gain <= t.LARGEST_SETTLING
 
     def is_enough(self, found: Trend) -> bool:
         return found.steady and found.gain >= self.meter.smallest_leak and not self.is_a_few_pieces

@@ -86,8 +86,8 @@ SPEED_UP_FACTOR = 2
 """After a knee, growth up to this many times what faster steps would add to a cache with a time limit is no leak."""
 FEWEST_RESIDENT_STAIRS = 5
 """An allocator takes a few alike pieces from the system as it warms up, which the counters do not show."""
-PIECES_SHARE = 3 / 4
-"""Of the gain in the last half. Where fewer rises than that make up this much, growth is those pieces."""
+PIECES_SHARE, JUMPS_SHARE = 3 / 4, 1 / 3
+"""Growth is a few such pieces if they make up the first share of it, within the second share of the samples."""
 SETTLED_SHARE, LARGEST_SETTLING = 1 / 8, 8 * MIB
 """Uneven resident growth in the last half, up to this share of all of it and this size, is an allocator's."""
 NEAR_THE_NOISE = 1.5
