@@ -188,6 +188,15 @@ def test_a_swinging_heap_does_not_excuse_a_small_leak_outside_it(resident):
     assert verdict.rate == pytest.approx(resident(60) / 60, rel=0.15)
 
 
+def test_a_few_high_samples_at_the_end_of_a_sparse_run_are_no_leak():
+    seconds = [0, 2, 4, 5, 6, 8, 10, 12, 15, 19, 23, 28, 34, 41, 48, 56, 61]
+    mebibytes = [0, 2.1, 0.6, 2.2, 2.3, 6.3, 7.2, 7.2, 9.1, 8.8, 10.1, 9.2, 7.1, 13, 6.7, 13, 13]
+    series = Series("second")
+    for second, size in zip(seconds, mebibytes, strict=True):
+        series.add(Sample(0, second, {0: ("main", reading(size * MIB, counters=False))}))
+    assert judge(series, "budget", criteria=PROGRAM).kind == "inconclusive"
+
+
 def test_noise_makes_no_stairs():
     coin = random.Random(0)
     kinds = [program(lambda s: 10 * MIB + coin.uniform(0, 400_000)).kind for _ in range(100)]

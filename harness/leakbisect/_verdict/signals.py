@@ -114,8 +114,12 @@ class _Metered:
         in_jumps = self.phases.tallest_rises(t.FEWEST_RESIDENT_STAIRS - 1)
         return t.PIECES_SHARE * self.trend.gain <= in_jumps and self.trend.gain <= t.LARGEST_SETTLING
 
+    def may_be_chance(self, found: Trend) -> bool:
+        return self.meter.resource.in_bytes and found.gain <= t.NEAR_THE_NOISE * found.noise and not found.climbing
+
     def is_enough(self, found: Trend) -> bool:
-        return found.steady and found.gain >= self.meter.smallest_leak and not self.is_a_few_pieces
+        is_large = found.gain >= self.meter.smallest_leak and not self.may_be_chance(found)
+        return found.steady and is_large and not self.is_a_few_pieces
 
     def last(self, column: Column) -> int:
         return self.track.readings(column)[-1] or 0
@@ -281,8 +285,7 @@ def _wobble_after_a_knee(m: _Metered) -> _Shape | None:
 @SIGNAL.clause("near the noise")
 def _near_the_noise(m: _Metered) -> _Shape | None:
     """A floor rises at its end when the last few samples all happen to be high."""
-    is_chance = m.trend.gain <= t.NEAR_THE_NOISE * m.trend.noise and not (m.trend.climbing or m.trend.steady)
-    return _Shape("fading", m.trend.gain) if is_chance and m.meter.resource.in_bytes else None
+    return _Shape("fading", m.trend.gain) if m.may_be_chance(m.trend) and not m.trend.steady else None
 
 
 @SIGNAL.clause("unclear")
