@@ -197,8 +197,9 @@ class Census:
         pairs = ((name, now.get(name, [0, 0]), before.types.get(name, [0, 0])) for name in {*now, *before.types})
         return [(name, new[0] - old[0], new[1] - old[1]) for name, new, old in pairs if new != old]
 
-    def summary(self) -> Summary:
-        """Ends the census. It is part of a cycle, which a collector that is switched off would never free."""
-        summary = Summary(self)
+    def close(self) -> None:
+        """Lets go of the objects, among which may be a tuple that the workload is building and must hold alone.
+
+        The census is part of a cycle, so it would keep them until the next collection, or for good without one.
+        """
         vars(self).clear()
-        return summary

@@ -6,13 +6,13 @@ import os
 import re
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from time import monotonic
 
 import leakbisect_agent
 import leakbisect_holders
 import leakbisect_sites
-from leakbisect_census import Census
+from leakbisect_census import Census, Summary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ class Study:
         leakbisect_sites.traced()  # its first call fills caches, which would count as growth
         self.handles = {"fds": _descriptors(), "threads": _threads()}
         _collect()
-        self.census = Census().summary()
+        with closing(Census()) as census:
+            self.census = Summary(census)
         self.live = _live_bytes()
         self.began = monotonic()
         _tracemalloc.start(_FRAMES)
@@ -102,16 +103,16 @@ class Study:
         live = _live_bytes()
         answer["live"] = None if live is None or self.live is None else live - self.live
         self.answer = answer  # the census leaves out what it can reach from here
-        census = Census()
-        answer.update(
-            seconds=(self.first_seconds, seconds),
-            types=census.types_since(self.census),
-            holders=leakbisect_holders.growing(census, self.census),
-            largest=leakbisect_holders.largest(census) if with_largest else [],
-            fds=(_descriptors() - self.handles["fds"]).most_common(5),
-            threads=(_threads() - self.handles["threads"]).most_common(5),
-            collects=gc.isenabled(),
-        )
+        with closing(Census()) as census:
+            answer.update(
+                seconds=(self.first_seconds, seconds),
+                types=census.types_since(self.census),
+                holders=leakbisect_holders.growing(census, self.census),
+                largest=leakbisect_holders.largest(census) if with_largest else [],
+                fds=(_descriptors() - self.handles["fds"]).most_common(5),
+                threads=(_threads() - self.handles["threads"]).most_common(5),
+                collects=gc.isenabled(),
+            )
         leakbisect_sites.add_source(answer["sites"])
         return answer
 
