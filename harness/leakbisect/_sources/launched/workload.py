@@ -120,7 +120,7 @@ class LaunchedWorkload(Source):
             cost = time.monotonic() - paused
             left = self._limits.longest - self._seconds
             step, seconds = pace.next_sample(so_far, cost, left, self._limits.is_program)
-            self.collection.plan(self._seconds, cost)
+            self.collection.plan(so_far, cost)
             self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d}")
             resumed = time.monotonic()
             message = self.monitor.expect("sample", seconds + self._limits.timeout)
@@ -136,7 +136,7 @@ class LaunchedWorkload(Source):
                 self._hangs.observe(monitor.tree.pids, monitor.channel.agent_pids, self._seconds)
             yield sample
             cost = time.monotonic() - now
-            self.collection.plan(self._seconds, cost)
+            self.collection.plan(so_far, cost)
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if so_far.set_up_seconds() > self._limits.timeout:
                 raise monitor.silence()
