@@ -69,6 +69,8 @@ LOWEST_HEAP = Column("lowest")
 """The least that the live heap held since the sample before. Only a plain script's processes look in between."""
 UNTOUCHED = Column("untouched")
 """Bytes of large heap allocations that have not been written yet, and so are not resident."""
+CLOCK = Column("clock")
+"""Milliseconds by the wall clock, pauses for samples included. Only a process that is paused between steps has it."""
 
 SMALLEST_MEMORY_RATE: Mapping[Unit, float] = {"step": 4, "second": 256}
 """Bytes. Half a pointer per step: nothing that keeps something each step stays below it."""

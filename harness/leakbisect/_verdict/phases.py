@@ -190,6 +190,10 @@ class Phases:
         is_abrupt = self._rate(x - reach, x) > t.ABRUPT * self._rate(x, x + reach)
         return knee if is_abrupt and x >= t.WARM_UP_SHARE * self._length else None
 
+    @property
+    def knee_at(self) -> float | None:
+        return None if self._knee is None else self.xs[self._knee]
+
     @cached_property
     def after_knee(self) -> Phase | None:
         # The sample at the knee may lie just before the last of the fast growth.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from .._model.meters import (
+    CLOCK,
     GARBAGE,
     LIVE_HEAP,
     LOWEST_HEAP,
@@ -20,6 +21,7 @@ from .._model.meters import (
 from .._model.series import NEW_CHILDREN, Series, Track
 from . import thresholds as t
 from .clause import Rule
+from .expiry import Expiry, expiry
 from .phases import Phases
 from .trend import Trend, trend
 
@@ -107,6 +109,15 @@ class _Metered:
         return 1 - start / seconds * (self.seconds[-1] - seconds) / (self.xs[-1] - start) if seconds else 0
 
     @property
+    def expiry(self) -> Expiry | None:
+        """How well a store whose entries expire explains what came after a knee."""
+        if self.meter not in (LIVE_HEAP, RESIDENT) or (full_at := self.phases.knee_at) is None:
+            return None
+        clock = dict(zip(self.xs, self.track.amounts(CLOCK), strict=True))
+        times = [clock[x] for x in self.phases.xs]
+        return expiry(self.phases.xs, times, self.phases.ys, full_at, self.meter == RESIDENT) if times[-1] else None
+
+    @property
     def is_a_few_pieces(self) -> bool:
         """An allocator takes one more piece at a record peak or when a table moves, and a few can line up by chance."""
         if self.meter != RESIDENT or not self.counters or self.counters.state == "leaking":
@@ -141,6 +152,16 @@ def _at_rest(m: _Metered, rest: float, gain: float) -> _Shape | None:
 
 
 SIGNAL: Rule[_Metered, _Shape] = Rule()
+
+
+@SIGNAL.clause("entries expire")
+def _entries_expire(m: _Metered) -> _Shape | None:
+    """It holds what the last so many seconds of steps added. A leak beside that would show in the misfit."""
+    found = m.expiry
+    if found is None or found.swing <= m.invisible or found.misfit > t.MISFIT_SHARE * found.swing:
+        return None
+    margin = max(t.NOISE_FACTOR * found.misfit, m.invisible) * m.trend.span / found.span
+    return _Shape("unclear" if found.bend < t.BEND_SHARE * found.misfit else "fading", margin)
 
 
 @SIGNAL.clause("within the noise")
@@ -276,7 +297,9 @@ def _steady_after_a_knee(m: _Metered) -> _Shape | None:
 @SIGNAL.clause("wobble after a knee")
 def _wobble_after_a_knee(m: _Metered) -> _Shape | None:
     """A cache whose entries expire holds a little more whenever the program runs faster."""
-    phase = m.phases.after_knee
+    phase, found = m.phases.after_knee, m.expiry
+    if found and found.misfit > t.EXPIRY_PRECISION * found.size:
+        return None  # the speed is known, and is not the cause
     # A leak is straight by the step, but by the clock it too follows the program's speed.
     rate = m.phases.wobble(phase) if phase and (m.unit == "step" or not phase.trend.steady) else None
     return None if rate is None else _Shape("fading", m.margin + rate * m.trend.span)

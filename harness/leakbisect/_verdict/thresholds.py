@@ -59,6 +59,14 @@ STRAIGHT_PARTS, STRAIGHT_SHARE = 4, 0.75
 """Growth is straight if the slowest of so many parts has this share of the fastest one's rate."""
 EVEN_SHARE, WOBBLE_SHARE = 1 / 2, 1 / 6
 """A cache with a time limit fills at about one rate. Then it follows the program's speed, which wavers this much."""
+FILLING_SHARES = 1 / 4, 3 / 4
+"""Of the time that it takes to fill: between these, what each step adds is read clear of the warm-up and the knee."""
+MISFIT_SHARE = 1 / 3
+"""Expiry explains a change of size if it leaves no more than this share of it unexplained."""
+EXPIRY_PRECISION = 1 / 50
+"""Of a store's size. The speed between two samples is not known, so its prediction can be out by this much."""
+BEND_SHARE = 1 / 2
+"""Of what expiry leaves unexplained. A straight line that leaves less explains the change better."""
 DYING_SHARE = 0.6
 """Growth that keeps only this share of its rate from each eighth of the run to the next adds up to little more."""
 FEWEST_FOR_A_LEVEL = 4

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ..._forms import collects_in_a_loop, does_work
 from ..._inputs import parse
 from ..._model.limits import Limits
+from ..._model.meters import CLOCK
 from ..._model.remark import Remark, remark
 from ..._model.series import Sample, Series
 from ..._workload import Workload
@@ -54,6 +55,7 @@ class LaunchedWorkload(Source):
         self._serial = self._rounds = 0
         self._seconds = 0.0
         """Of work, at the last sample."""
+        self._paused_at = 0.0
 
     def samples(self, so_far: Series) -> Iterator[Sample]:
         self.monitor.series = so_far
@@ -115,9 +117,9 @@ class LaunchedWorkload(Source):
     def _between_steps(self, so_far: Series) -> Iterator[Sample]:
         message = self.monitor.expect("sample", self._limits.timeout)
         while True:
-            paused = time.monotonic() - message["spent"]
+            self._paused_at = time.monotonic() - message["spent"]
             yield self._sample(message)
-            cost = time.monotonic() - paused
+            cost = time.monotonic() - self._paused_at
             left = self._limits.longest - self._seconds
             step, seconds = pace.next_sample(so_far, cost, left, self._limits.is_program)
             self.collection.plan(so_far, cost)
@@ -169,10 +171,14 @@ class LaunchedWorkload(Source):
         if not main:
             self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
+        readings = self.monitor.tree.read(counters)
+        if main and 0 in readings:
+            label, reading = readings[0]
+            readings[0] = label, {**reading, CLOCK: round(1000 * (self._paused_at - self._started))}
         return Sample(
             main["step"] if main else self._rounds,
             self._seconds,
-            self.monitor.tree.read(counters),
+            readings,
             {name: value for name, value in gauges.items() if math.isfinite(value)},
             counters.get(self.monitor.main_pid, {}).get("modules"),
         )

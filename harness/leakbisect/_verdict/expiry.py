@@ -1,0 +1,71 @@
+"""A store whose entries expire holds what the steps of its last so many seconds added, and so follows their speed.
+
+That speed changes with the machine's load, and rises as samples grow rarer. A workload with steps records it, so the
+store's size can be predicted and compared with what was read.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from statistics import linear_regression, median
+from typing import NamedTuple
+
+from . import thresholds as t
+
+
+class Expiry(NamedTuple):
+    """Of the readings since the first entry expired. Each range is from the least to the greatest, in bytes."""
+
+    span: float
+    size: float
+    """Of the store, at its fullest."""
+    swing: float
+    """The range of the readings."""
+    misfit: float
+    """Their range around the prediction."""
+    bend: float
+    """Their range around a straight line, which is what a leak beside a store of fixed size would draw."""
+
+
+def _at(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    after = bisect_right(xs, x)
+    if not 0 < after < len(xs):
+        return ys[-1 if after else 0]
+    return ys[after - 1] + (ys[after] - ys[after - 1]) * (x - xs[after - 1]) / (xs[after] - xs[after - 1])
+
+
+def _range(values: Sequence[float]) -> float:
+    return max(values) - min(values)
+
+
+def expiry(
+    steps: Sequence[float], clock: Sequence[float], sizes: Sequence[float], full_at: float, keeps_its_peak: bool
+) -> Expiry | None:
+    """The best such prediction, for a store that filled until about step `full_at`. None where there is none."""
+    early, late = (share * full_at for share in t.FILLING_SHARES)
+    per_step = (_at(late, steps, sizes) - _at(early, steps, sizes)) / (late - early)
+    if per_step <= 0:
+        return None
+    empty = _at(early, steps, sizes) - per_step * early
+    # Each reading says how old the oldest entry is. One that keeps its peak says so only as it rises.
+    ages = [
+        clock[i] - _at(steps[i] - (sizes[i] - empty) / per_step, steps, clock)
+        for i in range(bisect_right(steps, full_at), len(steps))
+        if sizes[i] > sizes[i - 1] or not keeps_its_peak
+    ]
+    if not ages:
+        return None
+    lifetime = median(ages)
+    held = [per_step * (step - _at(now - lifetime, clock, steps)) for step, now in zip(steps, clock, strict=True)]
+    first = bisect_right(clock, clock[0] + lifetime)
+    xs, ys, predicted = steps[first:], sizes[first:], [*accumulate(held, max)] if keeps_its_peak else held
+    if len(set(xs)) < t.FEWEST_SAMPLES or xs[-1] - xs[0] < t.SHORTEST_PHASE * xs[-1]:
+        return None
+    slope = linear_regression(xs, ys).slope
+    return Expiry(
+        span=xs[-1] - xs[0],
+        size=max(held),
+        swing=_range(ys),
+        misfit=_range([y - size for y, size in zip(ys, predicted[first:], strict=True)]),
+        bend=_range([y - slope * x for x, y in zip(xs, ys, strict=True)]),
+    )
