@@ -25,13 +25,13 @@ def wavering(seed):
     return lambda now: 1000 * (1 + 0.08 * math.sin(2 * math.pi * now / period + phase) + drift * now / 60)
 
 
-def minute(speed, lifetime=math.inf, capacity=math.inf, leak=0, pause=lambda now: 0):
+def minute(speed, lifetime=math.inf, capacity=math.inf, leak=0, pause=lambda now: 0, other=lambda now: 0):
     """The verdict on a cache that each step adds to. A sample is taken each second, and may pause the steps."""
     series, batches, steps, peak, now = Series("step"), deque(), 0.0, 0, 0.0
     for tick in range(round(60 / TICK) + 1):
         while batches and batches[0][0] < now - lifetime:
             batches.popleft()
-        heap = ENTRY * min(sum(count for _, count in batches), capacity) + leak * steps
+        heap = ENTRY * min(sum(count for _, count in batches), capacity) + leak * steps + other(now)
         peak = max(peak, heap)
         if tick % 20 == 0:
             read = reading(heap, anon=peak) | {CLOCK: round(1000 * now)}
@@ -68,7 +68,11 @@ def test_a_leak_beside_it_is_cleared_only_below_the_detection_limit(lifetime, se
     assert not verdict.is_clean or verdict.detection_limit > leak
 
 
-def test_a_leak_beside_it_is_no_wobble_where_the_steps_slow_down():
+def test_uneven_growth_is_no_wobble_where_the_steps_kept_their_speed():
+    assert not minute(lambda now: 1000, lifetime=30, other=lambda now: 50_000 * (now + max(now - 52, 0))).is_clean
+
+
+def test_a_leak_beside_it_has_not_stopped_where_slower_steps_make_up_for_it():
     assert not minute(lambda now: 1000 - 100 * (now > 45), lifetime=30, leak=150).is_clean
 
 

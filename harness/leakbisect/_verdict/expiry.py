@@ -25,6 +25,10 @@ class Expiry(NamedTuple):
     """Their range around the prediction."""
     bend: float
     """Their range around a straight line, which is what a leak beside a store of fixed size would draw."""
+    beside: float
+    """How much they gained on the prediction, along a straight line."""
+    misfit_beside: float
+    """Their range around the prediction with that line added."""
 
 
 def _at(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
@@ -36,6 +40,12 @@ def _at(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
 
 def _range(values: Sequence[float]) -> float:
     return max(values) - min(values)
+
+
+def _line(xs: Sequence[float], ys: Sequence[float]) -> tuple[float, float]:
+    """The gain along the best straight line, and the range around it."""
+    slope = linear_regression(xs, ys).slope
+    return slope * (xs[-1] - xs[0]), _range([y - slope * x for x, y in zip(xs, ys, strict=True)])
 
 
 def expiry(
@@ -61,11 +71,5 @@ def expiry(
     xs, ys, predicted = steps[first:], sizes[first:], [*accumulate(held, max)] if keeps_its_peak else held
     if len(set(xs)) < t.FEWEST_SAMPLES or xs[-1] - xs[0] < t.SHORTEST_PHASE * xs[-1]:
         return None
-    slope = linear_regression(xs, ys).slope
-    return Expiry(
-        span=xs[-1] - xs[0],
-        size=max(held),
-        swing=_range(ys),
-        misfit=_range([y - size for y, size in zip(ys, predicted[first:], strict=True)]),
-        bend=_range([y - slope * x for x, y in zip(xs, ys, strict=True)]),
-    )
+    rest = [y - size for y, size in zip(ys, predicted[first:], strict=True)]
+    return Expiry(xs[-1] - xs[0], max(held), _range(ys), _range(rest), _line(xs, ys)[1], *_line(xs, rest))

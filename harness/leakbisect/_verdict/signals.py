@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from .._model.meters import (
@@ -108,7 +109,7 @@ class _Metered:
         seconds = self.seconds[bisect_left(self.xs, start)]
         return 1 - start / seconds * (self.seconds[-1] - seconds) / (self.xs[-1] - start) if seconds else 0
 
-    @property
+    @cached_property
     def expiry(self) -> Expiry | None:
         """How well a store whose entries expire explains what came after a knee."""
         if self.meter not in (LIVE_HEAP, RESIDENT) or (full_at := self.phases.knee_at) is None:
@@ -162,6 +163,16 @@ def _entries_expire(m: _Metered) -> _Shape | None:
         return None
     margin = max(t.NOISE_FACTOR * found.misfit, m.invisible) * m.trend.span / found.span
     return _Shape("unclear" if found.bend < t.BEND_SHARE * found.misfit else "fading", margin)
+
+
+@SIGNAL.clause("growth beside entries that expire")
+def _growth_beside_entries_that_expire(m: _Metered) -> _Shape | None:
+    """Where the steps slow down such a store shrinks, and a leak beside it would seem to have stopped."""
+    found = m.expiry
+    if found is None or m.trend.steady or found.beside < m.meter.smallest_leak:
+        return None
+    follows_speed = found.misfit_beside <= t.MISFIT_SHARE * min(found.bend, found.beside)
+    return _Shape("unclear", m.margin) if follows_speed else None
 
 
 @SIGNAL.clause("within the noise")
