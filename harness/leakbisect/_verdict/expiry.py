@@ -11,6 +11,7 @@ from statistics import linear_regression, median
 from typing import NamedTuple
 
 from . import thresholds as t
+from .trend import interpolate
 
 
 class Expiry(NamedTuple):
@@ -31,13 +32,6 @@ class Expiry(NamedTuple):
     """Their range around the prediction with that line added."""
 
 
-def _at(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
-    after = bisect_right(xs, x)
-    if not 0 < after < len(xs):
-        return ys[-1 if after else 0]
-    return ys[after - 1] + (ys[after] - ys[after - 1]) * (x - xs[after - 1]) / (xs[after] - xs[after - 1])
-
-
 def _range(values: Sequence[float]) -> float:
     return max(values) - min(values)
 
@@ -53,20 +47,22 @@ def expiry(
 ) -> Expiry | None:
     """The best such prediction, for a store that filled until about step `full_at`. None where there is none."""
     early, late = (share * full_at for share in t.FILLING_SHARES)
-    per_step = (_at(late, steps, sizes) - _at(early, steps, sizes)) / (late - early)
+    per_step = (interpolate(late, steps, sizes) - interpolate(early, steps, sizes)) / (late - early)
     if per_step <= 0:
         return None
-    empty = _at(early, steps, sizes) - per_step * early
+    empty = interpolate(early, steps, sizes) - per_step * early
     # Each reading says how old the oldest entry is. One that keeps its peak says so only as it rises.
     ages = [
-        clock[i] - _at(steps[i] - (sizes[i] - empty) / per_step, steps, clock)
+        clock[i] - interpolate(steps[i] - (sizes[i] - empty) / per_step, steps, clock)
         for i in range(bisect_right(steps, full_at), len(steps))
         if sizes[i] > sizes[i - 1] or not keeps_its_peak
     ]
     if not ages:
         return None
     lifetime = median(ages)
-    held = [per_step * (step - _at(now - lifetime, clock, steps)) for step, now in zip(steps, clock, strict=True)]
+    held = [
+        per_step * (step - interpolate(now - lifetime, clock, steps)) for step, now in zip(steps, clock, strict=True)
+    ]
     first = bisect_right(clock, clock[0] + lifetime)
     xs, ys, predicted = steps[first:], sizes[first:], [*accumulate(held, max)] if keeps_its_peak else held
     if len(set(xs)) < t.FEWEST_SAMPLES or xs[-1] - xs[0] < t.SHORTEST_PHASE * xs[-1]:

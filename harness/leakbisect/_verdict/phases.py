@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 from . import thresholds as t
-from .trend import Trend, floor_of, trend
+from .trend import Trend, floor_of, interpolate, trend
 
 
 class Stair(NamedTuple):
@@ -60,9 +60,7 @@ class Phases:
         return self.xs[self._end]
 
     def _height(self, x: float) -> float:
-        after = min(max(bisect_right(self.xs, x), 1), len(self.xs) - 1)
-        (a, b), (low, high) = self.xs[after - 1 : after + 1], self._floor[after - 1 : after + 1]
-        return low + (high - low) * min(max((x - a) / (b - a), 0), 1) if b > a else high
+        return interpolate(x, self.xs, self._floor)
 
     def _rate(self, start: float, end: float) -> float:
         return (self._height(end) - self._height(start)) / (end - start) if end > start else 0

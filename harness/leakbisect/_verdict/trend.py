@@ -52,6 +52,13 @@ def floor_of(ys: Sequence[float]) -> list[float]:
     return list(accumulate(reversed(ys), min))[::-1]
 
 
+def interpolate(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    """Straight between two samples, and level beyond the first and the last."""
+    after = min(max(bisect_right(xs, x), 1), len(xs) - 1)
+    (a, b), (low, high) = xs[after - 1 : after + 1], ys[after - 1 : after + 1]
+    return low + (high - low) * min(max((x - a) / (b - a), 0), 1) if b > a else high
+
+
 def _longest_pauses(xs: Sequence[float], floor: Sequence[float], rate: float) -> tuple[float, float]:
     """The longest pause between rises and the pause at the end, each as a ratio of positions."""
     longest, since = 1.0, xs[0]
