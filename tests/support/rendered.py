@@ -6,11 +6,15 @@ import io
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from leakbisect._report import terminal
+from leakbisect._report import bisection_terminal, run_terminal
 from leakbisect._report.explanation import print_explanation
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-PRINTERS = {"runs": terminal.print_runs, "bisection": terminal.print_bisection, "explanation": print_explanation}
+PRINTERS = {
+    "runs": run_terminal.print_runs,
+    "bisection": bisection_terminal.print_bisection,
+    "explanation": print_explanation,
+}
 
 
 def contents(folder):
@@ -26,6 +30,6 @@ def printed(findings, encoding="utf-8", **settings):
     console = Console(file=stream, width=80, **{"force_terminal": False, **settings})
     for finding in findings:
         PRINTERS[finding.kind](console, finding)
-    terminal.print_summary(console, findings)
+    bisection_terminal.print_summary(console, findings)
     stream.seek(0)
     return stream.read()

@@ -15,7 +15,7 @@ from .._model.explanation import Explanation
 from .._model.findings import Bisection, Diff, Runs
 from .._model.results import Results
 from .._model.stored.files import Evidence
-from .._report import diff_terminal, paths, terminal
+from .._report import bisection_terminal, diff_terminal, paths, run_terminal, terminal
 from .._report.documents import Document
 from .._report.explanation import print_explanation
 from .._report.publish import report_path
@@ -39,11 +39,11 @@ class Output(ConsoleProgress):
         self.console.print()
         match evidence:
             case Runs():
-                terminal.print_runs(self.console, evidence)
+                run_terminal.print_runs(self.console, evidence)
             case Diff():
                 diff_terminal.print_diff(self.console, evidence)
             case Bisection():
-                terminal.print_bisection(self.console, evidence)
+                bisection_terminal.print_bisection(self.console, evidence)
                 diff_terminal.print_commits(self.console, evidence)
             case Explanation():
                 print_explanation(self.console, evidence)

@@ -45,6 +45,7 @@ def explain(target: str, session: Session) -> tuple[Explanation, Probe]:
     probe = bench.local.measure(job, threading.Event())
     verdict, python = probe.verdict, probe.contents.python if probe.contents else None
     found = Explanation(about(found_target, job), session.command, name, python, verdict, datetime.now(UTC))
+    found = replace(found, packages=tuple(probe.contents.versions.items()) if probe.contents else ())
     if probe.series and verdict.process and verdict.kind not in ("flat", "untestable"):
         try:
             bench.progress.doing(job, "tracing")

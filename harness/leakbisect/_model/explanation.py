@@ -81,6 +81,8 @@ class Explanation:
     handles: tuple[Tally, ...] = ()
     """Descriptors by what they are open on, or threads by what they run."""
     notes: tuple[Remark, ...] = ()
+    packages: tuple[tuple[str, str], ...] = ()
+    """The name and version of each that was installed. They tell which release of a bisection it explains."""
     kind: Literal["explanation"] = "explanation"
 
     @property

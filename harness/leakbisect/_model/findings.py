@@ -26,7 +26,9 @@ class About:
     package: str | None = None
     """The package that the case bisects."""
     neighbours: tuple[str, ...] = ()
-    """The names of other files that the script uses. Their contents are not stored."""
+    """The names of other files that the script uses."""
+    neighbour_sources: tuple[tuple[str, str], ...] = ()
+    """The name and text of those that are Python modules. Data is not stored."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +215,8 @@ class Bisection:
     notes: tuple[Remark, ...] = ()
     expected: Remark | None = None
     as_expected: bool | None = None
+    links: tuple[tuple[str, str], ...] = ()
+    """The label and address of each page that the package's metadata names, such as its source and its changelog."""
     kind: Literal["bisection"] = "bisection"
 
     @property

@@ -80,6 +80,8 @@ class Series:
     """What the main process held once a plain script had ended, if it was not repeated."""
     collects: bool = False
     """Whether a plain script that was repeated adds to a container of its own in a loop."""
+    peak: int | None = None
+    """The most that the whole tree held at any time, between samples too, in bytes."""
 
     @property
     def positions(self) -> list[float]:
@@ -116,15 +118,13 @@ class Series:
 
     def between(self, start: int, end: int) -> "Series":
         tracks = (track.between(start, end) for track in self.processes)
-        return Series(
-            self.unit,
-            self.steps[start:end],
-            self.seconds[start:end],
-            self.modules[start:end],
-            [track for track in tracks if track.length],
-            {name: values[start:end] for name, values in self.gauges.items()},
-            self.left,
-            self.collects,
+        return replace(
+            self,
+            steps=self.steps[start:end],
+            seconds=self.seconds[start:end],
+            modules=self.modules[start:end],
+            processes=[track for track in tracks if track.length],
+            gauges={name: values[start:end] for name, values in self.gauges.items()},
         )
 
     def drop_last(self) -> None:

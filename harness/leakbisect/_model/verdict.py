@@ -51,6 +51,8 @@ class Verdict:
     """Where a leak began, if not with the run."""
     shown_at: float | None = None
     """For a leak in a program, how long a run it took to show. A shorter clean run is no witness against it."""
+    peak: int | None = None
+    """The most that the whole tree held, in bytes."""
 
     @property
     def is_clean(self) -> bool:

@@ -4,39 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Runs, Window
-from .._model.probe import Probe
 from .._model.stored.files import Evidence
 from . import bisection_phrases, diff_phrases
+from .probe_document import probe_document
 from .wording import sentences, words_or_none
 
 SCHEMA = 1
 Document = dict[str, Any]
-
-
-def _probe(probe: Probe) -> Document:
-    verdict, contents = probe.verdict, probe.contents
-    return {
-        "verdict": verdict.kind,
-        "resource": verdict.resource and verdict.resource.name,
-        "rate": verdict.rate,
-        "unit": verdict.unit,
-        "process": verdict.process,
-        "horizon": verdict.horizon,
-        "detection_limit": verdict.detection_limit,
-        "ceiling": verdict.ceiling,
-        "plateau_at": verdict.plateau_at,
-        "started_at": verdict.started_at,
-        "seconds": probe.series.measured_seconds() if probe.series else None,
-        "reason": words_or_none(verdict.reason),
-        "notes": sentences(probe.notes),
-        "growing": verdict.growing,
-        "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
-        "python": contents and contents.python,
-        "installer": contents and contents.installer,
-        "packages": contents and {package.name: package.version for package in contents.packages},
-        "measured": probe.measured.isoformat(),
-        "reused": probe.reused,
-    }
 
 
 def _commit(commit: Commit) -> Document:
@@ -75,7 +49,7 @@ def runs_document(findings: Sequence[Runs]) -> Document:
         {
             "workload": finding.about.name,
             "env": run.env,
-            **_probe(run.probe),
+            **probe_document(run.probe),
             "expected": words_or_none(run.expected),
             "as_expected": run.as_expected,
         }
@@ -105,7 +79,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
                 for plateau in bisection.plateaus
             ],
             "probes": [
-                {"version": row.version, "yanked": row.yanked, **_probe(row.probe)}
+                {"version": row.version, "yanked": row.yanked, **probe_document(row.probe)}
                 for row in bisection.releases
                 if row.probe
             ],
@@ -134,10 +108,10 @@ def diff_document(diff: Diff) -> Document:
         "summary": diff_phrases.headline(diff),
         "culprits": list(map(_change, diff.culprits)),
         "differences": list(map(_change, diff.differences)),
-        "good": {"env": diff.good.env, **_probe(diff.good.probe)},
-        "bad": {"env": diff.bad.env, **_probe(diff.bad.probe)},
-        "probes": [{"label": check.label, **_probe(check.probe)} for check in diff.checks],
-        "repeats": [{"label": check.label, **_probe(check.probe)} for check in diff.repeats],
+        "good": {"env": diff.good.env, **probe_document(diff.good.probe)},
+        "bad": {"env": diff.bad.env, **probe_document(diff.bad.probe)},
+        "probes": [{"label": check.label, **probe_document(check.probe)} for check in diff.checks],
+        "repeats": [{"label": check.label, **probe_document(check.probe)} for check in diff.repeats],
         "notes": sentences(diff.notes),
     }
 

@@ -240,8 +240,7 @@ def _shown_at(series: Series) -> float:
     return shown
 
 
-def judge(series: Series, ending: Ending, failure: Remark | None = None, criteria: Criteria = _A_CASE) -> Verdict:
-    series = series.after_set_up()
+def _judged(series: Series, ending: Ending, failure: Remark | None, criteria: Criteria) -> Verdict:
     found = list(signals(series))
     run = _EndedRun(series, found, assess(series, found), ending, failure, criteria)
     run = replace(run, verdict=_overruled(ENDING, run) or run.verdict)
@@ -252,3 +251,7 @@ def judge(series: Series, ending: Ending, failure: Remark | None = None, criteri
         return replace(run.verdict, shown_at=_shown_at(series))
     needs_advice = run.verdict.kind == "inconclusive" and ending != "failed"
     return replace(run.verdict, reason=run.why_undecided()) if needs_advice else run.verdict
+
+
+def judge(series: Series, ending: Ending, failure: Remark | None = None, criteria: Criteria = _A_CASE) -> Verdict:
+    return replace(_judged(series.after_set_up(), ending, failure, criteria), peak=series.peak)

@@ -176,6 +176,7 @@ class StoredBisection:
     expected: str | None = None
     expected_facts: StoredRemark | None = None
     as_expected: bool | None = None
+    links: tuple[tuple[str, str], ...] = ()
     kind: Literal["bisection"] = "bisection"
     format: int = FORMAT
 
@@ -197,6 +198,7 @@ class StoredBisection:
             expected=text_of(bisection.expected),
             expected_facts=facts_of(bisection.expected),
             as_expected=bisection.as_expected,
+            links=bisection.links,
         )
 
     def load(self) -> Bisection:
@@ -214,4 +216,5 @@ class StoredBisection:
             notes=load_remarks(self.notes, self.notes_facts),
             expected=load_remark(self.expected, self.expected_facts),
             as_expected=self.as_expected,
+            links=self.links,
         )

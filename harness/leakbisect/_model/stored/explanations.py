@@ -102,6 +102,7 @@ class StoredExplanation:
     handles: tuple[StoredTally, ...] = ()
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
+    packages: tuple[tuple[str, str], ...] = ()
     kind: Literal["explanation"] = "explanation"
     format: int = FORMAT
 
@@ -126,6 +127,7 @@ class StoredExplanation:
             handles=tuple(map(StoredTally.of, explanation.handles)),
             notes=texts_of(explanation.notes),
             notes_facts=all_facts_of(explanation.notes),
+            packages=explanation.packages,
         )
 
     def load(self) -> Explanation:
@@ -147,4 +149,5 @@ class StoredExplanation:
             native_sites=tuple(map(StoredSite.load, self.native_sites)),
             handles=tuple(map(StoredTally.load, self.handles)),
             notes=load_remarks(self.notes, self.notes_facts),
+            packages=self.packages,
         )

@@ -22,6 +22,7 @@ class StoredAbout:
     finding: str | None = None
     package: str | None = None
     neighbours: tuple[str, ...] = ()
+    neighbour_sources: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, about: About) -> Self:
@@ -37,6 +38,7 @@ class StoredAbout:
             finding=about.finding,
             package=about.package,
             neighbours=about.neighbours,
+            neighbour_sources=about.neighbour_sources,
         )
 
     def load(self) -> About:
@@ -52,6 +54,7 @@ class StoredAbout:
             finding=self.finding,
             package=self.package,
             neighbours=self.neighbours,
+            neighbour_sources=self.neighbour_sources,
         )
 
 

@@ -65,6 +65,7 @@ class StoredVerdict:
     clause: str | None = None
     started_at: float | None = None
     shown_at: float | None = None
+    peak: int | None = None
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
@@ -86,6 +87,7 @@ class StoredVerdict:
             clause=verdict.clause,
             started_at=verdict.started_at,
             shown_at=verdict.shown_at,
+            peak=verdict.peak,
         )
 
     def load(self) -> Verdict:
@@ -106,6 +108,7 @@ class StoredVerdict:
             clause=self.clause,
             started_at=self.started_at,
             shown_at=self.shown_at,
+            peak=self.peak,
         )
 
 
@@ -150,6 +153,7 @@ class StoredSeries:
     gauges: dict[str, list[float | None]] = field(default_factory=dict)
     left: dict[str, int | None] = field(default_factory=dict)
     collects: bool = False
+    peak: int | None = None
 
     @classmethod
     def of(cls, series: Series) -> Self:
@@ -162,6 +166,7 @@ class StoredSeries:
             gauges=series.gauges,
             left={column.name: value for column, value in series.left.items()},
             collects=series.collects,
+            peak=series.peak,
         )
 
     def load(self) -> Series:
@@ -174,4 +179,5 @@ class StoredSeries:
             gauges=self.gauges,
             left={column_named(name): value for name, value in self.left.items()},
             collects=self.collects,
+            peak=self.peak,
         )

@@ -1,0 +1,50 @@
+"""A bisection, and the summary of several findings, as they are printed."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from .._model.findings import Bisection
+from .._model.stored.files import Evidence
+from . import bisection_phrases, phrases
+from .summary import CONFIRMED, Row, summary_rows
+from .terminal import print_reasons, print_table, probe_cells, say
+from .wording import words_or_none
+
+
+def print_bisection(console: Console, bisection: Bisection) -> None:
+    say(console, f"{bisection.about.name}: {bisection_phrases.headline(bisection)}", "bold", "")
+    shown = bisection_phrases.telling_versions(bisection)
+    rows = (
+        [row.version + " (yanked)" * row.yanked, *probe_cells(console, row.probe)]
+        for row in bisection.releases
+        if row.probe and row.version in shown
+    )
+    print_table(console, [bisection.package, "verdict", "growth", "where", "curve"], rows)
+    undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
+    print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
+    for sentence in bisection_phrases.explanations(bisection):
+        say(console, sentence)
+    if bisection.as_expected is False:
+        say(console, f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}.", "bold red")
+    if avoidance := bisection_phrases.avoidance(bisection):
+        say(console, f"Avoid it with: {avoidance}", "bold")
+
+
+def _where_it_holds(row: Row) -> str:
+    if row.first_bad:
+        last = f" to {row.last_bad}" * (row.last_bad != row.first_bad)
+        doubt = "" if row.basis == CONFIRMED else f" ({row.basis.removeprefix('bisected, ')})"
+        return f"{row.package} {row.first_bad}{last}" + f", fixed in {row.fixed_in}" * bool(row.fixed_in) + doubt
+    return ", ".join(row.environments) or f"{row.package}: {row.basis}"
+
+
+def print_summary(console: Console, findings: Sequence[Evidence]) -> None:
+    rows = summary_rows(findings)
+    cells = (
+        [r.about.name + "*" * bool(r.about.stand_in), r.verdict.kind, phrases.growth(r.verdict), _where_it_holds(r)]
+        for r in rows
+    )
+    print_table(console, ["case", "verdict", "growth", "in"], cells)
+    if any(row.about.stand_in for row in rows):
+        say(console, "* A stand-in, not an exact reproduction.")

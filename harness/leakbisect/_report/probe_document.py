@@ -1,0 +1,33 @@
+"""A probe in the documents that --json prints. Its fields are public: add, but never rename or remove."""
+
+from typing import Any
+
+from .._model.probe import Probe
+from .wording import sentences, words_or_none
+
+
+def probe_document(probe: Probe) -> dict[str, Any]:
+    verdict, contents = probe.verdict, probe.contents
+    return {
+        "verdict": verdict.kind,
+        "resource": verdict.resource and verdict.resource.name,
+        "rate": verdict.rate,
+        "unit": verdict.unit,
+        "process": verdict.process,
+        "horizon": verdict.horizon,
+        "detection_limit": verdict.detection_limit,
+        "ceiling": verdict.ceiling,
+        "plateau_at": verdict.plateau_at,
+        "started_at": verdict.started_at,
+        "peak": verdict.peak,
+        "seconds": probe.series.measured_seconds() if probe.series else None,
+        "reason": words_or_none(verdict.reason),
+        "notes": sentences(probe.notes),
+        "growing": verdict.growing,
+        "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
+        "python": contents and contents.python,
+        "installer": contents and contents.installer,
+        "packages": contents and {package.name: package.version for package in contents.packages},
+        "measured": probe.measured.isoformat(),
+        "reused": probe.reused,
+    }

@@ -1,0 +1,27 @@
+"""What `run` found, as it is printed."""
+
+from rich.console import Console
+
+from .._model.findings import Runs
+from . import phrases
+from .terminal import print_reasons, print_table, probe_cells, say
+from .wording import words_or_none
+
+
+def print_runs(console: Console, finding: Runs) -> None:
+    runs = finding.runs
+    wrong = [run for run in runs if run.as_expected is False]
+    if all(run.as_expected is None for run in runs):
+        outcome = ", ".join(dict.fromkeys(run.probe.verdict.kind for run in runs))
+    else:
+        outcome = f"{len(runs) - len(wrong)} of {len(runs)} environments as expected"
+    say(console, f"{finding.about.name}: {outcome}.", "bold", "")
+    rows = ([run.env, *probe_cells(console, run.probe), phrases.horizon(run.probe.verdict)] for run in runs)
+    print_table(console, ["environment", "verdict", "growth", "where", "curve", "horizon"], rows)
+    print_reasons(console, {run.env: run.probe for run in runs}, with_output=True)
+    for sentence in phrases.gauges(finding):
+        say(console, sentence)
+    for run in wrong:
+        say(console, f"Not as expected: {run.env} should be {words_or_none(run.expected)}.", "bold red")
+    for sentence in (*phrases.reach({run.env: run.probe for run in runs}), *phrases.caveats(finding)):
+        say(console, sentence)
