@@ -7,6 +7,7 @@ from .meters import Meter, Resource, Unit
 from .remark import Remark
 
 Kind = Literal["leak", "bounded", "flat", "inconclusive", "untestable"]
+Cause = Literal["buffer", "copy-on-write", "fragmentation", "garbage", "recycled workers"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,18 @@ class Growth:
     """The meter, live heap or resident size, that showed the leak, if its process has counters."""
     limits: tuple[tuple[Meter, float], ...] = ()
     """Each meter's detection limit in the processes with counters, unblurred by a helper such as an X server."""
+
+
+@dataclass(frozen=True)
+class ProcessRow:
+    """What one process did, or several alike that have ended."""
+
+    process: str
+    command: str
+    kind: Kind
+    rate: float | None
+    """In the resource and unit of the run's verdict. None where it did not live long enough to have one."""
+    count: int = 1
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,11 @@ class Verdict:
     """For a leak in a program, how long a run it took to show. A shorter clean run is no witness against it."""
     peak: int | None = None
     """The most that the whole tree held, in bytes."""
+    cause: Cause | None = None
+    """What accounts for most of the growth, where that is no leak. The reason then has the facts."""
+    total_rate: float | None = None
+    """Of the whole tree."""
+    processes: tuple[ProcessRow, ...] = ()
 
     @property
     def is_clean(self) -> bool:

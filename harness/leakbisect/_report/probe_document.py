@@ -10,6 +10,7 @@ def probe_document(probe: Probe) -> dict[str, Any]:
     verdict, contents = probe.verdict, probe.contents
     return {
         "verdict": verdict.kind,
+        "cause": verdict.cause,
         "resource": verdict.resource and verdict.resource.name,
         "rate": verdict.rate,
         "unit": verdict.unit,
@@ -24,6 +25,11 @@ def probe_document(probe: Probe) -> dict[str, Any]:
         "reason": words_or_none(verdict.reason),
         "notes": sentences(probe.notes),
         "growing": verdict.growing,
+        "total_rate": verdict.total_rate,
+        "processes": [
+            {"process": row.process, "command": row.command, "verdict": row.kind, "rate": row.rate, "count": row.count}
+            for row in verdict.processes
+        ],
         "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
         "python": contents and contents.python,
         "installer": contents and contents.installer,

@@ -3,7 +3,8 @@
 burden.py    how much a run has to show
 trend.py     the shape of one meter's readings
 phases.py    where they change their ways, and what they settle into
-signals.py   what that shape means for one meter of one process
+metered.py   one meter of one process, and shapes.py what it does
+signals.py   those of a whole series
 clauses.py   the verdict on a resource, from its signals
 rule.py      the verdict on a run, given how it ended
 stopping.py  whether a run has seen enough

@@ -10,7 +10,7 @@ from .._model.series import NEW_CHILDREN, Series
 from .._model.verdict import Growth, Kind, Verdict
 from . import thresholds as t
 from .clause import Rule
-from .signals import Signal, State
+from .metered import Signal, State
 
 
 def _fastest(found: Iterable[Signal]) -> Signal | None:
@@ -133,14 +133,14 @@ def _fixed_allocation(given: _ResourceSignals) -> Verdict | None:
     if not (filling := given.fastest("filling")):
         return None
     ceiling = filling.trend.total + filling.headroom if filling.headroom else None
-    return replace(given.no_leak("bounded", filling, remark("filling")), ceiling=ceiling)
+    return replace(given.no_leak("bounded", filling, remark("filling")), ceiling=ceiling, cause="buffer")
 
 
 @VERDICT.clause("cyclic garbage")
 def _cyclic_garbage(given: _ResourceSignals) -> Verdict | None:
     """It takes up memory, but only until the next full collection."""
     is_cause = given.largest.garbage >= max(t.NOTABLE_GARBAGE, t.GARBAGE_SHARE * given.largest.trend.total)
-    return given.plateau(remark("garbage")) if is_cause else None
+    return replace(given.plateau(remark("garbage")), cause="garbage") if is_cause else None
 
 
 @VERDICT.clause("levelled off")

@@ -10,7 +10,8 @@ from . import thresholds as t
 from .burden import Criteria
 from .clause import Rule
 from .clauses import assess
-from .signals import Signal, signals
+from .metered import Signal
+from .signals import signals
 
 
 @dataclass(frozen=True)

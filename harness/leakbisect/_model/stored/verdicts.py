@@ -5,10 +5,11 @@ from typing import Literal, Self
 
 from ..meters import column_named, meter_named, resource_named
 from ..series import Series, Track
-from ..verdict import Growth, Verdict
+from ..verdict import Growth, ProcessRow, Verdict
 from .remarks import StoredRemark, facts_of, load_remark, text_of
 
 StoredKind = Literal["leak", "bounded", "flat", "inconclusive", "untestable"]
+StoredCause = Literal["buffer", "copy-on-write", "fragmentation", "garbage", "recycled workers"]
 StoredUnit = Literal["step", "second"]
 
 
@@ -47,6 +48,22 @@ class StoredGrowth:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StoredProcessRow:
+    process: str
+    command: str
+    kind: StoredKind
+    rate: float | None
+    count: int = 1
+
+    @classmethod
+    def of(cls, row: ProcessRow) -> Self:
+        return cls(process=row.process, command=row.command, kind=row.kind, rate=row.rate, count=row.count)
+
+    def load(self) -> ProcessRow:
+        return ProcessRow(process=self.process, command=self.command, kind=self.kind, rate=self.rate, count=self.count)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StoredVerdict:
     kind: StoredKind
     unit: StoredUnit
@@ -66,6 +83,9 @@ class StoredVerdict:
     started_at: float | None = None
     shown_at: float | None = None
     peak: int | None = None
+    cause: StoredCause | None = None
+    total_rate: float | None = None
+    processes: tuple[StoredProcessRow, ...] = ()
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
@@ -88,6 +108,9 @@ class StoredVerdict:
             started_at=verdict.started_at,
             shown_at=verdict.shown_at,
             peak=verdict.peak,
+            cause=verdict.cause,
+            total_rate=verdict.total_rate,
+            processes=tuple(map(StoredProcessRow.of, verdict.processes)),
         )
 
     def load(self) -> Verdict:
@@ -109,6 +132,9 @@ class StoredVerdict:
             started_at=self.started_at,
             shown_at=self.shown_at,
             peak=self.peak,
+            cause=self.cause,
+            total_rate=self.total_rate,
+            processes=tuple(map(StoredProcessRow.load, self.processes)),
         )
 
 
