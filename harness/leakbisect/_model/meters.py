@@ -69,6 +69,16 @@ LOWEST_HEAP = Column("lowest")
 """The least that the live heap held since the sample before. Only a plain script's processes look in between."""
 UNTOUCHED = Column("untouched")
 """Bytes of large heap allocations that have not been written yet, and so are not resident."""
+FREE_HEAP = Column("free")
+"""Bytes that the allocators have taken from the system and are not using."""
+BORNE_BY_OTHERS = Column("borne")
+"""The part of its resident size that other processes count too, since a fork, and that is their share."""
+AGE = Column("age")
+"""Milliseconds since a child started, at its first sample."""
+BUFFERED = Column("buffered")
+"""Heap bytes that its buffers hold."""
+BUFFERED_OUTSIDE = Column("outside")
+"""Resident bytes that they hold outside the heap."""
 CLOCK = Column("clock")
 """Milliseconds by the wall clock, pauses for samples included. Only a process that is paused between steps has it."""
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from .buffer import Buffer
 from .meters import Column, Unit
 
 Ending = Literal["settled", "budget", "finished", "exhausted", "failed"]
@@ -30,6 +31,8 @@ class Sample:
     gauges: Mapping[str, float] = field(default_factory=dict)
     modules: int | None = None
     """How many the main process has loaded."""
+    commands: Mapping[int, str] = field(default_factory=dict)
+    """What started each process, by its number."""
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Track:
     label: str
     first: int
     columns: dict[Column, list[int | None]] = field(default_factory=dict)
+    command: str = ""
 
     @property
     def length(self) -> int:
@@ -82,6 +86,8 @@ class Series:
     """Whether a plain script that was repeated adds to a container of its own in a loop."""
     peak: int | None = None
     """The most that the whole tree held at any time, between samples too, in bytes."""
+    buffers: tuple[Buffer, ...] = ()
+    """Those that were weighed once the run was over. What they held at each sample is in their processes' columns."""
 
     @property
     def positions(self) -> list[float]:
@@ -100,7 +106,7 @@ class Series:
             track = running.get(number)
             if track is None:
                 self.processes.append(track := Track(number, label, index))
-            track.label = label
+            track.label, track.command = label, sample.commands.get(number, track.command)
             track.add(reading)
         for name in {**self.gauges, **sample.gauges}:
             self.gauges.setdefault(name, [None] * index).append(sample.gauges.get(name))

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from .._model.meters import MEMORY, RESIDENT, Meter, meters_of
+from .._model.meters import BORNE_BY_OTHERS, MEMORY, RESIDENT, Meter, meters_of
 from .._model.probe import Probe
 from .._model.series import NEW_CHILDREN, Series, Track
 from .._verdict.thresholds import WARM_UP_SHARE
@@ -50,7 +50,10 @@ def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve
     found = [curve for track in series.processes if len((curve := _curve(series, track, meter)).xs) > 1]
     found = [curve for curve in found if any(curve.ys)]
     found.sort(key=lambda curve: (curve.process != blamed, -curve.gain))
-    if found and blamed == NEW_CHILDREN:
+    if found and probe.verdict.cause == "copy-on-write" and meter == RESIDENT:
+        sizes = zip(series.total(RESIDENT), series.total(BORNE_BY_OTHERS), strict=True)
+        return [Curve("all processes", series.positions, [size - borne for size, borne in sizes]), *found]
+    if found and (blamed == NEW_CHILDREN or probe.verdict.cause == "recycled workers"):
         return [Curve("all processes", series.positions, [*series.total(meter)]), *found]
     return found
 
@@ -60,7 +63,7 @@ def telling_meter(probe: Probe) -> Meter:
     verdict = probe.verdict
     if verdict.resource and verdict.resource != MEMORY:
         return meters_of(verdict.resource)[0]
-    if verdict.grown is None or verdict.process == NEW_CHILDREN:
+    if verdict.grown is None or verdict.process == NEW_CHILDREN or verdict.cause not in (None, "buffer", "garbage"):
         return RESIDENT
     if verdict.kind == "leak" and (memory := verdict.growth(MEMORY)) and memory.seen_by:
         return memory.seen_by

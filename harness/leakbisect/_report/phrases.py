@@ -12,6 +12,7 @@ from .wording import words
 
 _WORTH_TELLING_APART = 2
 _FURTHER = 10
+_MOST_PROCESSES, _LONGEST_COMMAND = 24, 60
 
 
 def _position(at: float, verdict: Verdict) -> str:
@@ -41,6 +42,25 @@ def process(label: str) -> str:
 def where(verdict: Verdict) -> str:
     others = len(verdict.growing) - 1
     return process(verdict.process or "") + (f" and {others} more" if others > 0 else "")
+
+
+def with_cause(verdict: Verdict) -> str:
+    return verdict.kind + f" ({verdict.cause})" * bool(verdict.cause)
+
+
+def process_rows(verdict: Verdict) -> Iterator[list[str]]:
+    """Those that grow fastest, in the tree's order, and then its total."""
+
+    def rate(amount: float | None) -> str:
+        return "" if amount is None else (verdict.resource or MEMORY).format_rate(amount, verdict.unit)
+
+    shown = sorted(verdict.processes, key=lambda row: row.rate or 0, reverse=True)[:_MOST_PROCESSES]
+    for row in filter(shown.__contains__, verdict.processes):
+        command = row.command if len(row.command) <= _LONGEST_COMMAND else f"{row.command[:_LONGEST_COMMAND]}..."
+        yield [process(row.process), row.kind, rate(row.rate), command]
+    if others := len(verdict.processes) - len(shown):
+        yield [f"{others} more, in --json", "", "", ""]
+    yield ["total", verdict.kind, rate(verdict.total_rate), ""]
 
 
 def horizon(verdict: Verdict) -> str:

@@ -2,8 +2,20 @@
 
 from typing import Any
 
+from .._model.buffer import Buffer
 from .._model.probe import Probe
 from .wording import sentences, words_or_none
+
+
+def _buffer(buffer: Buffer) -> dict[str, Any]:
+    return {
+        "name": buffer.name,
+        "enforced": buffer.is_enforced,
+        "length": buffer.length,
+        "capacity": buffer.capacity,
+        "size": buffer.size,
+        "full_size": buffer.full_size,
+    }
 
 
 def probe_document(probe: Probe) -> dict[str, Any]:
@@ -30,6 +42,7 @@ def probe_document(probe: Probe) -> dict[str, Any]:
             {"process": row.process, "command": row.command, "verdict": row.kind, "rate": row.rate, "count": row.count}
             for row in verdict.processes
         ],
+        "buffers": list(map(_buffer, probe.series.buffers)) if probe.series else [],
         "gauges": {name: values[-1] for name, values in probe.series.gauges.items() if values} if probe.series else {},
         "python": contents and contents.python,
         "installer": contents and contents.installer,

@@ -37,6 +37,10 @@ class Source(ABC):
         """Once the work has finished: the samples of doing it over and over, if that can be done."""
         return None
 
+    def weigh_buffers(self, so_far: Series, is_growing: bool) -> None:
+        """Once the recording is over: adds to it the buffers that hold some of the growth."""
+        return None
+
     def is_in_doubt(self, so_far: Series) -> bool:
         """Whether the samples so far may mislead, so that the run must not stop early on them."""
         return False

@@ -6,7 +6,9 @@ phases.py    where they change their ways, and what they settle into
 metered.py   one meter of one process, and shapes.py what it does
 signals.py   those of a whole series
 clauses.py   the verdict on a resource, from its signals
-rule.py      the verdict on a run, given how it ended
+endings.py   how the way a run ended overrules that
+causes.py    what accounts for growth that is no leak, from buffers.py, copies.py, fragmentation.py and recycling.py
+rule.py      the verdict on a run, from all of these, with processes.py for its rows
 stopping.py  whether a run has seen enough
 
 Every number that they use is in thresholds.py, with its reason.

@@ -7,7 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 from .._model.meters import (
+    BUFFERED,
+    BUFFERED_OUTSIDE,
     CLOCK,
+    FREE_HEAP,
     GARBAGE,
     LIVE_HEAP,
     RESIDENT,
@@ -20,7 +23,7 @@ from .._model.series import Track
 from . import thresholds as t
 from .expiry import Expiry, expiry
 from .phases import Phases
-from .trend import Trend, trend
+from .trend import Trend, interpolate, trend
 
 State = Literal["quiet", "stopped", "fading", "drifting", "garbage", "filling", "unclear", "leaking"]
 
@@ -87,6 +90,21 @@ class Metered:
     @property
     def garbage(self) -> int:
         return max(self.track.amounts(GARBAGE)) if self.meter == RESIDENT else 0
+
+    @property
+    def buffered_gain(self) -> float:
+        """What its buffers gained in the last half of the run."""
+        columns = {LIVE_HEAP: [BUFFERED], RESIDENT: [BUFFERED, BUFFERED_OUTSIDE]}.get(self.meter, [])
+        held = (self.track.amounts(column) for column in columns if column in self.track.columns)
+        return sum(sizes[-1] - interpolate(self.xs[-1] / 2, self.xs, sizes) for sizes in held)
+
+    @property
+    def gain_of_heap_space(self) -> float:
+        """Of what the allocators have taken from the system, in use or not."""
+        pairs = zip(self.track.readings(LIVE_HEAP), self.track.readings(FREE_HEAP), strict=True)
+        known = known_readings(self.xs, [None if used is None or free is None else used + free for used, free in pairs])
+        found = known and trend(*known)
+        return found.gain if found else 0
 
     @property
     def reserved_space(self) -> int | None:

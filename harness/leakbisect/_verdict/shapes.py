@@ -31,6 +31,16 @@ def _at_rest(m: Metered, rest: float, gain: float) -> Shape | None:
 SIGNAL: Rule[Metered, Shape] = Rule()
 
 
+@SIGNAL.clause("beside a buffer")
+def _beside_a_buffer(m: Metered) -> Shape | None:
+    """What its buffers hold has been taken off. That was weighed, and a rest this small is the error of doing so."""
+    if (gain := m.buffered_gain) <= 0:
+        return None
+    gaps = t.RESIDENT_ERROR * gain + min(m.gain_of_heap_space, t.WIDEST_GAPS * gain) if m.meter == RESIDENT else 0
+    error = t.WEIGHING_ERROR * gain + gaps
+    return Shape("drifting", max(m.margin, error)) if m.invisible < m.trend.gain <= error else None
+
+
 @SIGNAL.clause("entries expire")
 def _entries_expire(m: Metered) -> Shape | None:
     """It holds what the last so many seconds of steps added. A leak beside that would show in the misfit."""

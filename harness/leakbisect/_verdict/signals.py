@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .._model.meters import (
+    FREE_HEAP,
     LIVE_HEAP,
     LOWEST_HEAP,
     METERS,
@@ -19,6 +20,7 @@ from .shapes import SIGNAL, Shape
 from .trend import trend
 
 _WHOLE_TREE = -2
+_FROM_THE_COUNTERS = {LIVE_HEAP, UNTOUCHED, FREE_HEAP}
 
 
 def _detection_limit(m: Metered, shape: Shape) -> float | None:
@@ -69,7 +71,7 @@ def _tracks(series: Series) -> list[Track]:
     if len(lasting) == len(recent):
         return lasting
     # A child has no counters at first, so their sum would jump.
-    columns = {column for track in series.processes for column in track.columns} - {LIVE_HEAP, UNTOUCHED}
+    columns = {column for track in series.processes for column in track.columns} - _FROM_THE_COUNTERS
     return [*lasting, Track(_WHOLE_TREE, NEW_CHILDREN, 0, {column: [*series.total(column)] for column in columns})]
 
 

@@ -124,6 +124,35 @@ POOL_FACTOR = 2
 NOTABLE_GARBAGE, GARBAGE_SHARE = MIB, 1 / 4
 """Garbage is the cause from this size on, and from this share of the growth."""
 
+# Causes
+
+WEIGHING_ERROR = 1 / 100
+"""Of what a buffer gained. Its items are weighed in stages, and between two of those they may differ in size."""
+RESIDENT_ERROR, WIDEST_GAPS = 1 / 8, 3
+"""Times what a buffer gained: how far the resident size may lead it, and the most free heap between its items."""
+WORTH_NAMING = 1 / 20
+"""Of all the growth, or of all that buffers hold."""
+MOST_OF_IT = 1 / 2
+"""Of the growth. What accounts for less is not its cause."""
+SETTLING_FACTOR = 2
+"""A run of this many times what a buffer takes to fill shows whether growth stops there."""
+NOTABLE_COPIES = 8 * MIB
+"""For each forked process. Any Python copies a few MiB of its parent as it starts to work."""
+NOTABLE_FREE_HEAP, FREE_HEAP_SHARE = 16 * MIB, 3 / 4
+"""Free heap is the cause from this size on, and from this share of the resident growth."""
+PINNED_SHARE = 1 / 100
+"""Of the resident growth. A live heap that gains less beside fragmentation may be that of its own warm-up."""
+FEWEST_REPLACED, FEWEST_SIGHTINGS = 2, 12
+"""Workers that ended, and readings of any of them, before they are said to be recycled."""
+OLD_QUANTILE = 0.9
+"""A worker is last seen at any age up to its lifetime, and a few ages are out since the run's speed changes."""
+SMALLEST_WORKER_LEAK = 256 * KIB
+"""In one worker's life. A new process fills its caches by nearly as much."""
+OUTLIVED = 1.5
+"""A worker that is this many times as old as any that ended is not being recycled."""
+WORKER_WARM_UP, WORKER_AGREEMENT = 1 / 4, 0.7
+"""After the first share of their life, the workers' sizes have the second correlation with their age."""
+
 # Endings
 
 SHORTEST_RUN: Mapping[Unit, float] = {"step": 8, "second": 0.95}

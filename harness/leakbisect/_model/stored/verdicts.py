@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
+from ..buffer import Buffer
 from ..meters import column_named, meter_named, resource_named
 from ..series import Series, Track
 from ..verdict import Growth, ProcessRow, Verdict
@@ -156,17 +157,39 @@ class StoredTrack:
     garbage: list[int | None] = field(default_factory=list)
     more: dict[str, list[int | None]] = field(default_factory=dict)
     """Any other column, by its name."""
+    command: str = ""
 
     @classmethod
     def of(cls, track: Track) -> Self:
         more = {column.name: values for column, values in track.columns.items()}
         released = {name: more.pop(name, []) for name in _RELEASED_COLUMNS}
-        return cls(number=track.number, label=track.label, first=track.first, more=more, **released)
+        return cls(
+            number=track.number, label=track.label, first=track.first, more=more, command=track.command, **released
+        )
 
     def load(self) -> Track:
         named = {name: getattr(self, name) for name in _RELEASED_COLUMNS} | self.more
         columns = {column_named(name): values for name, values in named.items() if values}
-        return Track(number=self.number, label=self.label, first=self.first, columns=columns)
+        return Track(number=self.number, label=self.label, first=self.first, columns=columns, command=self.command)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredBuffer:
+    process: int
+    name: str
+    bound: str
+    is_enforced: bool
+    length: int
+    capacity: int
+    size: int
+    pace: float
+
+    @classmethod
+    def of(cls, buffer: Buffer) -> Self:
+        return cls(**vars(buffer))
+
+    def load(self) -> Buffer:
+        return Buffer(**vars(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,6 +203,7 @@ class StoredSeries:
     left: dict[str, int | None] = field(default_factory=dict)
     collects: bool = False
     peak: int | None = None
+    buffers: tuple[StoredBuffer, ...] = ()
 
     @classmethod
     def of(cls, series: Series) -> Self:
@@ -193,6 +217,7 @@ class StoredSeries:
             left={column.name: value for column, value in series.left.items()},
             collects=series.collects,
             peak=series.peak,
+            buffers=tuple(map(StoredBuffer.of, series.buffers)),
         )
 
     def load(self) -> Series:
@@ -206,4 +231,5 @@ class StoredSeries:
             left={column_named(name): value for name, value in self.left.items()},
             collects=self.collects,
             peak=self.peak,
+            buffers=tuple(map(StoredBuffer.load, self.buffers)),
         )

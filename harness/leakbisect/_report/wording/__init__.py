@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import evidence, explanations, findings, probes
+from . import causes, evidence, explanations, findings, probes
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
     **probes.SENTENCES,
+    **causes.SENTENCES,
     **evidence.SENTENCES,
     **findings.SENTENCES,
     **explanations.SENTENCES,

@@ -57,9 +57,14 @@ class Channel:
         assert self._main
         self._send(self._main, line)
 
-    def ask_agents(self, serial: int, full: bool, then_glance: bool) -> None:
+    def ask_agents(self, serial: int, full: bool, then_glance: bool, searches: int) -> None:
         for agent in self._agents.values():
-            self._send(agent, f"{serial} {full:d} {then_glance:d}")
+            self._send(agent, f"{serial} {full:d} {then_glance:d} {searches}")
+
+    def tell(self, pid: int, line: str) -> None:
+        """Through its agent, or else as the main process."""
+        if peer := self._agents.get(pid) or (self._main if self._main and self._main.pid == pid else None):
+            self._send(peer, line)
 
     def receive(self, seconds: float) -> list[Message]:
         """The messages that arrive next, each with its sender's pid as we see it."""

@@ -9,6 +9,9 @@ from pathlib import Path
 import psutil
 
 from ..._errors import OutsideError
+from ..._model.meters import BORNE_BY_OTHERS, RESIDENT, UNTOUCHED
+from ..._model.remark import Remark, remark
+from ..._model.series import Series
 from ..._units import format_bytes
 
 FASTEST_GROWTH = 4 << 30
@@ -40,6 +43,16 @@ def memory() -> tuple[int, int]:
                     used = int(usage[private]) + int(usage.get(shared, 0))
                     total, available = min(total, limit), min(available, max(limit - used, 0))
     return total, available
+
+
+def too_large(series: Series) -> Iterator[Remark]:
+    """A warning if the tree will not fit this machine once its buffers are full."""
+    filling = [buffer for buffer in series.buffers if buffer.is_filling]
+    more = sum(buffer.full_size - buffer.size for buffer in filling) + series.total(UNTOUCHED)[-1]
+    needed, (total, _) = series.total(RESIDENT)[-1] - series.total(BORNE_BY_OTHERS)[-1] + more, memory()
+    if more and needed > total:
+        largest = max(filling, key=lambda buffer: buffer.full_size, default=None)
+        yield remark("too large for the machine", name=largest and largest.name, needed=needed, memory=total)
 
 
 def full_disk(scratch: Path) -> OutsideError:

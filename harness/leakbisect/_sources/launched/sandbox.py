@@ -71,7 +71,7 @@ def inherited_variables() -> dict[str, str]:
     return {name: os.environ[name] for name in _ALLOWED if name in os.environ}
 
 
-def _variables(launch: Launch, scratch: Path) -> Mapping[str, str]:
+def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, str]:
     search_path = [*map(str, launch.search_path), os.environ.get("PATH", os.defpath)]
     variables = {
         "LANG": "C.UTF-8",
@@ -86,6 +86,8 @@ def _variables(launch: Launch, scratch: Path) -> Mapping[str, str]:
         "_LEAKBISECT_SOCKET": str(scratch / "socket"),
         "_LEAKBISECT_MAIN": "1",
         **({"_LEAKBISECT_JOURNAL": str(scratch / "journal")} if launch.journal else {}),
+        # In a search, a buffer that every environment shares cancels out.
+        **({} if limits.is_compared else {"_LEAKBISECT_BUFFERS": "1"}),
     }
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), variables.get("PYTHONPATH")]))
     # The user's own interpreter may keep its packages below their real home.
@@ -118,7 +120,7 @@ def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -
         "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
         "arguments": [str(workload.script), *workload.arguments],
         "cwd": str(workload.cwd),
-        "variables": _variables(launch, scratch),
+        "variables": _variables(launch, limits, scratch),
         "scratch": str(scratch),
         "shielded": [] if limits.in_place else own,
         "likely": likely,

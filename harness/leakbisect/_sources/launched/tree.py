@@ -12,6 +12,9 @@ import psutil
 
 from ..._model.meters import (
     ADDRESS_SPACE,
+    AGE,
+    BORNE_BY_OTHERS,
+    FREE_HEAP,
     GARBAGE,
     LIVE_HEAP,
     LOWEST_HEAP,
@@ -24,8 +27,9 @@ from ..._model.meters import (
     Column,
 )
 from ..._model.series import Reading
-from . import footprint
+from . import footprint, lineage
 from .allocations import SMALLEST_HEAP, LargeAllocations
+from .channel import Message
 from .sandbox import switched_off
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
@@ -44,6 +48,9 @@ class _Member:
     number: int
     name: str = ""
     allocations: LargeAllocations | None = None
+    command: str = ""
+    has_reported: bool = False
+    is_forked: bool = False
 
 
 def _affordable_after(started: float) -> float:
@@ -75,6 +82,10 @@ class Tree:
     def pids_by_number(self) -> dict[int, int]:
         return {member.number: pid for pid, member in self._members.items()}
 
+    @property
+    def commands(self) -> dict[int, str]:
+        return {member.number: member.command for member in self._members.values() if member.command}
+
     def adopt_main(self, pid: int, isolated: bool) -> None:
         self._main_pid = pid
         with contextlib.suppress(psutil.Error):
@@ -104,23 +115,23 @@ class Tree:
             self._members[pid] = _Member(found[pid], 0 if is_main else self._next_number)
             self._next_number += not is_main
 
-    def read(self, counters: dict[int, dict[str, object]]) -> dict[int, tuple[str, Reading]]:
+    def read(self, counters: dict[int, Message], now: float) -> dict[int, tuple[str, Reading]]:
         """Each process's label and reading, by its number. Negative numbers stand for files in memory."""
         readings: dict[int, tuple[str, Reading]] = {}
+        for pid in counters.keys() & self._members.keys():
+            self._members[pid].is_forked = counters[pid]["is_forked"]
+        shares_pages = self._has_proc and any(member.is_forked for member in self._members.values())
         for pid, member in self._members.items():
             reported = counters.get(pid, {})
-            live, garbage = reported.get("live"), reported.get("garbage")
             with contextlib.suppress(psutil.Error, OSError):
-                reading = self._read_process(member.process, live if isinstance(live, int) else None)
-                reading[GARBAGE] = garbage if isinstance(garbage, int) else 0
-                if isinstance(lowest := reported.get("lowest"), int):
-                    reading[LOWEST_HEAP] = lowest
-                if isinstance(live, int) and self._has_proc and (member.allocations or live >= SMALLEST_HEAP):
-                    member.allocations = member.allocations or LargeAllocations(pid)
-                    reading[UNTOUCHED] = member.allocations.untouched(live)
+                reading = self._read_process(member.process, reported.get("live"))
+                reading |= {GARBAGE: 0} | (self._from_the_agent(member, reported, now) if reported else {})
+                if shares_pages:
+                    reading[BORNE_BY_OTHERS] = lineage.borne_by_others(pid)
                 if reported or not member.name:
                     member.name = str(reported.get("name") or self._program(member))
                 readings[member.number] = (self._label(member), reading)
+                member.command = lineage.command_of(member.process.cmdline()) or member.command
         if self._shared_memory:
             paths = (os.path.join(parent, name) for parent, _, names in os.walk(self._shared_memory) for name in names)
             readings[_SHARED_FILES] = ("files in /dev/shm", footprint.read_files(paths, follow_links=False))
@@ -167,6 +178,19 @@ class Tree:
             self._memory_files = [link for link, target in self._descriptors() if target.startswith("/memfd:")]
             self._next_file_search = _affordable_after(started)
         return footprint.read_files(self._memory_files, follow_links=True)
+
+    def _from_the_agent(self, member: _Member, reported: Message, now: float) -> dict[Column, int | None]:
+        live, reading = reported["live"], {GARBAGE: reported["garbage"]}
+        if live is not None:
+            reading[FREE_HEAP] = reported["free"]
+            if self._has_proc and (member.allocations or live >= SMALLEST_HEAP):
+                member.allocations = member.allocations or LargeAllocations(member.process.pid)
+                reading[UNTOUCHED] = member.allocations.untouched(live)
+        if reported["lowest"] is not None:
+            reading[LOWEST_HEAP] = reported["lowest"]
+        if member.number and not member.has_reported:
+            reading[AGE], member.has_reported = round(1000 * max(now - reported["born"], 0)), True
+        return reading
 
     def _read_process(self, process: psutil.Process, live: int | None) -> dict[Column, int | None]:
         sizes: dict[Column, int]

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..._forms import collects_in_a_loop, does_work
 from ..._inputs import parse
@@ -16,13 +16,15 @@ from ..._model.remark import Remark, remark
 from ..._model.series import Sample, Series
 from ..._workload import Workload
 from ..source import Ended, Source
-from . import pace, sandbox
+from . import headroom, pace, sandbox
 from .channel import Channel, Message
 from .collection import CollectionSchedule
+from .filling import Filling
 from .hangs import HangDetector
 from .lost_work import LostWork
 from .monitor import Monitor
 from .tree import Tree
+from .weighing import weigh
 
 _AGENT_PATIENCE = 2.0
 # Children collect about as slowly as the main process, and all at once on cores that may be busy.
@@ -44,11 +46,13 @@ class Circumstances:
 
 
 class LaunchedWorkload(Source):
-    def __init__(self, workload: Workload, monitor: Monitor, limits: Limits) -> None:
+    def __init__(self, workload: Workload, monitor: Monitor, limits: Limits, cancel: threading.Event) -> None:
         self.unit = monitor.series.unit
         self.monitor = monitor
         self.collection = CollectionSchedule(limits.longest)
-        self._workload, self._limits = workload, limits
+        self._workload, self._limits, self._cancel = workload, limits, cancel
+        self._filling = Filling()
+        self._circumstances: Circumstances | None = None
         self._lost_work = LostWork()
         self._started = 0.0
         self._hangs = HangDetector()
@@ -101,7 +105,15 @@ class LaunchedWorkload(Source):
     def exact_resample(self) -> Callable[[], Sample] | None:
         return None if self.collection.is_full else self._after_full_collection
 
+    def weigh_buffers(self, so_far: Series, is_growing: bool) -> None:
+        # What an emptied buffer makes the workload print is not its own fault.
+        before = self.circumstances()
+        so_far.buffers = tuple(weigh(so_far, self.monitor, self._filling, self._limits, is_growing, self._cancel))
+        self._circumstances = replace(before, notes=(*before.notes, *headroom.too_large(so_far)))
+
     def circumstances(self) -> Circumstances:
+        if self._circumstances:
+            return self._circumstances
         channel, tree = self.monitor.channel, self.monitor.tree
         channel.receive(0)
         notes = (*self._error_notes(), *[remark("repeated")] * (self._rounds > 0))
@@ -123,7 +135,8 @@ class LaunchedWorkload(Source):
             left = self._limits.longest - self._seconds
             step, seconds = pace.next_sample(so_far, cost, left, self._limits.is_program)
             self.collection.plan(so_far, cost)
-            self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d}")
+            self._filling.plan(so_far)
+            self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d} {self._filling.searches}")
             resumed = time.monotonic()
             message = self.monitor.expect("sample", seconds + self._limits.timeout)
             self._seconds += max(time.monotonic() - resumed - message["spent"], 1e-6)
@@ -139,6 +152,7 @@ class LaunchedWorkload(Source):
             yield sample
             cost = time.monotonic() - now
             self.collection.plan(so_far, cost)
+            self._filling.plan(so_far)
             # Until its imports end, a script is setting up, which the timeout limits and not the budget.
             if so_far.set_up_seconds() > self._limits.timeout:
                 raise monitor.silence()
@@ -152,15 +166,15 @@ class LaunchedWorkload(Source):
         self.collection.is_full = True
         if self.unit == "second":
             return self._sample(None)
-        self.monitor.channel.tell_main("0 0 1")
+        self.monitor.channel.tell_main("0 0 1 0")
         return self._sample(self.monitor.expect("sample", self._limits.timeout))
 
     def _last_sample(self) -> Sample:
         """Of a plain script that has just ended, and still holds its globals."""
         monitor = self.monitor
         monitor.tree.refresh(monitor.channel.agent_pids)
-        readings = monitor.tree.read({monitor.main_pid: monitor.last_words})
-        return Sample(self._rounds, time.monotonic() - self._started, readings, modules=monitor.last_words["modules"])
+        readings = monitor.tree.read({monitor.main_pid: monitor.last_words}, now := time.monotonic())
+        return Sample(self._rounds, now - self._started, readings, modules=monitor.last_words["modules"])
 
     def _sample(self, main: Message | None) -> Sample:
         """`main` is what the main process said when it paused between two steps."""
@@ -171,7 +185,10 @@ class LaunchedWorkload(Source):
         if not main:
             self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
-        readings = self.monitor.tree.read(counters)
+        tree, pids = self.monitor.tree, self.monitor.tree.pids_by_number
+        readings = tree.read(counters, self._paused_at if main else time.monotonic())
+        answers = {number: counters[pid] for number, pid in pids.items() if pid in counters}
+        self._filling.observe(len(self.monitor.series.steps), answers)
         if main and 0 in readings:
             label, reading = readings[0]
             readings[0] = label, {**reading, CLOCK: round(1000 * (self._paused_at - self._started))}
@@ -181,13 +198,15 @@ class LaunchedWorkload(Source):
             readings,
             {name: value for name, value in gauges.items() if math.isfinite(value)},
             counters.get(self.monitor.main_pid, {}).get("modules"),
+            tree.commands,
         )
 
     def _counters(self, main: Message | None) -> dict[int, Message]:
         """By pid, of each process that answers in time."""
         monitor, channel = self.monitor, self.monitor.channel
         self._serial += 1
-        channel.ask_agents(self._serial, self.collection.is_full, self.unit == "second" and self._limits.is_program)
+        then_glance = self.unit == "second" and self._limits.is_program
+        channel.ask_agents(self._serial, self.collection.is_full, then_glance, self._filling.searches)
         asked = channel.agent_pids
         collecting = _COLLECTIONS_PER_AGENT * len(asked) * main["spent"] if main else 0
         deadline = time.monotonic() + _AGENT_PATIENCE + collecting
@@ -206,4 +225,4 @@ def launched(
     """On leaving, every process of the workload has ended."""
     with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
         monitor = Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel)
-        yield LaunchedWorkload(workload, monitor, limits)
+        yield LaunchedWorkload(workload, monitor, limits, cancel)

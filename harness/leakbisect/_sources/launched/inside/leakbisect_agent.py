@@ -4,6 +4,7 @@ Standard library only, Python 3.6 and later. Messages are the repr of a dict, on
 """
 
 import _socket
+import gc
 import os
 import sys
 from _thread import allocate_lock, start_new_thread
@@ -12,11 +13,14 @@ from select import POLLIN
 from select import poll as new_poll
 from time import monotonic, sleep
 
+import leakbisect_containers
 import leakbisect_errors
 
 try:
+    from leakbisect_allocators import spare
     from leakbisect_counters import in_use, live_bytes
 except ImportError:  # an interpreter built without ctypes
+    spare = {}
 
     def live_bytes(full: bool) -> "tuple[int | None, int]":
         return None, 0
@@ -35,7 +39,8 @@ _links: "list[Link]" = []
 class _Books:
     """What this process notes between two readings."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_forked: bool) -> None:
+        self.born, self.is_forked = monotonic(), is_forked
         self.lock = allocate_lock()
         self.lowest: "int | None" = None
         self.rounds = 0
@@ -45,7 +50,7 @@ class _Books:
             self.lowest = min(size, self.lowest or size)
 
 
-books = _Books()
+books = _Books(is_forked=False)
 
 
 class Link:
@@ -55,7 +60,7 @@ class Link:
         connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         connection.setblocking(True)
         connection.connect(_ADDRESS)
-        self.fd = connection.detach()
+        self.fd, self.role = connection.detach(), role
         self.inode = os.fstat(self.fd).st_ino
         _links.append(self)
         self.send({"event": "hello", "role": role, "pid": os.getpid()})
@@ -76,20 +81,42 @@ class Link:
     def receive(self) -> "list[bytes]":
         """The words of the newest request; none once the harness is gone."""
         lines = read(self.fd, 4096).splitlines()
-        return lines[-1].split() if lines else []
+        words = lines[-1].split() if lines else []
+        if words[:1] != [b"weigh"]:
+            return words
+        self.send({"event": "weighed", "buffers": _weighed(*map(int, words[1:]), self.role == "main")})
+        return self.receive()
 
 
-def reading(full: bool) -> "dict[str, object]":
+def _weighed(*orders: int) -> "list[dict[str, object]]":
+    try:
+        from leakbisect_weighing import weigh
+
+        return weigh(*orders)  # type: ignore[arg-type]
+    except Exception:  # the workload's objects may be in any state, and its run has been measured all the same
+        return []
+
+
+def reading(full: bool, searches: int = 0) -> "dict[str, object]":
+    """`searches` is how many searches for containers the harness has asked for."""
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
     with books.lock:
+        if leakbisect_containers.is_search_due(searches):
+            leakbisect_containers.search_if_grown(in_use())
         live, garbage = live_bytes(full)
+        free = sum(spare.values())
         if books.lowest:
             books.note(live)
         lowest, books.lowest = books.lowest, None
     return {
         "live": live,
+        "free": free,
         "lowest": lowest,
+        "born": books.born,
+        "is_forked": books.is_forked,
+        "searches": leakbisect_containers.state.searches,
+        "lengths": leakbisect_containers.changed(),
         "step": books.rounds,
         "errors": leakbisect_errors.report(),
         "garbage": garbage,
@@ -120,7 +147,7 @@ def _serve() -> None:
         try:
             link = Link("agent")
             for request in iter(link.receive, []):
-                link.send(dict(reading(request[1] == b"1"), event="reading", serial=int(request[0])))
+                link.send(dict(reading(request[1] == b"1", int(request[3])), event="reading", serial=int(request[0])))
                 if request[2] == b"1":
                     _glance_until_asked(link)
             return
@@ -138,7 +165,10 @@ def serve_in_background() -> None:
 
 def _after_fork() -> None:
     global books
-    books = _Books()
+    books = _Books(is_forked=True)
+    # Our collections would write to every inherited container, and so copy pages that the workload leaves shared.
+    if hasattr(gc, "freeze"):
+        gc.freeze()
     leakbisect_errors.forget()
     while _links:
         link = _links.pop()
@@ -149,7 +179,7 @@ def _after_fork() -> None:
 
 def follow_forks() -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_after_fork)
+        os.register_at_fork(before=leakbisect_containers.search_before_fork, after_in_child=_after_fork)
         return
     plain_fork = os.fork
 

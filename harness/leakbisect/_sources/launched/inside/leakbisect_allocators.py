@@ -20,6 +20,8 @@ _TRIAL_SIZE, _TRIAL_COUNT = 200, 128
 
 # PyDLL keeps the GIL, so no Python thread allocates between two readings.
 _libc = ctypes.PyDLL(None)
+spare = {"objects": 0, "malloc": 0}
+"""Bytes that each allocator had taken from the system and was not using, when its counter was last read."""
 
 
 class _SmallObjects:
@@ -41,7 +43,12 @@ class _SmallObjects:
         finally:
             self.c_stderr.value = original
         _libc.fflush(self.stream)
-        line = self.text.value.partition(b"# bytes in allocated blocks")[2].partition(b"\n")[0]
+        used = self.figure(b"# bytes in allocated blocks")
+        spare["objects"] = max(self.figure(b" bytes/arena") - used, 0)
+        return used
+
+    def figure(self, label: bytes) -> int:
+        line = self.text.value.partition(label)[2].partition(b"\n")[0]
         return int(line.partition(b"=")[2].replace(b",", b"") or 0)
 
 
@@ -54,6 +61,7 @@ def _mallinfo(name: str, field_type: type) -> "Counter":
 
     def in_use() -> int:
         info = function()
+        spare["malloc"] = info.fordblks
         return int(info.uordblks + info.hblkhd)
 
     return in_use
@@ -100,7 +108,10 @@ def jemalloc() -> "Counter":
         # Blocks in a thread's cache count as allocated, and the figures are those of the last epoch.
         control(b"thread.tcache.flush", None, None, None, nothing)
         control(b"epoch", None, None, ctypes.byref(epoch), ctypes.c_size_t(ctypes.sizeof(epoch)))
+        control(b"stats.resident", ctypes.byref(allocated), ctypes.byref(size), None, nothing)
+        held = allocated.value
         control(b"stats.allocated", ctypes.byref(allocated), ctypes.byref(size), None, nothing)
+        spare["malloc"] = max(held - allocated.value, 0)
         return allocated.value
 
     return in_use
@@ -109,9 +120,14 @@ def jemalloc() -> "Counter":
 def tcmalloc() -> "Counter":
     read, allocated = _libc.MallocExtension_GetNumericProperty, ctypes.c_size_t()
 
-    def in_use() -> int:
-        read(b"generic.current_allocated_bytes", ctypes.byref(allocated))
+    def figure(name: bytes) -> int:
+        read(name, ctypes.byref(allocated))
         return allocated.value
+
+    def in_use() -> int:
+        used = figure(b"generic.current_allocated_bytes")
+        spare["malloc"] = max(figure(b"generic.heap_size") - figure(b"tcmalloc.pageheap_unmapped_bytes") - used, 0)
+        return used
 
     return in_use
 

@@ -24,7 +24,7 @@ class Pacer:
         self.lock = allocate_lock()
         self.steps = self.next_step = 0
         self.deadline = 0.0
-        self.full = True
+        self.full, self.searches = True, 1
 
     def tick(self, count: int = 1) -> None:
         self.steps += count
@@ -41,12 +41,14 @@ class Pacer:
         paused = monotonic()
         values = self.gauges() if self.gauges else {}
         gauges = {str(name): str(float(value)) for name, value in values.items()}
-        message = dict(leakbisect_agent.reading(self.full), event="sample", step=int(self.steps), gauges=gauges)
+        reading = leakbisect_agent.reading(self.full, self.searches)
+        message = dict(reading, event="sample", step=int(self.steps), gauges=gauges)
         self.link.send(dict(message, spent=monotonic() - paused))
         order = self.link.receive()
         if not order:
             os._exit(0)
         self.next_step, seconds, self.full = int(order[0]), float(order[1]), order[2] == b"1"
+        self.searches = int(order[3])
         self.deadline = seconds and monotonic() + seconds
 
 

@@ -1,0 +1,33 @@
+"""A container with a bound, as it was when a run ended."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Buffer:
+    process: int
+    """The number of the process that holds it."""
+    name: str
+    bound: str
+    """The name of the attribute or variable that states its capacity; empty for a plain number."""
+    is_enforced: bool
+    """Else it only looks bounded."""
+    length: int
+    capacity: int
+    size: int
+    """Bytes that only it kept alive."""
+    pace: float
+    """Items that it gained per unit, in the last half of the run."""
+
+    @property
+    def is_filling(self) -> bool:
+        return self.length < self.capacity and self.pace > 0
+
+    @property
+    def full_size(self) -> int:
+        return round(self.size * self.capacity / self.length)
+
+    @property
+    def rate(self) -> float:
+        """In bytes."""
+        return self.pace * self.size / self.length

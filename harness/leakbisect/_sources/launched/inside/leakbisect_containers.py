@@ -1,0 +1,224 @@
+"""Finds the containers that may have a bound, and reads how long they are. Standard library only, Python 3.6+.
+
+They are known by their shape alone. None of the workload's code is run, and nothing is kept alive that it lets go.
+"""
+
+import gc
+import os
+import sys
+from _collections import OrderedDict, deque  # type: ignore[import-not-found]
+from _functools import _lru_cache_wrapper  # type: ignore[import-not-found]
+from _weakref import ref
+from itertools import chain, compress, starmap, tee
+from time import monotonic
+from types import MemberDescriptorType
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from typing import Any
+
+    Lengths = dict[str, tuple[int, int]]
+
+Memo = _lru_cache_wrapper
+IS_WANTED = "_LEAKBISECT_BUFFERS" in os.environ
+BOUND_WORDS = [
+    *("capacity", "maxlen", "maxsize", "maxitems", "maxentries", "sizelimit"),
+    *("buffersize", "bufsize", "memorysize", "memsize", "cachesize", "replaysize", "maxlength"),
+]
+"""How the name of a bound ends, without case and underscores. The plainest come first."""
+_CONTAINERS = (OrderedDict, dict, list, deque, set)
+_LIBRARIES = (os.path.dirname(os.__file__), os.path.dirname(__file__))
+_MOST_ALIKE, _MOST_WATCHED, _MOST_COLUMNS = 64, 2048, 16
+# Each search takes memory for a moment, so a process that has not grown is left alone.
+_GROWTH_TO_SEARCH = 128 << 10
+_WORK_PER_SEARCH = 50
+
+
+class Watched:
+    """A bounded deque, a memoised function, or an object or module that has containers as attributes."""
+
+    __slots__ = ("family", "first", "number", "owner", "search", "table")
+
+    def __init__(self, owner: "Any", family: object) -> None:
+        self.family, self.number, self.search = family, state.numbered, state.searches
+        try:
+            self.owner: "Callable[[], Any]" = ref(owner)
+        except TypeError:  # it has slots, or is a memoised function of an old Python
+            self.owner = lambda: owner
+        self.table = _table_of(owner) if type(owner) is Memo else None
+        self.first = self.lengths()
+
+    def parts(self) -> "dict[str, Any]":
+        """Its containers by their attribute's name, which is empty for the owner itself."""
+        owner = self.owner()
+        if owner is None or self.table is not None:
+            return {} if owner is None else {"": self.table}
+        if is_bounded_deque(owner):
+            return {"": owner}
+        found = {}
+        for name, value in [("", owner), *attributes(owner).items()]:
+            if kind_of(value) and not is_bounded_deque(value) and name[:2] != "__":
+                columns = list(dict.items(value)) if kind_of(value) is dict and _has_columns(value) else []
+                found.update({"{}[{!r}]".format(name, key): column for key, column in columns} or {name: value})
+        return found
+
+    def lengths(self) -> "Lengths":
+        """For each part, its number of items and the bytes that it takes without them."""
+        return {name: (length_of(part), kind_of(part).__sizeof__(part)) for name, part in self.parts().items()}
+
+
+class _State:
+    watched: "list[Watched]" = []  # noqa: RUF012 (one for each process)
+    numbered = searches = ordered = heap_to_search_at = 0
+    next_search = 0.0
+
+
+state = _State()
+
+
+def kind_of(value: object) -> "Any":
+    return next((kind for kind in _CONTAINERS if issubclass(type(value), kind)), None)
+
+
+def is_bounded_deque(value: object) -> bool:
+    return issubclass(type(value), deque) and deque.maxlen.__get__(value) is not None
+
+
+def length_of(part: "Any") -> int:
+    """A list that was made full of None is as long as what has been put in."""
+    low, high = 0, kind_of(part).__len__(part)
+    if type(part) is not list or not high or part[-1] is not None:
+        return int(high)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if part[middle] is None else (middle + 1, high)
+    return low
+
+
+def _has_columns(table: "dict[Any, Any]") -> bool:
+    items = list(dict.items(table)) if dict.__len__(table) <= _MOST_COLUMNS else []
+    return bool(items) and all(type(key) is str and type(value) is list for key, value in items)
+
+
+def attributes(owner: object) -> "dict[str, Any]":
+    try:
+        found = dict(object.__getattribute__(owner, "__dict__"))
+    except AttributeError:
+        found = {}
+    for base in type(owner).__mro__:
+        for name, slot in list(vars(base).items()) if "__slots__" in vars(base) else ():
+            if type(slot) is MemberDescriptorType:
+                try:  # noqa: SIM105 (contextlib would be one more import in the workload)
+                    found[name] = slot.__get__(owner)
+                except AttributeError:
+                    pass
+    return {name: value for name, value in found.items() if type(name) is str}
+
+
+def _table_of(memo: "Any") -> "dict[Any, Any]":
+    return next(held for held in reversed(gc.get_referents(memo)) if type(held) is dict and held is not vars(memo))
+
+
+def plain(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def users_modules() -> "dict[str, Any]":
+    found = {}
+    for name, module in list(sys.modules.items()):
+        path = vars(module).get("__file__") if type(module) is type(sys) else None
+        if type(path) is str and "-packages" + os.sep not in path and not path.startswith(_LIBRARIES):
+            found[name] = module
+    return found
+
+
+def _may_state_a_bound(members: "Any") -> bool:
+    code = getattr(members.get("__init__"), "__code__", None) if type(members.get("__init__")) is type(plain) else None
+    text = plain(" ".join(chain(filter(str.__instancecheck__, members), code.co_names if code else (), [""])))
+    return any(word + " " in text for word in BOUND_WORDS)
+
+
+def _owning_types(users: "dict[str, Any]") -> "set[int]":
+    """The ids of the user's own classes, of any that name a bound, and of those that derive from these."""
+    wanted, seen, pending = {id(Memo)}, set(), [(object, False)]
+    while pending:
+        kind, is_wanted = pending.pop()
+        if (id(kind), is_wanted) not in seen:
+            seen.add((id(kind), is_wanted))
+            members = type.__dict__["__dict__"].__get__(kind)
+            module = members.get("__module__")
+            is_wanted = is_wanted or kind is deque or (type(module) is str and module in users)
+            is_wanted = is_wanted or _may_state_a_bound(members)
+            wanted.update([id(kind)] * is_wanted)
+            pending += [(child, is_wanted) for child in type.__subclasses__(kind)]
+    return wanted
+
+
+def _instances(types: "set[int]") -> "list[Any]":
+    # A thread that is building a tuple fails if we hold it. This runs in C, so no thread gets in between.
+    things, same = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
+    return list(compress(things, map(types.__contains__, map(id, map(type, same)))))
+
+
+def _families(owners: "Iterable[Any]") -> "Iterator[tuple[object, Any]]":
+    """Each with a key that is the same for others made by the same code."""
+    for owner in owners:
+        if type(owner) is Memo:
+            if Memo.cache_info(owner).maxsize:
+                yield (id(Memo), str(vars(owner).get("__module__")), str(vars(owner).get("__qualname__"))), owner
+        elif is_bounded_deque(owner):
+            yield (id(deque), deque.maxlen.__get__(owner)), owner
+        elif type(owner) is not deque and not issubclass(type(owner), type):
+            yield (id(type(owner)), owner.__name__ if type(owner) is type(sys) else ""), owner
+
+
+def search() -> None:
+    started, users = monotonic(), users_modules()
+    state.searches += 1
+    state.watched = watched = [each for each in state.watched if each.owner() is not None]
+    known, counts = {id(each.owner()) for each in watched}, {}  # type: ignore[var-annotated]
+    try:
+        for family, owner in _families([*users.values(), *_instances(_owning_types(users))]):
+            counts[family] = counts.get(family, 0) + 1
+            if id(owner) not in known and counts[family] <= _MOST_ALIKE and len(watched) < _MOST_WATCHED:
+                known.add(id(owner))
+                state.numbered += 1
+                new = Watched(owner, family)
+                watched += [new] if new.first or type(owner) is type(sys) else []
+    except Exception:  # an object that is half built, or that another thread is changing
+        pass
+    # Where there are very many, they are what accumulates.
+    state.watched = [each for each in watched if counts.get(each.family, 0) <= _MOST_ALIKE]
+    state.next_search = monotonic() + _WORK_PER_SEARCH * (monotonic() - started)
+
+
+def is_search_due(ordered: int) -> bool:
+    """`ordered` is how many searches the harness has asked for so far."""
+    is_due, state.ordered = IS_WANTED and ordered > state.ordered, max(ordered, state.ordered)
+    return is_due
+
+
+def search_if_grown(heap: "int | None") -> None:
+    if heap is not None and heap >= state.heap_to_search_at:
+        state.heap_to_search_at = heap + _GROWTH_TO_SEARCH
+        search()
+
+
+def search_before_fork() -> None:
+    """The child cannot look at what it inherits without copying it."""
+    if IS_WANTED and monotonic() >= state.next_search:
+        search()
+
+
+def changed() -> "dict[int, Lengths]":
+    """By number, those whose lengths are not what they were when they were found."""
+    found = {}
+    for each in state.watched:
+        try:
+            lengths = each.lengths()
+        except (IndexError, RuntimeError):  # another thread is changing it
+            continue
+        if lengths != each.first:
+            found[each.number] = {name: now for name, now in lengths.items() if now != each.first.get(name)}
+    return found

@@ -1,0 +1,29 @@
+"""What a process owes to the one that started it: its command, and pages that they share since a fork."""
+
+import contextlib
+import os
+import shlex
+from pathlib import Path
+
+from .sandbox import INSIDE
+
+_RUNNER = str(INSIDE / "leakbisect_runner.py")
+_SHARES = {b"Anonymous": 1, b"Swap": 1, b"Pss_Anon": -1, b"SwapPss": -1}
+
+
+def command_of(words: list[str]) -> str:
+    """As the user would have typed it: without our runner, and with programs and scripts by their names alone."""
+    if _RUNNER in words:
+        del words[(runner := words.index(_RUNNER)) : runner + 2]
+    # A process that sets its own title has it all in one word.
+    words = [os.path.basename(word) if os.path.isabs(word) and " " not in word else word for word in words if word]
+    return shlex.join(words) if len(words) > 1 else "".join(words).strip()
+
+
+def borne_by_others(pid: int) -> int | None:
+    """Bytes of its anonymous memory, less its proportional share of them. None before Linux 5.3."""
+    with contextlib.suppress(OSError, KeyError):
+        lines = (line.partition(b":") for line in Path(f"/proc/{pid}/smaps_rollup").read_bytes().splitlines())
+        sizes = {name: int(value.split()[0]) for name, _, value in lines if name in _SHARES}
+        return sum(sign * sizes[name] for name, sign in _SHARES.items()) << 10
+    return None

@@ -1,0 +1,179 @@
+"""What accounts for growth that is no leak. Each clause gives the verdict with its cause, and the facts as a remark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .._model.buffer import Buffer
+from .._model.meters import MEMORY
+from .._model.remark import Remark, remark
+from .._model.series import Series
+from .._model.verdict import Cause, Kind, Verdict
+from . import thresholds as t
+from .buffers import worth_naming
+from .burden import Criteria
+from .clause import Rule
+from .copies import copies
+from .fragmentation import fragmentation
+from .metered import Signal
+from .recycling import Recycling
+
+
+class Named(NamedTuple):
+    verdict: Verdict
+    account: Remark
+    has_advice: bool = False
+    """Whether the account says how to settle an inconclusive run."""
+
+
+@dataclass(frozen=True)
+class Growing:
+    series: Series
+    signals: Sequence[Signal]
+    verdict: Verdict
+    """On what is left without recycled workers and, unless it was clean with them, without buffers."""
+    recycling: Recycling | None
+    is_without_buffers: bool
+    is_at_a_limit: bool
+    criteria: Criteria
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return worth_naming(self.series)
+
+    @property
+    def other_rate(self) -> float:
+        """Of memory that grows for another reason."""
+        return (self.verdict.rate or 0) if self.verdict.resource == MEMORY else 0
+
+    def as_(self, kind: Kind, cause: Cause, **facts: Any) -> Verdict:
+        """The verdict where `cause` is what memory does."""
+        verdict = replace(self.verdict, kind=kind, cause=cause, resource=MEMORY, growing=(), started_at=None)
+        verdict = replace(verdict, **{"plateau_at": None, "ceiling": None, "clause": cause, **facts})
+        rate, process = verdict.rate or 0, verdict.process
+        own = (
+            replace(g, kind=kind, rate=rate, process=process) if g.resource == MEMORY else g for g in verdict.resources
+        )
+        return replace(verdict, resources=tuple(own))
+
+    def at_best(self, kind: Kind) -> Kind:
+        """A cause clears its own growth, and no other."""
+        return kind if self.verdict.is_clean else "inconclusive"
+
+
+def _facts(buffers: Sequence[Buffer]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": buffer.name,
+            "bound": buffer.bound,
+            "is_enforced": buffer.is_enforced,
+            "length": buffer.length,
+            "capacity": buffer.capacity,
+            "size": buffer.size,
+            "full_size": buffer.full_size,
+        }
+        for buffer in buffers
+    ]
+
+
+def _holder(run: Growing) -> str:
+    return next(track.label for track in run.series.processes if track.number == run.buffers[0].process)
+
+
+CAUSE: Rule[Growing, Named] = Rule()
+
+
+@CAUSE.clause("fragmentation")
+def _fragmentation(run: Growing) -> Named | None:
+    """It may stop or go on. A leak in the live heap that pins it, and a limit that it reached, still make a leak."""
+    verdict = run.verdict
+    if verdict.resource != MEMORY or verdict.cause or (verdict.is_clean and run.is_without_buffers):
+        return None
+    if not (found := fragmentation(run.series, run.signals, verdict.process)):
+        return None
+    if found.live.state == "leaking" and found.live.rate >= t.PINNED_SHARE * found.resident.rate:
+        pinned = remark("pinned heap", rate=found.live.rate, unit=verdict.unit)
+        return Named(verdict, pinned) if verdict.kind == "leak" else None
+    account = remark("fragmentation", free=found.free, resident=found.resident.trend.total, live=found.live.trend.total)
+    if not all(fragmentation(run.series, run.signals, process) for process in verdict.growing):
+        return None
+    # A search has to tell releases apart, whatever makes them grow.
+    is_searched = run.criteria.is_compared or run.criteria.depth == "scan"
+    if verdict.kind == "leak" and not (is_searched or run.is_at_a_limit):
+        return Named(run.as_("inconclusive", "fragmentation", reason=remark("still climbing")), account)
+    resident = found.resident
+    if verdict.kind == "inconclusive" and resident.state != "unclear":
+        verdict = replace(verdict, plateau_at=resident.trend.knee, ceiling=resident.trend.total)
+    return Named(replace(verdict, cause="fragmentation", grown=resident.trend.total), account)
+
+
+@CAUSE.clause("leak beside a buffer")
+def _leak_beside_a_buffer(run: Growing) -> Named | None:
+    """The leak stands at its own rate."""
+    rate = sum(buffer.rate for buffer in run.buffers)
+    if run.verdict.kind == "leak" and run.is_without_buffers and rate > t.WORTH_NAMING * run.other_rate:
+        return Named(
+            run.verdict, remark("beside buffers", buffers=_facts(run.buffers), rate=rate, unit=run.series.unit)
+        )
+    return None
+
+
+@CAUSE.clause("filling buffer")
+def _filling_buffer(run: Growing) -> Named | None:
+    """An enforced bound is a ceiling. One that is only stated may be, and a run past it would tell."""
+    rate, filling = sum(b.rate for b in run.buffers), [b for b in run.buffers if b.is_filling]
+    if run.verdict.kind == "leak" or not (run.is_without_buffers and run.buffers and rate > 0):
+        return None
+    if rate < t.WORTH_NAMING * run.other_rate:
+        return None
+    ceiling = sum(buffer.full_size if buffer.is_filling else buffer.size for buffer in run.buffers)
+    sizes = {"rate": rate, "process": _holder(run), "grown": sum(b.size for b in run.buffers), "ceiling": ceiling}
+    stated = [b for b in filling if not b.is_enforced and b.rate > t.WORTH_NAMING * rate]
+    if not stated:
+        return Named(run.as_(run.at_best("bounded"), "buffer", **sizes), remark("buffers", buffers=_facts(run.buffers)))
+    length, seconds = run.series.positions[-1], run.series.seconds[-1]
+    horizon = t.SETTLING_FACTOR * max(length + (b.capacity - b.length) / b.pace for b in stated)
+    budget = t.HORIZON_MARGIN * seconds * horizon / length
+    account = remark("apparent buffers", buffers=_facts(run.buffers), horizon=horizon, budget=budget)
+    return Named(run.as_("inconclusive", "buffer", **sizes), account, has_advice=True)
+
+
+@CAUSE.clause("recycled workers")
+def _recycled_workers(run: Growing) -> Named | None:
+    """Each leaks, and the tree holds no more than all of them do at the end of their lives."""
+    if not (found := run.recycling):
+        return None
+    facts = {"workers": found.at_once, "rate": found.rate, "lifetime": found.lifetime, "ceiling": found.ceiling}
+    account = remark("recycled workers", None, **facts, unit=run.series.unit)
+    if run.verdict.kind == "leak":
+        return Named(run.verdict, account)
+    sizes = {"rate": found.rate, "grown": found.ceiling, "ceiling": found.ceiling, "process": found.workers[0].label}
+    return Named(run.as_(run.at_best("bounded"), "recycled workers", **sizes), account)
+
+
+@CAUSE.clause("copy-on-write")
+def _copy_on_write(run: Growing) -> Named | None:
+    """No more can be copied than the processes share."""
+    found = copies(run.series)
+    if not found or found.copied < t.MOST_OF_IT * (run.verdict.grown or 0):
+        return None
+    ceiling = found.copied + found.still_shared
+    account = remark("copy-on-write", workers=len(found.workers), copied=found.copied, ceiling=ceiling)
+    if run.verdict.kind == "leak":
+        return Named(run.verdict, account)
+    sizes = {"rate": found.rate, "grown": found.copied, "ceiling": ceiling, "process": found.process}
+    return Named(run.as_(run.at_best("bounded"), "copy-on-write", **sizes), account)
+
+
+@CAUSE.clause("full buffer")
+def _full_buffer(run: Growing) -> Named | None:
+    """Growth has stopped, and this is what holds it."""
+    verdict, size = run.verdict, sum(buffer.size for buffer in run.buffers)
+    if verdict.is_clean and run.buffers and run.is_without_buffers:
+        sizes = {"rate": 0.0, "process": _holder(run), "grown": size, "ceiling": size, "plateau_at": verdict.horizon}
+        return Named(run.as_("bounded", "buffer", **sizes), remark("buffers", buffers=_facts(run.buffers)))
+    is_plateau = verdict.kind == "bounded" and verdict.resource == MEMORY and not verdict.cause
+    if is_plateau and size >= t.MOST_OF_IT * (verdict.grown or 0) > 0:
+        return Named(replace(verdict, cause="buffer"), remark("buffers", buffers=_facts(run.buffers)))
+    return None

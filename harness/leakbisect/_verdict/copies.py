@@ -1,0 +1,57 @@
+"""Pages that forked processes copy as they write to them. Each one's resident size counted them all along."""
+
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+from .._model.meters import BORNE_BY_OTHERS, RESIDENT
+from .._model.series import Series
+from . import thresholds as t
+from .trend import interpolate
+
+
+class Copies(NamedTuple):
+    copied: float
+    rate: float
+    """In the last half of the time that the same processes lived together."""
+    still_shared: float
+    """What the tree would gain if every page were copied."""
+    workers: tuple[int, ...]
+    """Their numbers."""
+    process: str
+    """The worker that copied most."""
+
+
+def _steady_stretch(series: Series) -> Series | None:
+    """The longest in which the same processes shared pages. Workers that start anew in each epoch share them again."""
+    sharing = [
+        frozenset(
+            track.number
+            for track in series.processes
+            if track.first <= index < track.end and track.readings(BORNE_BY_OTHERS)[index - track.first]
+        )
+        for index in range(len(series.steps))
+    ]
+    runs = ((members, [*indexes]) for members, indexes in groupby(range(len(sharing)), sharing.__getitem__))
+    xs, found = series.positions, [(indexes[0], indexes[-1]) for members, indexes in runs if len(members) > 1]
+    first, last = max(found, key=lambda ends: xs[ends[1]] - xs[ends[0]], default=(0, 0))
+    return series.between(first, last + 1) if xs[last] > xs[first] else None
+
+
+def copies(series: Series) -> Copies | None:
+    is_forked = any(BORNE_BY_OTHERS in track.columns for track in series.processes)
+    if not (stretch := is_forked and _steady_stretch(series)):
+        return None
+    whole = [track for track in stretch.processes if track.length == len(stretch.steps)]
+    sharing = [track for track in whole if track.amounts(BORNE_BY_OTHERS)[0] >= t.NOTABLE_COPIES / 4]
+    if len(sharing) < 2:
+        return None
+    xs = stretch.positions
+    shared, resident = map(replace(stretch, processes=sharing).total, (BORNE_BY_OTHERS, RESIDENT))
+    # Pages that one side frees are no longer shared either, and take no more room for it.
+    copied = [shared[0] - now - max(resident[0] - size, 0) for now, size in zip(shared, resident, strict=True)]
+    if copied[-1] < t.NOTABLE_COPIES * (len(sharing) - 1):
+        return None
+    rate = 2 * (copied[-1] - interpolate((xs[0] + xs[-1]) / 2, xs, copied)) / (xs[-1] - xs[0])
+    worker = max(sharing[1:], key=lambda p: p.amounts(BORNE_BY_OTHERS)[0] - p.amounts(BORNE_BY_OTHERS)[-1])
+    return Copies(copied[-1], max(rate, 0), shared[-1], tuple(track.number for track in sharing[1:]), worker.label)

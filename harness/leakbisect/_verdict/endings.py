@@ -1,0 +1,225 @@
+"""How a run ended, and where, can overrule what its series shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .._model.meters import LIVE_HEAP, LOWEST_HEAP
+from .._model.remark import Remark, remark
+from .._model.series import Ending, Series
+from .._model.verdict import Kind, Verdict
+from .._units import per_hour
+from . import thresholds as t
+from .burden import Criteria
+from .clause import Rule
+from .clauses import assess
+from .metered import Signal
+
+
+@dataclass(frozen=True)
+class EndedRun:
+    series: Series
+    signals: list[Signal]
+    verdict: Verdict
+    """As far as the clauses so far have decided."""
+    ending: Ending
+    failure: Remark | None
+    criteria: Criteria
+
+    @property
+    def horizon(self) -> int:
+        return self.criteria.horizon
+
+    @property
+    def seconds(self) -> float:
+        return self.series.seconds[-1] if self.series.seconds else 0
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a limit ended it before its growth had shown its nature."""
+        return self.ending == "exhausted" and self.verdict.kind != "leak"
+
+    @property
+    def is_short_of_horizon(self) -> bool:
+        return 0 < self.verdict.horizon < self.horizon
+
+    def leaking_where(self, test: Callable[[Signal], bool]) -> Verdict | None:
+        """The verdict if the signals that pass are leaks. None if there are none."""
+        marked = [replace(signal, state="leaking") if test(signal) else signal for signal in self.signals]
+        return assess(self.series, marked) if any(map(test, self.signals)) else None
+
+    def blank(self, kind: Kind, reason: Remark | None = None) -> Verdict:
+        return Verdict(kind, self.series.unit, horizon=self.verdict.horizon, reason=reason)
+
+    def why_short_of_horizon(self, is_growing: bool) -> Remark:
+        """With the limit that ended it, or else the budget that would reach the horizon."""
+        return remark(
+            "short of the horizon",
+            self.failure if self.ending == "exhausted" else None,
+            is_growing=is_growing,
+            reached=self.verdict.horizon,
+            horizon=self.horizon,
+            unit=self.series.unit,
+            budget=t.HORIZON_MARGIN * self.seconds * self.horizon / self.verdict.horizon,
+        )
+
+    def why_undecided(self) -> Remark:
+        verdict, unit = self.verdict, self.series.unit
+        if self.ending == "finished":
+            return remark("ended too soon", length=verdict.horizon if unit == "step" else self.seconds, unit=unit)
+        budget = max(t.NEXT_BUDGET_FACTOR * self.seconds, t.SMALLEST_NEXT_BUDGET)
+        return remark("undecided", verdict.reason, budget=budget, has_rate=verdict.rate is not None, unit=unit)
+
+
+def _is_sustained(signal: Signal) -> bool:
+    found = signal.trend
+    return (
+        signal.state == "unclear"
+        and not signal.headroom
+        and found.rises >= t.SUSTAINED_RISES
+        and found.total >= t.SUSTAINED_NOTABLES * signal.meter.resource.notable
+        and found.gain > t.SUSTAINED_SHARE * found.total
+    )
+
+
+def _is_lasting(signal: Signal) -> bool:
+    is_large = signal.trend.gain >= signal.meter.resource.notable
+    return signal.state == "unclear" and not signal.headroom and signal.trend.lasting and is_large
+
+
+ENDING: Rule[EndedRun, Verdict] = Rule()
+
+
+@ENDING.clause("could not be repeated")
+def _could_not_be_repeated(run: EndedRun) -> Verdict | None:
+    """The script worked once, so it is not at fault."""
+    is_so = run.ending == "failed" and run.series.rounds
+    return run.blank("inconclusive", remark("could not be repeated", run.failure)) if is_so else None
+
+
+@ENDING.clause("failed")
+def _failed(run: EndedRun) -> Verdict | None:
+    """A crash is never clean."""
+    return run.blank("untestable", run.failure) if run.ending == "failed" else None
+
+
+@ENDING.clause("grew into a limit")
+def _grew_into_a_limit(run: EndedRun) -> Verdict | None:
+    """Sustained growth that used up all there was is a leak, steady or not."""
+    return run.leaking_where(_is_sustained) if run.is_cut_off else None
+
+
+@ENDING.clause("filled up to the cap")
+def _filled_up_to_the_cap(run: EndedRun) -> Verdict | None:
+    """Buffers that are larger than the memory cap were bound to reach it. What else grew has been judged."""
+    cap = run.failure.facts.get("cap") if run.failure and run.is_cut_off else None
+    filling = [buffer for buffer in run.series.buffers if buffer.is_filling]
+    if cap and sum(b.full_size for b in filling) > cap and sum(b.size for b in filling) >= t.MOST_OF_IT * cap:
+        return replace(run.verdict, reason=run.failure) if run.verdict.rate is not None else None
+    return None
+
+
+@ENDING.clause("jumped to a limit")
+def _jumped_to_a_limit(run: EndedRun) -> Verdict | None:
+    """One large allocation says nothing of a leak, and a run that a limit ended is never clean."""
+    return run.blank("untestable", run.failure) if run.is_cut_off else None
+
+
+@ENDING.clause("too short")
+def _too_short(run: EndedRun) -> Verdict | None:
+    """Anything looks steady, or flat, for a moment."""
+    is_short = run.ending != "exhausted" and run.verdict.horizon < t.SHORTEST_RUN[run.series.unit]
+    return run.blank("inconclusive") if is_short else None
+
+
+@ENDING.clause("slowed by its own growth")
+def _slowed_by_its_own_growth(run: EndedRun) -> Verdict | None:
+    """By the clock such a leak never keeps its rate. Alone it could be a cache, so only a comparison counts it."""
+    is_timed = run.series.unit == "second" and run.criteria.is_program and run.criteria.is_compared
+    is_undecided = run.ending == "budget" and run.verdict.kind == "inconclusive"
+    return run.leaking_where(_is_lasting) if is_timed and is_undecided else None
+
+
+DOUBT: Rule[EndedRun, Verdict] = Rule()
+
+
+@DOUBT.clause("growing short of the horizon")
+def _growing_short_of_the_horizon(run: EndedRun) -> Verdict | None:
+    """The user has said that a buffer may fill for longer, so the growth is projected and not judged."""
+    if run.verdict.cause == "buffer" and run.verdict.ceiling:
+        return None
+    if not (run.is_short_of_horizon and run.verdict.kind in ("leak", "inconclusive") and run.verdict.rate):
+        return None
+    reason = run.why_undecided() if run.ending == "finished" else run.why_short_of_horizon(is_growing=True)
+    return replace(run.verdict.doubted(reason), ceiling=run.verdict.rate * run.horizon)
+
+
+@DOUBT.clause("quiet short of the horizon")
+def _quiet_short_of_the_horizon(run: EndedRun) -> Verdict | None:
+    """Growth may start later. Only a fixed allocation that is being filled, which has a rate, stays `bounded`."""
+    if run.is_short_of_horizon and run.verdict.is_clean and not run.verdict.rate and run.ending == "budget":
+        return run.verdict.doubted(run.why_short_of_horizon(is_growing=False))
+    return None
+
+
+@DOUBT.clause("a script's last stage")
+def _last_stage(run: EndedRun) -> Verdict | None:
+    """A short script that builds its result at the end grows late too."""
+    start, is_script = run.verdict.started_at, run.series.unit == "second"
+    if start and is_script and run.ending == "finished" and start > t.WARM_UP_SHARE * run.seconds:
+        return run.verdict.doubted(run.why_undecided()) if run.seconds - start < t.SHORTEST_LATE_LEAK else None
+    return None
+
+
+@DOUBT.clause("given back")
+def _given_back(run: EndedRun) -> Verdict | None:
+    """Data that is loaded and let go looks like a leak in a function's locals. Only a comparison tells them apart."""
+    leaks = [s for s in run.signals if s.state == "leaking" and s.meter.resource == run.verdict.resource]
+    if run.verdict.kind != "leak" or run.criteria.is_compared or not run.series.left:
+        return None
+    main = next(track for track in run.series.processes if track.number == 0)
+
+    def was_given_back(signal: Signal) -> bool:
+        left, highest = run.series.left.get(signal.meter), max(main.amounts(signal.meter))
+        return signal.process == main.label and left is not None and highest - left > t.KEPT_SHARE * signal.trend.total
+
+    # An allocator may keep what was freed, so one meter is enough.
+    return run.verdict.doubted(remark("given back")) if any(map(was_given_back, leaks)) else None
+
+
+@DOUBT.clause("set up again")
+def _set_up_again(run: EndedRun) -> Verdict | None:
+    """A script that is repeated also repeats its set-up, which was meant to last."""
+    verdict, rounds = run.verdict, run.series.rounds and run.series.rounds - run.series.steps[0]
+    if verdict.kind != "leak" or run.criteria.is_compared or not (rounds and verdict.resource and verdict.rate):
+        return None
+    each = verdict.rate * run.seconds / rounds
+    if each > (t.SET_UP_BYTES if verdict.resource.in_bytes else t.SET_UP_COUNT):
+        return None
+    return verdict.doubted(remark("set up again", amount=each, resource=verdict.resource.name))
+
+
+@DOUBT.clause("freed by each round")
+def _freed_by_each_round(run: EndedRun) -> Verdict | None:
+    """What a repeated script collects itself is let go between rounds, so its own leak would look like none."""
+    if not (run.verdict.is_clean and run.series.collects) or run.criteria.is_compared:
+        return None
+    main = next(track for track in run.series.processes if track.number == 0)
+    sizes = [size for size in (*main.readings(LIVE_HEAP), *main.readings(LOWEST_HEAP)) if size]
+    held = max(sizes, default=0) - min(sizes, default=0)
+    return run.verdict.doubted(remark("freed by each round", size=held)) if held >= t.COLLECTED else None
+
+
+@DOUBT.clause("too coarse")
+def _too_coarse(run: EndedRun) -> Verdict | None:
+    """With nothing to compare against, a clean verdict is worth only as much as its detection limit."""
+    verdict, limit = run.verdict, run.verdict.detection_limit or 0
+    if not (verdict.is_clean and run.criteria.stands_alone) or (verdict.unit == "step" and limit <= t.COARSE_PER_STEP):
+        return None
+    if verdict.cause == "buffer" and limit <= t.WORTH_NAMING * (verdict.rate or 0):
+        return None  # nothing much can hide beside a buffer that grows so much faster
+    hourly = per_hour(limit, verdict.horizon, run.seconds)
+    if hourly <= t.COARSE_PER_HOUR:
+        return None
+    budget = run.seconds * max(t.NEXT_BUDGET_FACTOR, t.HORIZON_MARGIN * hourly / t.COARSE_PER_HOUR)
+    advised = None if run.ending == "finished" else budget
+    return verdict.doubted(remark("too coarse", limit=limit, per_hour=hourly, unit=verdict.unit, budget=advised))

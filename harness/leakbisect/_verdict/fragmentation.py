@@ -1,0 +1,36 @@
+"""Resident memory that climbs while the live heap does not, because the allocator keeps what was freed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._model.meters import FREE_HEAP, LIVE_HEAP, RESIDENT
+from .._model.series import Series
+from . import thresholds as t
+from .metered import Signal
+from .trend import floor_of
+
+
+class Fragmentation(NamedTuple):
+    resident: Signal
+    live: Signal
+    free: float
+    """What the allocator's free memory gained."""
+
+
+def _of(series: Series, resident: Signal, live: Signal) -> Fragmentation | None:
+    track = next(track for track in series.processes if track.label == resident.process)
+    pairs = zip(track.readings(LIVE_HEAP), track.readings(FREE_HEAP), strict=True)
+    known = [(used, free) for used, free in pairs if used is not None and free is not None]
+    if len(known) < t.FEWEST_SAMPLES or resident.trend.rises < t.SUSTAINED_RISES:
+        return None
+    held = floor_of([used + free for used, free in known])
+    # Room for the most that was ever in use at once is the program's own need.
+    needed = max(used for used, _ in known) - known[0][0]
+    free = min(held[-2] - held[0], resident.trend.total) - needed
+    is_most = free >= max(t.NOTABLE_FREE_HEAP, t.FREE_HEAP_SHARE * resident.trend.total)
+    return Fragmentation(resident, live, free) if is_most else None
+
+
+def fragmentation(series: Series, signals: Sequence[Signal], process: str | None) -> Fragmentation | None:
+    own = {signal.meter: signal for signal in signals if signal.process == process}
+    return _of(series, own[RESIDENT], own[LIVE_HEAP]) if {RESIDENT, LIVE_HEAP} <= own.keys() else None
