@@ -24,6 +24,7 @@ from leakbisect._model.probe import Probe
 
 from ..common import Quiet, busy_cores, markdown, scratch_folder
 from . import apart, family, scoring, subjects
+from .causes import family as causes
 from .family import Member
 from .phases import family as phases
 from .programs import catalogue, environment
@@ -32,7 +33,8 @@ from .scoring import Trial
 from .subjects import Subject
 
 OURS = "leakbisect"
-PARTS, TOOLS, CONDITIONS = ("family", "real", "repeat", "phases", "programs"), (OURS, *REQUIREMENTS), ("idle", "busy")
+PARTS = ("family", "real", "repeat", "phases", "programs", "causes")
+TOOLS, CONDITIONS = (OURS, *REQUIREMENTS), ("idle", "busy")
 REPEATED = ("pipe-pickle.leaking", "protobuf-bytesize.leaking", "not-jsonschema-cache.reported")
 # Programs with phases mostly sleep.
 _SLEEPERS_PER_CORE = 8
@@ -72,7 +74,8 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add(
         "--count",
         type=int,
-        help=f"scripts (default: {family.DEFAULT_COUNT} in family, {phases.DEFAULT_COUNT} in phases)",
+        help=f"scripts (default: {family.DEFAULT_COUNT} in family, {phases.DEFAULT_COUNT} in phases, "
+        f"{causes.DEFAULT_COUNT} of each cause)",
     )
     add("--budget", type=float, help=f"seconds per probe (default: {CASE_BUDGET:g} in family, else as `run` has it)")
     add(
@@ -101,6 +104,7 @@ def _members(options: argparse.Namespace) -> dict[str, list[Member]]:
         "family": family.family(seed, count or family.DEFAULT_COUNT, budget, options.shapes),
         "phases": phases.family(seed, count or phases.DEFAULT_COUNT),
         "programs": catalogue.members(),
+        "causes": causes.family(seed, count or causes.DEFAULT_COUNT),
     }
     chosen = {
         part: [member for member in members if not options.only or options.only & {member.name, member.shape}]
@@ -162,13 +166,16 @@ class _Benchmark:
                 _records.write(keep / part / "truth" / f"{subject.name}.json", subject.truth)
                 workload = subject.job.workload
                 _cache.write_atomically(keep / part / "scripts" / workload.script.name, workload.source.encode())
-        print(f"\n{title}\n\n{markdown(scoring.HEADER, [])}", flush=True)
+        print(f"\n{title}\n\n{markdown(causes.HEADER if part == 'causes' else scoring.HEADER, [])}", flush=True)
         mistakes, notes = [], []
         try:
             for condition, tool in itertools.product(self.options.conditions, tools):
                 started = time.monotonic()
                 trials = measure(tool, condition, chosen)
-                print(f"| {' | '.join(scoring.row(tool, condition, trials))} |", flush=True)
+                for row in (
+                    causes.rows(condition, trials) if part == "causes" else [scoring.row(tool, condition, trials)]
+                ):
+                    print(f"| {' | '.join(row)} |", flush=True)
                 notes.append(f"{tool}, {condition}: {time.monotonic() - started:.0f} s")
                 if tool == OURS:
                     mistakes += [f"- {condition}, {scoring.mistake(trial)}" for trial in trials if trial.fault]
@@ -222,6 +229,10 @@ def main(argv: list[str]) -> int:
             chosen = subjects.scripts(members["phases"], bare, scratch)
             title = f"{len(chosen)} generated programs with phases, seed {options.seed}, {settings}"
             benchmark.alone("phases", title, chosen, _SLEEPERS_PER_CORE * cores())
+        if "causes" in members and OURS in options.tools:
+            chosen = subjects.scripts(members["causes"], bare, scratch)
+            title = f"{len(chosen)} generated programs with a known cause, seed {options.seed}, {settings}"
+            benchmark.alone("causes", title, chosen, _SLEEPERS_PER_CORE * cores() // 2)
         if "programs" in members and OURS in options.tools:
             shared = replace(bare, env=str(environment.built(packages)), variables=catalogue.ONE_THREAD)
             chosen = subjects.scripts(members["programs"], shared, scratch)

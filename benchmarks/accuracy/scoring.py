@@ -20,6 +20,8 @@ class Truth:
     resource: str | None = None
     unit: str = "step"
     """Of the rate: a plain script is measured by the second."""
+    cause: str | None = None
+    """Given only where it is to be scored."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Answer:
     unmet: str | None = None
     """A case's expectation, when the answer falls short of it."""
     unit: str = "step"
+    cause: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Trial:
     @property
     def fault(self) -> str | None:
         truth, answer = self.truth, self.answer
+        if truth.cause and answer.call in ("clean", "inconclusive"):
+            return None if answer.cause == truth.cause else f"cause {answer.cause}, not {truth.cause}"
         if answer.call in ("inconclusive", "cannot run"):
             return answer.call
         if truth.leaks != (answer.call == "leak"):
@@ -64,7 +69,7 @@ class Trial:
         return f"expected {answer.unmet}" if answer.unmet else None
 
 
-def _share(part: int, whole: int) -> str:
+def share(part: int, whole: int) -> str:
     return f"{part}/{whole} ({part / whole:.1%})" if whole else "-"
 
 
@@ -81,13 +86,13 @@ def row(tool: str, condition: str, trials: Sequence[Trial]) -> tuple[str, ...]:
     return (
         tool,
         condition,
-        _share(faults.count("miss"), leaks),
-        _share(faults.count("false alarm"), len(ran) - leaks),
-        _share(faults.count("miss") + faults.count("false alarm"), len(trials)),
-        _share(faults.count("inconclusive"), len(trials)),
+        share(faults.count("miss"), leaks),
+        share(faults.count("false alarm"), len(ran) - leaks),
+        share(faults.count("miss") + faults.count("false alarm"), len(trials)),
+        share(faults.count("inconclusive"), len(trials)),
         str(len(trials) - len(ran)),
         f"{median(errors):.1%}" if errors else "-",
-        _share(sum(error <= RATE_TOLERANCE for error in errors), len(errors)),
+        share(sum(error <= RATE_TOLERANCE for error in errors), len(errors)),
         f"{median(clean):.1f} s" if clean else "-",
     )
 

@@ -100,4 +100,5 @@ def answer(subject: Subject, made: Probe) -> Answer:
         f"we said {verdict.kind}{growth} after {verdict.horizon:,.0f} {verdict.unit}s{reason}",
         words_or_none(checked.expected) if checked and not checked.as_expected else None,
         verdict.unit,
+        verdict.cause,
     )

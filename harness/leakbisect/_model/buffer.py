@@ -18,6 +18,8 @@ class Buffer:
     """Bytes that only it kept alive."""
     pace: float
     """Items that it gained per unit, in the last half of the run."""
+    held_elsewhere: float = 0
+    """The share of its items that something else may have held as it was weighed. Their size is missing."""
 
     @property
     def is_filling(self) -> bool:

@@ -41,3 +41,10 @@ def worth_naming(series: Series) -> list[Buffer]:
     size, rate = sum(buffer.size for buffer in series.buffers), sum(max(buffer.rate, 0) for buffer in series.buffers)
     named = (b for b in series.buffers if b.size >= t.WORTH_NAMING * size or b.rate > t.WORTH_NAMING * rate)
     return sorted(named, key=lambda buffer: (buffer.is_filling and buffer.rate, buffer.size), reverse=True)
+
+
+def weighing_error(series: Series, track: Track) -> float:
+    """Of what that process's buffers gain. Many items that are held elsewhere are no batch, but a leak."""
+    own = [buffer for buffer in series.buffers if buffer.process == track.number and buffer.rate > 0]
+    shares = (min(buffer.held_elsewhere, t.LARGEST_BATCH) * buffer.rate for buffer in own)
+    return t.WEIGHING_ERROR + (t.BATCH_MARGIN * sum(shares) / sum(buffer.rate for buffer in own) if own else 0)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._model.buffer import Buffer
-from .._model.meters import MEMORY
+from .._model.meters import MEMORY, RESIDENT
 from .._model.remark import Remark, remark
 from .._model.series import Series
 from .._model.verdict import Cause, Kind, Verdict
@@ -68,6 +68,7 @@ def _facts(buffers: Sequence[Buffer]) -> list[dict[str, Any]]:
             "name": buffer.name,
             "bound": buffer.bound,
             "is_enforced": buffer.is_enforced,
+            "is_filling": buffer.is_filling,
             "length": buffer.length,
             "capacity": buffer.capacity,
             "size": buffer.size,
@@ -79,6 +80,12 @@ def _facts(buffers: Sequence[Buffer]) -> list[dict[str, Any]]:
 
 def _holder(run: Growing) -> str:
     return next(track.label for track in run.series.processes if track.number == run.buffers[0].process)
+
+
+def _gaps(run: Growing, rate: float) -> float:
+    """How much faster than its buffers the holder's resident size grows, where that is free heap between items."""
+    own = (s for s in run.signals if s.process == _holder(run) and s.meter == RESIDENT and s.state == "drifting")
+    return next((s.rate / rate for s in own if s.rate > rate / 2 and s.trend.gain > MEMORY.notable), 0)
 
 
 CAUSE: Rule[Growing, Named] = Rule()
@@ -131,11 +138,14 @@ def _filling_buffer(run: Growing) -> Named | None:
     sizes = {"rate": rate, "process": _holder(run), "grown": sum(b.size for b in run.buffers), "ceiling": ceiling}
     stated = [b for b in filling if not b.is_enforced and b.rate > t.WORTH_NAMING * rate]
     if not stated:
-        return Named(run.as_(run.at_best("bounded"), "buffer", **sizes), remark("buffers", buffers=_facts(run.buffers)))
+        account = remark("buffers", buffers=_facts(run.buffers), gaps=_gaps(run, rate))
+        return Named(run.as_(run.at_best("bounded"), "buffer", **sizes), account)
     length, seconds = run.series.positions[-1], run.series.seconds[-1]
     horizon = t.SETTLING_FACTOR * max(length + (b.capacity - b.length) / b.pace for b in stated)
     budget = t.HORIZON_MARGIN * seconds * horizon / length
-    account = remark("apparent buffers", buffers=_facts(run.buffers), horizon=horizon, budget=budget)
+    account = remark(
+        "apparent buffers", buffers=_facts(run.buffers), gaps=_gaps(run, rate), horizon=horizon, budget=budget
+    )
     return Named(run.as_("inconclusive", "buffer", **sizes), account, has_advice=True)
 
 

@@ -73,6 +73,8 @@ class Metered:
     phases: Phases
     counters: Signal | None
     """The same process's live heap."""
+    weighing_error: float = 0
+    """As a share of what its buffers hold."""
 
     def too_slow(self, span: float) -> float:
         """The gain over `span` that is not growth. A million cheap steps must not add that up to megabytes."""

@@ -37,7 +37,7 @@ def _beside_a_buffer(m: Metered) -> Shape | None:
     if (gain := m.buffered_gain) <= 0:
         return None
     gaps = t.RESIDENT_ERROR * gain + min(m.gain_of_heap_space, t.WIDEST_GAPS * gain) if m.meter == RESIDENT else 0
-    error = t.WEIGHING_ERROR * gain + gaps
+    error = m.weighing_error * gain + gaps
     return Shape("drifting", max(m.margin, error)) if m.invisible < m.trend.gain <= error else None
 
 

@@ -14,6 +14,7 @@ from .._model.meters import (
 )
 from .._model.series import NEW_CHILDREN, Series, Track
 from . import thresholds as t
+from .buffers import weighing_error
 from .metered import Metered, Signal, known_readings
 from .phases import Phases
 from .shapes import SIGNAL, Shape
@@ -82,6 +83,8 @@ def signals(series: Series) -> Iterator[Signal]:
             if (known := known_readings(xs, _lowest_readings(track, meter))) and (found := trend(*known)):
                 # Descriptors and threads do not drift, so their stairs count however low they are.
                 phases = Phases(*known, found.noise, meter.smallest_leak if meter.resource.in_bytes else 0)
-                metered = Metered(track, meter, xs, seconds, series.unit, found, phases, counters)
+                metered = Metered(
+                    track, meter, xs, seconds, series.unit, found, phases, counters, weighing_error(series, track)
+                )
                 yield (signal := _signal(metered))
                 counters = signal if meter == LIVE_HEAP else counters

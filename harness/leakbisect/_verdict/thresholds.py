@@ -128,7 +128,9 @@ NOTABLE_GARBAGE, GARBAGE_SHARE = MIB, 1 / 4
 
 WEIGHING_ERROR = 1 / 100
 """Of what a buffer gained. Its items are weighed in stages, and between two of those they may differ in size."""
-RESIDENT_ERROR, WIDEST_GAPS = 1 / 8, 3
+LARGEST_BATCH, BATCH_MARGIN = 1 / 6, 1.5
+"""Up to this share of a buffer's items may be in use as it is weighed, and each adds this much to the error."""
+RESIDENT_ERROR, WIDEST_GAPS = 1 / 8, 6
 """Times what a buffer gained: how far the resident size may lead it, and the most free heap between its items."""
 WORTH_NAMING = 1 / 20
 """Of all the growth, or of all that buffers hold."""

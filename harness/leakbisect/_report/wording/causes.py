@@ -36,15 +36,20 @@ def _besides(cause: str) -> str:
     return f". Apart from that, {cause}" * bool(cause)
 
 
-def _buffers(buffers: Sequence[dict[str, Any]], cause: str = "") -> str:
-    is_filling = buffers[0]["length"] < buffers[0]["capacity"]
-    return f"{'a buffer is filling' if is_filling else 'it is a buffer'}: {_listed(buffers)}{_besides(cause)}"
+def _with_gaps(gaps: float) -> str:
+    return f". With the free heap between its items, resident memory grows {1 + gaps:.1f} times as fast" * bool(gaps)
 
 
-def _apparent_buffers(buffers: Sequence[dict[str, Any]], horizon: float, budget: float, **_: Any) -> str:
+def _buffers(buffers: Sequence[dict[str, Any]], gaps: float = 0, cause: str = "") -> str:
+    opening = "a buffer is filling" if buffers[0]["is_filling"] else "a buffer holds it"
+    return f"{opening}: {_listed(buffers)}{_with_gaps(gaps)}{_besides(cause)}"
+
+
+def _apparent_buffers(buffers: Sequence[dict[str, Any]], gaps: float, horizon: float, budget: float) -> str:
     return (
-        f"it looks like a buffer that is filling: {_listed(buffers)}. Only a run past that shows whether it stops "
-        f"there: lower the capacity, or rerun with --horizon {rounded_up(horizon)} --budget {rounded_up(budget)}"
+        f"it looks like a buffer that is filling: {_listed(buffers)}{_with_gaps(gaps)}. Only a run past its capacity "
+        "shows whether it stops there: lower that, or rerun with "
+        f"--horizon {rounded_up(horizon)} --budget {rounded_up(budget)}"
     )
 
 

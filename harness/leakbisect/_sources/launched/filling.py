@@ -100,6 +100,7 @@ class Filling:
             capacity=weighed["capacity"],
             size=round(table + heap[-1] + outside),
             pace=(fills[-1][0] - interpolate(xs[-1] - span, xs, [items for items, _ in fills])) / span,
+            held_elsewhere=weighed["held_elsewhere"],
         )
 
 

@@ -3,16 +3,20 @@
 import gc
 import os
 import sys
+from collections import deque
+from time import monotonic
+from types import FunctionType, MethodType
 
 from leakbisect_bounds import unmangled
-from leakbisect_containers import Memo, attributes, users_modules
+from leakbisect_containers import Memo, attributes, kind_of, users_modules
 from leakbisect_sites import frames_from, is_ours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
-_FURTHEST, _MOST_HOLDERS = 3, 4
+_MOST_ITEMS, _SECONDS = 1000, 1.0
 
 
 def _module_name(name: str) -> str:
@@ -20,44 +24,49 @@ def _module_name(name: str) -> str:
     return os.path.splitext(os.path.basename(path))[0] if path else name
 
 
-def _key_of(thing: object, table: "Any") -> object:
-    return next((key for key, value in list(dict.items(table)) if value is thing), None)
-
-
-def _variable(thing: object, modules: "dict[str, Any]") -> "str | None":
+def _globals_of(modules: "dict[str, Any]") -> "Iterator[tuple[object, str]]":
     for name, module in modules.items():
-        if type(module) is type(sys) and _key_of(thing, vars(module)):
-            return "{}.{}".format(_module_name(name), _key_of(thing, vars(module)))
+        if type(module) is type(sys) and not is_ours(str(vars(module).get("__file__"))):
+            yield from ((value, "{}.{}".format(_module_name(name), key)) for key, value in list(vars(module).items()))
+
+
+def _locals() -> "Iterator[tuple[object, str]]":
+    for frame in [frame for top in sys._current_frames().values() for frame in frames_from(top)]:
+        if not is_ours(frame.f_code.co_filename) and frame.f_locals is not frame.f_globals:
+            place = " in {}()".format(frame.f_code.co_name)
+            yield from ((value, name + place) for name, value in list(frame.f_locals.items()) if name != "self")
+
+
+def _inside(holder: "Any", name: str) -> "Iterator[tuple[object, str]]":
+    if type(holder) is FunctionType:
+        cells = zip(holder.__code__.co_freevars, holder.__closure__ or ())
+        for variable, cell in cells:
+            yield from ((value, "{} in {}()".format(variable, holder.__name__)) for value in gc.get_referents(cell))
+    elif type(holder) is MethodType:
+        yield holder.__self__, name
+    elif issubclass(type(holder), type):
+        yield from ((value, "{}.{}".format(holder.__name__, key)) for key, value in list(vars(holder).items()))
+    elif type(holder) is not type(sys):
+        owner = type(holder).__name__
+        yield from ((value, "{}.{}".format(owner, unmangled(key))) for key, value in attributes(holder).items())
+        kind = kind_of(holder) or (tuple if type(holder) is tuple else None)
+        if kind and kind.__len__(holder) <= _MOST_ITEMS:
+            yield from ((value, name + "[...]") for value in gc.get_referents(holder))
+
+
+def _held_as(thing: object) -> "str | None":
+    """Breadth first from the user's variables, and then from any. An attribute goes by its object's class."""
+    seen: "set[int]" = set()
+    for roots in ([*_globals_of(users_modules()), *_locals()], list(_globals_of(dict(sys.modules)))):
+        pending, deadline = deque(roots), monotonic() + _SECONDS
+        while pending and monotonic() < deadline:
+            holder, name = pending.popleft()
+            if holder is thing:
+                return name
+            if id(holder) not in seen and gc.is_tracked(holder):
+                seen.add(id(holder))
+                pending.extend(_inside(holder, name))
     return None
-
-
-def _local(thing: object) -> "str | None":
-    for frame in (frame for top in sys._current_frames().values() for frame in frames_from(top)):
-        name = not is_ours(frame.f_code.co_filename) and _key_of(thing, dict(frame.f_locals))
-        if name and name != "self":
-            return "{} in {}()".format(name, frame.f_code.co_name)
-    return None
-
-
-def _held_as(thing: object, ours: "list[object]", further: int) -> "str | None":
-    name = _variable(thing, users_modules())
-    holders = [] if name else gc.get_referrers(thing)
-    holders = [holder for holder in holders if holder is not holders and all(holder is not own for own in ours)]
-    for holder in holders:
-        members = vars(holder) if isinstance(holder, type) else attributes(holder)
-        key = next((key for key, value in list(members.items()) if value is thing), None)
-        if key and not is_ours(getattr(sys.modules.get(type(holder).__module__), "__file__", None) or ""):
-            return "{}.{}".format((holder if isinstance(holder, type) else type(holder)).__name__, unmangled(key))
-    for holder in [each for each in holders if type(each) is dict][:_MOST_HOLDERS]:
-        for owner in gc.get_referrers(holder):
-            if type(owner) is not type(sys) and attributes(owner).get(str(_key_of(thing, holder))) is thing:
-                return "{}.{}".format(type(owner).__name__, unmangled(str(_key_of(thing, holder))))
-    name = name or _variable(thing, dict(sys.modules)) or _local(thing)
-    for holder in [each for each in holders if isinstance(each, (dict, list, tuple))][:_MOST_HOLDERS]:
-        if further and not name:
-            outer = _held_as(holder, [*ours, holders], further - 1)
-            name = outer and outer + "[...]"
-    return name
 
 
 def name_of(owner: "Any", part: str, is_opaque: bool) -> str:
@@ -68,4 +77,4 @@ def name_of(owner: "Any", part: str, is_opaque: bool) -> str:
         return "{}.{}".format(_module_name(owner.__name__), part)
     if part and not is_opaque:
         return "{}.{}".format(type(owner).__name__, unmangled(part))
-    return _held_as(owner, [], _FURTHEST) or "a " + type(owner).__name__
+    return _held_as(owner) or "a " + type(owner).__name__

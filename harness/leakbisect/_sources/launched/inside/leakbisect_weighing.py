@@ -8,6 +8,7 @@ import gc
 import mmap
 import sys
 from _thread import get_ident
+from itertools import islice
 from time import monotonic, sleep
 
 import leakbisect_containers as containers
@@ -29,6 +30,7 @@ _STAGES = 32
 _MOST_APART = 4
 # A collection in a large heap is slow, so items that need one are weighed in fewer stages.
 _STAGES_PER_COLLECTION = 4
+_MOST_ITEMS, _MOST_PARTS, _SHARED_BY_ALL = 4000, 32, 12
 _LONGEST_SETTLING, _LONGEST_WEIGHING = 1.0, 8.0
 _kept: "list[object]" = []
 
@@ -83,6 +85,22 @@ def _contents(watched: Watched, bound: Bound) -> "Iterator[tuple[list[Any], Any]
                 yield list(kind_of(part).values(part)), None
 
 
+def _references(item: object) -> "tuple[int, int]":
+    """How often it is referred to, and the most that any part of it is, apart from those that everything shares."""
+    parts = gc.get_referents(item)[:_MOST_PARTS]
+    counts = [sys.getrefcount(part) for part in parts + gc.get_referents(*parts)[:_MOST_PARTS]]
+    return sys.getrefcount(item), max([count for count in counts if count < _SHARED_BY_ALL] + [0])
+
+
+def _held_elsewhere(group: "Group") -> float:
+    """The share of its items that have more references than the rest, as those of the latest batch do."""
+    part = max(_parts(group), key=length_of)
+    items = kind_of(part).values(part) if issubclass(kind_of(part), dict) else kind_of(part).__iter__(part)
+    found = list(map(_references, islice(items, 0, length_of(part), length_of(part) // _MOST_ITEMS + 1)))
+    usual, of_parts = (sorted(counts)[len(found) // 2] for counts in zip(*found))
+    return sum(own > usual or most > of_parts for own, most in found) / len(found)
+
+
 def _released(group: "Group") -> "list[tuple[float, int, int]]":
     """For ever larger shares of its items, the heap and resident bytes that they gave back, without the tables."""
     parts = _parts(group)
@@ -123,6 +141,7 @@ def _described(group: "Group") -> "dict[str, Any]":
         "bound": unmangled(bound.name).lstrip("_" * bound.is_enforced),
         "capacity": sum(bound.capacity for _, bound in group),
         "is_enforced": all(bound.is_enforced for _, bound in group),
+        "held_elsewhere": _held_elsewhere(group),
         "members": [
             {"number": w.number, "search": w.search, "parts": b.parts, "first": w.first, "last": w.lengths()}
             for w, b in group

@@ -1,0 +1,1 @@
+"""Generated programs whose growth has a known cause, and leaks that resemble them."""
