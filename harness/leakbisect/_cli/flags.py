@@ -88,6 +88,9 @@ results = click.option(
     metavar="DIR",
     help="Where the table and the evidence go.",
 )
+peak = click.option(
+    "--peak", is_flag=True, default=None, help="Compare the most memory that the same work needs, and seek no leak."
+)
 cluster = click.option(
     "--ray", metavar="ADDRESS", help="Run the probes on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT."
 )
@@ -133,7 +136,8 @@ measuring = _together(
         "--horizon",
         type=click.IntRange(0),
         metavar="STEPS",
-        help="No leak verdict before this many steps, or seconds of a plain script.  [default: 0]",
+        help="No leak verdict before this many steps, or seconds of a plain script. For --peak of bisect and diff, "
+        "the work that each run does.  [default: 0]",
     ),
     click.option(
         "--timeout",

@@ -7,19 +7,24 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from .._axes import axis_for
+from .._axes.axis import Axis
 from .._axes.versions import BisectRequest
 from .._compare.bisection import bisect_along
+from .._compare.equal_work import steps_for
 from .._corpus.load import load_corpus, nearest
 from .._environments.recipe import merge_requirements
 from .._errors import InputError
 from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings
-from .._measure.job import Progress
+from .._measure.job import Job, Progress
 from .._model.findings import Bisection
+from .._search.plan import spread_over
 from .commits import find_commits, open_repository
 from .expectations import check_bisection
 from .session import Session
 from .targets import Target, about, case_target, find_target, make_job
 from .workbench import Workbench
+
+_MOST_TIMINGS = 4
 
 
 def parse_spec(text: str) -> BisectRequest:
@@ -54,6 +59,13 @@ def _ordered(specifier: SpecifierSet) -> str:
     return ",".join(sorted(map(str, specifier), key=lambda clause: (not clause.startswith(">"), clause)))
 
 
+def _jobs_to_time(axis: Axis, request: BisectRequest) -> list[Job]:
+    """The likeliest to run come first."""
+    testable = [position for position, point in enumerate(axis.points) if point.is_testable]
+    positions = [*map(axis.position, reversed(request.hints)), *spread_over(testable, _MOST_TIMINGS)]
+    return [axis.job(axis.points[position].label) for position in dict.fromkeys(positions)]
+
+
 def bisect_target(target: Target, request: BisectRequest, bench: Workbench, command: tuple[str, ...]) -> Bisection:
     package, options = request.package, bench.options
     stated = target.bisection_of(package)
@@ -61,6 +73,8 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     if stated and not str(request.specifier):
         request = replace(request, specifier=SpecifierSet(stated.range))
     base = replace(make_job(target, options, bench.progress, stated, to_vary=True), bisected=package)
+    if stated and stated.peak and not target.job:
+        base = replace(base, limits=replace(base.limits, peak=True))
     if request.extras:
         requirements = merge_requirements(base.recipe.requirements, [f"{package}[{','.join(request.extras)}]"])
         base = replace(base, recipe=replace(base.recipe, requirements=requirements))
@@ -71,9 +85,14 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     testable, extent = sum(point.is_testable for point in axis.points), _ordered(request.specifier)
     bench.progress.note(f"{target.name}: {testable} testable releases of {package}{extent}.")
     exhaustive = request.exhaustive or bool(stated and stated.all)
-    found = bisect_along(axis, about(target, base), bench.pool([base]), index, request.good, request.bad, exhaustive)
+    pool, peak = bench.pool([base]), base.limits.peak
+    if peak:
+        base = replace(base, limits=replace(base.limits, horizon=steps_for(_jobs_to_time(axis, request), pool)))
+        axis = axis_for(package)(request, base, index)
+    found = bisect_along(axis, about(target, base), pool, index, request.good, request.bad, exhaustive, peak)
     found = replace(found, command=command, range=extent)
-    return check_bisection(found, stated.expect) if stated and stated.expect is not None and is_as_stated else found
+    expected = stated.expect if stated and is_as_stated and stated.peak == peak else None
+    return found if expected is None else check_bisection(found, expected)
 
 
 def _naming(case: str, command: tuple[str, ...]) -> tuple[str, ...]:

@@ -64,7 +64,9 @@ def _follow(
     old, new = (wheels.repository.release(package, version) for version in (edge.older, edge.newer))
     if not (old and new):
         return replace(search, reason=remark("no tag", version=edge.newer if old else edge.older))
-    contrast = Contrast(clean.verdict, leaking.verdict, window.resource, bench.pool([base]))
+    contrast = Contrast(
+        clean.verdict, leaking.verdict, window.resource, bench.pool([base]), threshold=bisection.threshold
+    )
     return CommitFinder(search, Commits(wheels, old, new, base, bench.progress), contrast).find()
 
 
@@ -75,6 +77,8 @@ def find_commits(
         bench.progress.note("Commits are built and measured on this machine, not on the cluster.")
         bench = replace(bench, cluster=None)
     job = make_job(target, bench.options, bench.progress, target.bisection_of(bisection.package), to_vary=True)
+    if bisection.threshold:  # commits do the work that the releases did
+        job = replace(job, limits=next(iter(bisection.probes.values())).limits)
 
     def builds(recipe: Recipe) -> Wheels:
         return Wheels(repository, bisection.package, settings, recipe, bench.local.builder)

@@ -10,14 +10,17 @@ from .._axes import axis_for
 from .._axes.versions import BisectRequest
 from .._compare.blame import Blame, flatten
 from .._compare.causes import find_causes, other_files, without_contrast
+from .._compare.equal_work import steps_for
 from .._compare.mixes import mix
+from .._compare.peak_sides import compare_peaks
 from .._compare.sides import Side, differences
 from .._environments import modules
 from .._errors import BuildError, InputError, LeakbisectError
 from .._measure.job import Job, keyed_by_sources
 from .._measure.pool import Pool
 from .._model.findings import Bisection, Change, Diff, Run
-from .._model.meters import resources
+from .._model.meters import MEMORY, Resource, resources
+from .._model.peaks import Threshold
 from .._model.probe import Probe
 from .._model.remark import remark
 from .._privacy import scrub
@@ -83,30 +86,44 @@ def _follow_ups(target: Target, causes: list[list[Change]], blame: Blame) -> Ite
                 yield FollowUp(replace(target, job=own_job), request)
 
 
+def _contrast(found: Diff, jobs: list[Job], pool: Pool) -> tuple[Diff, Resource | None]:
+    """The resource of which the bad side takes more. With none, the diff has its answer."""
+    clean, leaking = found.good.probe, found.bad.probe
+    if found.threshold:
+        sides = compare_peaks(jobs[0], jobs[1], pool)
+        found = replace(found, threshold=sides.threshold, repeats=sides.repeats)
+        return (replace(found, answer=sides.without_rise), None) if sides.without_rise else (found, MEMORY)
+    likeliest_first = sorted(resources(), key=lambda resource: resource != leaking.verdict.resource)
+    if resource := next((r for r in likeliest_first if carries(leaking.verdict, clean.verdict, r)), None):
+        return found, resource
+    is_brief = clean.verdict.is_clean and clean.verdict.horizon < (leaking.verdict.shown_at or 0)
+    notes = [remark("good side too brief")] if is_brief else []
+    return replace(found, answer=without_contrast(clean, leaking), notes=tuple(notes)), None
+
+
 def _compare(
     target: Target, envs: tuple[str, str], jobs: list[Job], bench: Workbench, pool: Pool, command: tuple[str, ...]
 ) -> tuple[Diff, list[FollowUp]]:
     probes = clean, leaking = pool.measure_all(jobs)
     runs = Run(jobs[0].label, clean), Run(jobs[1].label, leaking)
-    found = Diff(about(target, jobs[0]), command, *runs, "could not tell")
+    found = Diff(
+        about(target, jobs[0]), command, *runs, "could not tell", threshold=Threshold() if bench.options.peak else None
+    )
     if not (clean.contents and leaking.contents):
         return found, []
     found = replace(found, differences=tuple(differences(Side(jobs[0], clean), Side(jobs[1], leaking))))
-    likeliest_first = sorted(resources(), key=lambda resource: resource != leaking.verdict.resource)
-    resource = next((r for r in likeliest_first if carries(leaking.verdict, clean.verdict, r)), None)
+    found, resource = _contrast(found, jobs, pool)
     if resource is None:
-        is_brief = clean.verdict.is_clean and clean.verdict.horizon < (leaking.verdict.shown_at or 0)
-        notes = [remark("good side too brief")] if is_brief else []
-        return replace(found, answer=without_contrast(clean, leaking), notes=tuple(notes)), []
+        return found, []
     try:
         # The user's own folders were measured as they are; only copies of them are mixed.
         good, bad = (_side(_job(target, e, bench, to_vary=True), p, bench) for e, p in zip(envs, probes, strict=True))
     except BuildError as error:
         return replace(found, notes=(remark("cannot be mixed", error=str(error)), *other_files(clean, leaking))), []
-    blame = Blame(good, bad, resource, pool, bench.index(bad.job))
+    blame = Blame(good, bad, resource, pool, bench.index(bad.job), threshold=found.threshold)
     bench.progress.note(f"{target.name}: differences between the two: {len(flatten(blame.moves))}.")
     causes, notes = find_causes(blame)
-    found = replace(found, notes=tuple(notes), checks=blame.checks, repeats=blame.repeats)
+    found = replace(found, notes=tuple(notes), checks=blame.checks, repeats=(*found.repeats, *blame.repeats))
     if causes:
         culprits = tuple(change for cause in causes for change in cause)
         found = replace(found, answer="culprits", differences=tuple(flatten(blame.moves)), culprits=culprits)
@@ -118,6 +135,9 @@ def diff_target(
 ) -> tuple[Diff, list[FollowUp]]:
     jobs = [_job(target, env, bench, to_vary=False) for env in envs]
     _check_differ(*jobs)
+    if bench.options.peak:
+        bench = replace(bench, options=replace(bench.options, horizon=steps_for(jobs, bench.pool(jobs))))
+        jobs = [_job(target, env, bench, to_vary=False) for env in envs]
     return bench.pool(jobs).on_one_machine(jobs[1], lambda pool: _compare(target, envs, jobs, bench, pool, command))
 
 

@@ -54,7 +54,7 @@ def check_bisection(bisection: Bisection, expected: Sequence[ExpectedWindow]) ->
     wanted = {_identity(window.resource, window) for window in expected}
     # A search that is not exhaustive stops at the first windows it meets.
     matches = found == wanted or (bool(found) and found < wanted and not bisection.complete)
-    is_answered = bisection.answer == ("windows" if wanted else "no leak")
+    is_answered = bisection.answer == ("windows" if wanted else "no rise" if bisection.threshold else "no leak")
     as_expected = matches and is_answered and all(window.confirmed for window in bisection.windows)
     return replace(
         bisection, expected=remark("expected windows", windows=list(map(_edges, expected))), as_expected=as_expected

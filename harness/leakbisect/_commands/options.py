@@ -23,12 +23,13 @@ class Options:
     max_memory: int | None = None
     network: bool = False
     in_place: bool = False
+    peak: bool | None = None
     jobs: int | None = None
     fresh: bool = False
     ray: str | None = None
 
     def limits(self) -> dict[str, Any]:
-        names = ("budget", "horizon", "timeout", "max_memory", "network", "in_place")
+        names = ("budget", "horizon", "timeout", "max_memory", "network", "in_place", "peak")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property

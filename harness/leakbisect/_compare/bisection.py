@@ -19,14 +19,14 @@ from .._model.probe import Probe
 from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .._releases.index import Index
-from .._search.outcomes import rate
 from .._search.windows import Interval, find_plateaus
 from .edges import check_edge, intermittent_edge
+from .peak_sweep import PeakSurvey, PeakSweep
 from .survey import Survey
 from .sweep import Sweep
 
 
-def _window(interval: Interval, axis: Axis, verdicts: dict[int, Verdict]) -> Window:
+def _window(interval: Interval, axis: Axis, survey: Survey) -> Window:
     names, resource = [point.label for point in axis.points], interval.resource
     return Window(
         resource,
@@ -36,7 +36,7 @@ def _window(interval: Interval, axis: Axis, verdicts: dict[int, Verdict]) -> Win
         None if interval.first_fixed is None else names[interval.first_fixed],
         tuple(names[position] for gap in interval.gaps(len(names)) for position in gap),
         tuple(
-            Shift(names[a], names[b], rate(verdicts[a], resource), rate(verdicts[b], resource))
+            Shift(names[a], names[b], survey.amount(a, resource), survey.amount(b, resource))
             for a, b in interval.shifts
         ),
     )
@@ -62,6 +62,8 @@ def _answer(survey: Survey, points: Sequence[Point]) -> BisectionAnswer:
     has_all = all(p in verdicts for p, point in enumerate(points) if point.is_testable and not point.is_spare)
     if not has_all or "inconclusive" in kinds or 2 * len(failed) > len(verdicts) or max(verdicts) in failed:
         return "could not tell"
+    if isinstance(survey, PeakSurvey):
+        return survey.answer_without_windows() if len(verdicts) - len(failed) > 1 else "could not tell"
     if "leak" in kinds:
         # An oldest release that did not run may be the clean one.
         return "leaks alike" if kinds == {"leak"} and min(verdicts) not in failed else "could not tell"
@@ -89,12 +91,24 @@ def _has_grown(survey: Survey, position: int) -> bool:
     return not verdict.is_clean and bool(verdict.rate)
 
 
-def _row(point: Point, probe: Probe | None, is_in_a_window: bool) -> ReleaseRow:
+def _inside(intervals: list[Interval]) -> set[int]:
+    return {position for interval in intervals for position in range(interval.first_bad, interval.last_bad + 1)}
+
+
+def _notes(survey: Survey, axis: Axis, hints: Mapping[str, str]) -> Iterator[Remark]:
+    if isinstance(survey, PeakSurvey):
+        yield from survey.remarks([point.label for point in axis.points])
+        return
+    yield from _wrong_hints(hints, axis, survey.verdicts, survey.windows)
+    yield from _remarks_on_runs(survey, axis)
+
+
+def _row(point: Point, probe: Probe | None, is_in_a_window: bool, peak: bool) -> ReleaseRow:
     status: ReleaseStatus = "measured"
     if not point.is_testable:
         status = "not installable"
     elif probe is None:
-        status = "inferred leak" if is_in_a_window else "not measured"
+        status = "not measured" if not is_in_a_window else "inferred rise" if peak else "inferred leak"
     return ReleaseRow(point.label, status, point.released, point.yanked, probe)
 
 
@@ -106,14 +120,16 @@ def bisect_along(
     good: str | None = None,
     bad: str | None = None,
     exhaustive: bool = False,
+    peak: bool = False,
 ) -> Bisection:
     """`good` and `bad` are measured first, and never taken on trust. The command and range are the caller's to add."""
-    sweep = Sweep(axis, axis.position(good) if good else None, axis.position(bad) if bad else None, exhaustive, pool)
+    good_at, bad_at = (axis.position(label) if label else None for label in (good, bad))
+    sweep = (PeakSweep if peak else Sweep)(axis, good_at, bad_at, exhaustive, pool)
     survey = sweep.run()
     probes, verdicts, intervals = survey.probes, survey.verdicts, survey.windows
 
     def checked(interval: Interval) -> Window:
-        boundaries, window = sweep.boundaries(interval, survey), _window(interval, axis, verdicts)
+        boundaries, window = sweep.boundaries(interval, survey), _window(interval, axis, survey)
         if not (frequency := survey.frequency(interval)):
             return replace(window, edges=tuple(check_edge(boundary, axis, pool, index) for boundary in boundaries))
         runs_of = {axis.points[position].label: testimony for position, testimony in survey.testimonies.items()}
@@ -122,9 +138,12 @@ def bisect_along(
 
     windows = tuple(map(checked, intervals))
     upheld = [interval for interval, window in zip(intervals, windows, strict=True) if not window.is_doubted]
-    inside = {position for interval in upheld for position in range(interval.first_bad, interval.last_bad + 1)}
+    inside = _inside(upheld)
+    if peak:
+        # Peaks have many levels, and that of a release which the user calls good is no reason for a pin.
+        upheld = [interval for interval in upheld if good_at not in _inside([interval])]
     suspects = (position for interval in upheld for gap in interval.gaps(len(axis.points)) for position in gap)
-    avoided = inside | {position for position in suspects if position in probes and _has_grown(survey, position)}
+    avoided = _inside(upheld) | {p for p in suspects if p in probes and _has_grown(survey, p)}
     kinds = {verdict.kind for verdict in verdicts.values()}
     has_all = len(probes) == sum(point.is_testable for point in axis.points)
     complete = has_all and "inconclusive" not in kinds and kinds != {"untestable"}
@@ -135,10 +154,11 @@ def bisect_along(
         package=axis.name,
         range="",
         answer=_answer(survey, axis.points),
-        releases=tuple(_row(point, probes.get(p), p in inside) for p, point in enumerate(axis.points)),
+        releases=tuple(_row(point, probes.get(p), p in inside, peak) for p, point in enumerate(axis.points)),
         windows=windows,
-        plateaus=() if intervals else tuple(_window(plateau, axis, verdicts) for plateau in _plateaus(survey)),
+        plateaus=() if intervals or peak else tuple(_window(plateau, axis, survey) for plateau in _plateaus(survey)),
         complete=complete,
         specifier=axis.excluding([axis.points[position].label for position in avoided]),
-        notes=(*_wrong_hints(hints, axis, verdicts, intervals), *_remarks_on_runs(survey, axis), *axis.remarks()),
+        notes=(*_notes(survey, axis, hints), *axis.remarks()),
+        threshold=survey.threshold,
     )

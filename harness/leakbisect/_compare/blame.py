@@ -10,6 +10,7 @@ from .._model.contents import PYTHON
 from .._model.findings import Change, Check
 from .._model.limits import Depth
 from .._model.meters import Resource
+from .._model.peaks import Threshold
 from .._model.probe import Probe
 from .._model.remark import Remark
 from .._releases.index import Index
@@ -21,6 +22,7 @@ from .sides import Move, Side, asked_for, differences, moves
 # Where hardly any mix installs, the search would otherwise try the square of the differences.
 _MOST_MIXES = 200
 _MOST_NAMED = 2
+_PEAK_SIDES = {"clean": "lower", "leaking": "higher"}
 
 Mix = frozenset[Move]
 
@@ -37,13 +39,20 @@ class Blame:
     """Measures mixes of two environments."""
 
     def __init__(
-        self, good: Side, bad: Side, resource: Resource, pool: Pool, index: Index, depth: Depth = "scan"
+        self,
+        good: Side,
+        bad: Side,
+        resource: Resource,
+        pool: Pool,
+        index: Index,
+        depth: Depth = "scan",
+        threshold: Threshold | None = None,
     ) -> None:
         self.good, self.bad, self.index = good, bad, index
         self.moves = moves(good, bad)
         self.gave_up = False
         """Whether it ran out of mixes to try, so that a smaller set may do."""
-        self._contrast = Contrast(good.probe.verdict, bad.probe.verdict, resource, pool, depth)
+        self._contrast = Contrast(good.probe.verdict, bad.probe.verdict, resource, pool, depth, threshold)
         self._needs: dict[Mix, Mix] = {}
 
     @property
@@ -173,4 +182,5 @@ class Blame:
         words = sorted(f"{c.package} {(c.bad if side == 'clean' else c.good) or 'removed'}" for c in flatten(made))
         # Progress shows a label and its verdict on one line.
         named = " and ".join(words) if len(words) <= _MOST_NAMED else f"{len(words)} changes"
+        side = _PEAK_SIDES[side] if self._contrast.threshold else side
         return f"{side} side with {named}" if words else f"{side} side again"

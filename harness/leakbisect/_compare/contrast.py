@@ -2,6 +2,7 @@
 
 A scan is quick, but takes a long warm-up for a leak and can miss one that starts late. So searches go by scans, and
 no answer rests on them alone: it is confirmed once RUNS runs of each side agree, one of the leaking side's being long.
+Peaks are compared here too, given a threshold. The side with the higher peak then stands for the leaking one.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -14,9 +15,11 @@ from .._measure.pool import Pool
 from .._model.findings import Check
 from .._model.limits import Depth
 from .._model.meters import MEMORY, Resource
+from .._model.peaks import Threshold
 from .._model.probe import Probe
 from .._model.remark import Remark
 from .._model.verdict import Verdict
+from .._search import rises
 from .._search.outcomes import carries, rate
 from .lengths import Yardstick, at_depth
 from .sides import Side
@@ -91,13 +94,18 @@ class Confirmation:
         return self.agreeing == RUNS
 
 
+def _agreeing(leaks: list[Verdict], cleans: list[Verdict], yardstick: Yardstick) -> int:
+    if yardstick.threshold:
+        return rises.agreeing(leaks, cleans, yardstick.threshold)
+    pairs = zip(leaks, cleans, strict=True)
+    return sum(carries(replace(leak, shown_at=leaks[0].shown_at), clean, yardstick.resource) for leak, clean in pairs)
+
+
 def confirm(clean: Job, leaking: Job, yardstick: Yardstick, depth: Depth, pool: Pool) -> Confirmation:
-    done, resource = pool.done, yardstick.resource
+    done = pool.done
     pool.measure_while_wanted(lambda: [*chain(*reversed(repeats(clean, leaking, yardstick, depth, done)))])
     cleans, leaks = repeats(clean, leaking, yardstick, depth, done)
-    shown_at = done[leaks[0]].verdict.shown_at
-    pairs = ((replace(done[b].verdict, shown_at=shown_at), done[c].verdict) for b, c in zip(leaks, cleans, strict=True))
-    agreeing = sum(carries(*pair, resource) for pair in pairs)
+    agreeing = _agreeing([done[job].verdict for job in leaks], [done[job].verdict for job in cleans], yardstick)
     # An earlier run that went the other way counts too.
     if any(Testimony.of(job, done).frequency for job in (clean, leaking)):
         agreeing = min(agreeing, RUNS - 1)
@@ -119,15 +127,18 @@ class Contrast:
     pool: Pool
     depth: Depth = "scan"
     """What it takes to tell them apart, as far as is known."""
+    threshold: Threshold | None = None
     checks: dict[Hashable, Check] = field(default_factory=dict)
     _subjects: dict[Job, Job] = field(default_factory=dict)
 
     @property
     def _yardstick(self) -> Yardstick:
-        return Yardstick(self.leaking, self.resource)
+        return Yardstick(self.leaking, self.resource, self.threshold)
 
     def shows_the_leak(self, verdict: Verdict) -> bool | None:
         """None when it speaks for neither side."""
+        if self.threshold:
+            return rises.shows_the_rise(verdict, self.clean, self.leaking, self.threshold)
         is_as_fast = _TRICKLE * rate(verdict, self.resource) >= rate(self.leaking, self.resource)
         if is_as_fast and _outruns(verdict, self.clean, self.resource):
             return True
@@ -182,7 +193,7 @@ class Contrast:
     def escalate(self, search: Callable[[], Found], succeeded: Callable[[Found], object] = bool) -> Found:
         """A search that fails on scans is made again with long runs, and they are used from then on."""
         found = search()
-        if not succeeded(found) and self.depth == "scan":
+        if not succeeded(found) and self.depth == "scan" and not self.threshold:
             self.depth = "full"
             return search()
         return found

@@ -59,7 +59,7 @@ def _check(boundary: Boundary, axis: Axis, pool: Pool, index: Index) -> Edge:
     edge = replace(edge, python=python, differences=tuple(differences(good, bad)))
     if not repeated.holds:
         return edge
-    blame = Blame(good, bad, yardstick.resource, pool, index, depth)
+    blame = Blame(good, bad, yardstick.resource, pool, index, depth, yardstick.threshold)
     culprits = blame.culprits(axis.name)
     cures = blame.cures(culprits)
     names = {change.package for change in culprits}

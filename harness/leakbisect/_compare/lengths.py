@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from .._measure.job import Job
 from .._model.limits import Depth
 from .._model.meters import Resource
+from .._model.peaks import Threshold
 from .._model.probe import Probe
 from .._model.verdict import Verdict
 from .._search.outcomes import CLEARLY_FASTER, rate
@@ -18,6 +19,8 @@ _USUAL_SCAN = {"step": CLEAN_STEPS, "second": CLEAN_SECONDS["second"]["scan"]}
 
 
 def at_depth(job: Job, depth: Depth, repeat: int = 0, outlast: float | None = None) -> Job:
+    if job.limits.peak:  # its runs all do the same work
+        return replace(job, depth="full", repeat=repeat, label=job.label + f", run {repeat + 1}" * (repeat > 0))
     label = job.label + ", long run" * (depth == "full") + f", run {repeat + 1}" * (repeat > 0)
     if outlast and depth == "scan":
         label += f", to {outlast:,g} s" if job.workload.unit == "second" else f", to step {outlast:,.0f}"
@@ -35,6 +38,8 @@ class Yardstick:
 
     leak: Verdict
     resource: Resource
+    threshold: Threshold | None = None
+    """Set where peaks are compared. `leak` is then the run with the higher peak."""
 
     def is_too_brief(self, probe: Probe) -> bool:
         """Whether it stopped, with time to spare, before this leak would have been sure to show."""

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 
 from .._measure.job import Job
 from .._model.findings import Frequency
-from .._model.meters import resources
+from .._model.meters import Resource, resources
+from .._model.peaks import Threshold
 from .._model.probe import Probe
-from .._search.outcomes import standing_out
+from .._search.outcomes import rate, standing_out
 from .._search.windows import Interval, find_windows
 from .lengths import Yardstick
 from .testimony import Testimony
@@ -28,6 +29,9 @@ def _longer_runs(testimonies: Mapping[int, Testimony], done: Mapping[Job, Probe]
 
 
 class Survey:
+    threshold: Threshold | None = None
+    """Set where peaks are compared."""
+
     def __init__(self, testimonies: Mapping[int, Testimony], done: Mapping[Job, Probe]) -> None:
         self.testimonies = testimonies
         self.longer_runs = dict(_longer_runs(testimonies, done))
@@ -36,6 +40,10 @@ class Survey:
         self.verdicts = {position: probe.verdict for position, probe in self.probes.items()}
         self.scans = {position: testimonies[position].scan_of_the_leak() for position in self.leaking()}
         self.windows = find_windows(self.verdicts, self.scans)
+
+    def amount(self, position: int, resource: Resource) -> float:
+        """The figure that points are compared by."""
+        return rate(self.verdicts[position], resource)
 
     def leaking(self) -> list[int]:
         return [position for position, verdict in self.verdicts.items() if verdict.kind == "leak"]

@@ -1,7 +1,7 @@
 """Drives a search along an axis: scans its points, then runs long those that the answer rests on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from .._axes.axis import Axis
@@ -28,6 +28,8 @@ _EXPECTED_SHOWINGS = 4
 
 
 class Sweep:
+    _survey_kind = Survey
+
     def __init__(self, axis: Axis, good: int | None, bad: int | None, exhaustive: bool, pool: Pool) -> None:
         self._axis, self._pool, self._suspected = axis, pool, bad
         testable = {position: point for position, point in enumerate(axis.points) if point.is_testable}
@@ -50,16 +52,19 @@ class Sweep:
 
     def boundaries(self, window: Interval, survey: Survey) -> Iterator[Boundary]:
         points = self._axis.points
-        edges: dict[Role, tuple[int | None, int]] = {
-            "introduced": (window.last_clean, window.first_bad),
-            "fixed": (window.first_fixed, window.last_bad),
-        }
-        for role, (clean, bad) in edges.items():
-            if clean is not None:
-                sides = survey.testimonies[clean], survey.testimonies[bad]
-                yardstick = Yardstick(survey.verdicts[bad], window.resource)
-                depth = contrast.depth_to_tell_apart(*sides, yardstick)
-                yield Boundary(role, points[clean].label, points[bad].label, yardstick, depth)
+        for role, clean, bad in self._sides(window):
+            sides = survey.testimonies[clean], survey.testimonies[bad]
+            yardstick = Yardstick(survey.verdicts[bad], window.resource)
+            depth = contrast.depth_to_tell_apart(*sides, yardstick)
+            yield Boundary(role, points[clean].label, points[bad].label, yardstick, depth)
+
+    @staticmethod
+    def _sides(window: Interval) -> Iterator[tuple[Role, int, int]]:
+        """The clean and the bad position of each edge."""
+        if window.last_clean is not None:
+            yield "introduced", window.last_clean, window.first_bad
+        if window.first_fixed is not None:
+            yield "fixed", window.first_fixed, window.last_bad
 
     def _recall(self) -> None:
         """Evidence from earlier commands guides this one, whatever order they took."""
@@ -84,14 +89,18 @@ class Sweep:
                 earlier = self._testimonies[position].runs if position in self._testimonies else {}
                 self._testimonies[position] = Testimony(self._jobs[position], {**earlier, job: done[job]})
         self._heard = len(done)
-        return Survey(dict(self._testimonies), done)
+        return self._survey_kind(dict(self._testimonies), done)
 
     def _wanted(self) -> list[Job]:
         """Asked again after each probe. The first stage that has work to do has its way."""
         survey = self._survey()
         if self._is_hopeless(survey):
             return []
-        stages = (
+        undone = ([job for job in stage(survey) if job not in self._pool.done] for stage in self._stages())
+        return [*self._watch_the_suspect(survey), *next(filter(None, undone), [])]
+
+    def _stages(self) -> tuple[Callable[[Survey], list[Job]], ...]:
+        return (
             self._settle_disagreements,
             self._recheck_short_scans,
             self._search,
@@ -100,8 +109,6 @@ class Sweep:
             self._check_common_leak,
             self._watch_at_full_length,
         )
-        undone = ([job for job in stage(survey) if job not in self._pool.done] for stage in stages)
-        return [*self._watch_the_suspect(survey), *next(filter(None, undone), [])]
 
     def _is_hopeless(self, survey: Survey) -> bool:
         verdicts = survey.verdicts

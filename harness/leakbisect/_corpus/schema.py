@@ -116,6 +116,7 @@ class Bisect(Settings):
     package: PackageName
     range: Annotated[str, AfterValidator(_range)] = ""
     all: bool = False
+    peak: bool = False
     expect: Annotated[tuple[ExpectedWindow, ...], Listed] | None = None
 
 

@@ -22,7 +22,7 @@ from .._sources.launched.journal import Journal
 from .._sources.launched.workload import launched
 from .._verdict.burden import Criteria
 from .._verdict.rule import judge
-from . import advice, opened, store
+from . import advice, opened, peaks, store
 from .accidents import may_be_accident
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
@@ -154,14 +154,20 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
     started_ns, journal, shadowing = time.time_ns(), Journal(), _shadowing(job, environment)
     launch = replace(launch_for(job, environment), journal=journal)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
-        recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
+        if job.limits.peak:
+            recording = peaks.watch_peak(source.monitor, job.limits)
+        else:
+            recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
         circumstances = source.circumstances()
     job.workload.check_unchanged()
     scrub = functools.partial(scrubbed_for, job)
     failure = recording.failure and advice.with_likely_cause(
         recording.failure.scrubbed(scrub), circumstances, job.limits
     )
-    verdict = judge(recording.series, recording.ending, failure, criteria)
+    if job.limits.peak:
+        verdict = peaks.judge_peak(recording.series, recording.ending, failure, job.limits)
+    else:
+        verdict = judge(recording.series, recording.ending, failure, criteria)
     inputs = opened.inputs_of(journal, started_ns, environment.prefix)
     return replace(
         _blank(job, verdict, time.monotonic() - started),

@@ -5,6 +5,7 @@ from datetime import date, datetime
 from typing import Literal
 
 from .meters import Resource
+from .peaks import Threshold
 from .probe import Probe
 from .remark import Remark
 
@@ -60,7 +61,7 @@ def is_full_length(probe: Probe) -> bool:
     return probe.ending in ("budget", "finished") or (probe.depth == "full" and probe.limits.outlast is None)
 
 
-ReleaseStatus = Literal["measured", "inferred leak", "not measured", "not installable"]
+ReleaseStatus = Literal["measured", "inferred leak", "inferred rise", "not measured", "not installable"]
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Shift:
-    """A severalfold change of rate inside a window: a partial fix, or a second leak."""
+    """A severalfold change of rate inside a window: a partial fix, or a second leak. Among peaks, a fall in bytes."""
 
     before: str
     after: str
@@ -196,7 +197,7 @@ class Window:
         return list(dict.fromkeys(change.package for edge in self.edges for change in edge.culprits))
 
 
-BisectionAnswer = Literal["windows", "no leak", "leaks alike", "could not tell"]
+BisectionAnswer = Literal["windows", "no leak", "leaks alike", "no rise", "gradual rise", "could not tell"]
 
 
 @dataclass(frozen=True)
@@ -217,6 +218,8 @@ class Bisection:
     as_expected: bool | None = None
     links: tuple[tuple[str, str], ...] = ()
     """The label and address of each page that the package's metadata names, such as its source and its changelog."""
+    threshold: Threshold | None = None
+    """Set where peaks were compared, and no leak was sought."""
     kind: Literal["bisection"] = "bisection"
 
     @property
@@ -229,7 +232,7 @@ class Bisection:
         return max(probe.measured for probe in self.probes.values())
 
 
-DiffAnswer = Literal["culprits", "no leak", "leaks alike", "reversed", "could not tell"]
+DiffAnswer = Literal["culprits", "no leak", "leaks alike", "no rise", "reversed", "could not tell"]
 
 
 @dataclass(frozen=True)
@@ -249,6 +252,8 @@ class Diff:
     repeats: tuple[Check, ...] = ()
     """Further runs of some of them, which confirm the culprits."""
     notes: tuple[Remark, ...] = ()
+    threshold: Threshold | None = None
+    """Set where peaks were compared."""
     kind: Literal["diff"] = "diff"
 
     @property

@@ -29,6 +29,8 @@ class Limits:
     """Set in a search, where growth that every environment shares cancels out."""
     outlast: float | None = None
     """Set beside a leaking run of the same workload: a clean run then lasts this many units, and no longer."""
+    peak: bool = False
+    """Set where peaks are compared. A run then does `horizon` units of work, or all there is, and seeks no leak."""
 
     @property
     def longest(self) -> float:

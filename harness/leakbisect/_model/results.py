@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import _cache
 from .._errors import InputError
 from .explanation import Explanation
-from .findings import Bisection, Runs
+from .findings import Bisection, Diff, Runs
 from .stored.files import Evidence, read_evidence, write_evidence
 
 _MARKER = ".leakbisect"
@@ -84,9 +84,10 @@ class Results:
         folder = self.folder / "evidence" / slug(evidence.about.name)
         if isinstance(evidence, Explanation):
             return folder / "explain" / f"{slug(evidence.env)}.json"
-        return folder / (
-            f"bisect-{evidence.package}.json" if isinstance(evidence, Bisection) else f"{evidence.kind}.json"
-        )
+        if isinstance(evidence, Bisection):
+            # `audit` reads only the files of leaks.
+            return folder / f"{'peak' if evidence.threshold else 'bisect'}-{evidence.package}.json"
+        return folder / f"{evidence.kind}{'-peak' if isinstance(evidence, Diff) and evidence.threshold else ''}.json"
 
     def save(self, evidence: Evidence) -> Evidence | None:
         """Returns what it replaced. A case's environments that were not run now keep their rows."""

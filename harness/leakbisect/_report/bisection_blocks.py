@@ -9,8 +9,7 @@ from .._model.meters import MEMORY
 from .._model.probe import Probe
 from . import bisection_phrases, diff_phrases, exhibits, paths
 from .blocks import Block, Bullets, Details, Figure, Heading, Span, line, table
-from .charts import rates
-from .wording import words_or_none
+from .charts import peaks, rates
 
 _MOST_PANELS = 12
 
@@ -45,12 +44,20 @@ def edge_probes(bisection: Bisection) -> dict[str, Probe]:
 
 
 def edge_figure(bisection: Bisection) -> Iterator[Figure]:
-    return exhibits.growth_figure(paths.plot(bisection.about, bisection.package, "edges"), edge_probes(bisection))
+    if not bisection.threshold:
+        yield from exhibits.growth_figure(
+            paths.plot(bisection.about, bisection.package, "edges"), edge_probes(bisection)
+        )
+    elif len(bisection.releases) > 1:
+        shaded = " The shaded releases need more than one before them." * bool(bisection.windows)
+        description = f"Peak memory of each release of {bisection.package}.{shaded}"
+        path = paths.plot(bisection.about, bisection.package, "peaks")
+        yield Figure(path, description, functools.partial(peaks.draw, bisection, description))
 
 
 def _rate_figures(bisection: Bisection) -> Iterator[Figure]:
     leaking = [window.resource for window in bisection.windows] or [MEMORY]
-    for resource in dict.fromkeys(leaking) if len(bisection.releases) > 1 else ():
+    for resource in dict.fromkeys(leaking) if len(bisection.releases) > 1 and not bisection.threshold else ():
         shaded = " The shaded releases leak." * bool(bisection.windows)
         description = f"Growth rate of each release of {bisection.package}, on a logarithmic axis.{shaded}"
         path = paths.plot(bisection.about, bisection.package, resource.name, "rates")
@@ -58,14 +65,15 @@ def _rate_figures(bisection: Bisection) -> Iterator[Figure]:
 
 
 def commits(bisection: Bisection) -> Iterator[str]:
-    return (diff_phrases.commit_search(search) for window in bisection.windows for search in window.commits)
+    return (diff_phrases.commit_search(search, bisection) for window in bisection.windows for search in window.commits)
 
 
 def edge_details(bisection: Bisection) -> Iterator[Details]:
+    of_peaks = bool(bisection.threshold)
     for window in bisection.windows:
         for edge in window.edges:
             sides = f"with {edge.clean}", f"with {edge.bad}"
-            blocks = [exhibits.differences(edge.differences, edge.culprits, *sides)] * bool(edge.differences)
+            blocks = [exhibits.differences(edge.differences, edge.culprits, *sides, of_peaks)] * bool(edge.differences)
             blocks += [exhibits.checks(edge.checks)] * bool(edge.checks)
             yield Details(f"{edge.clean} against {edge.bad}: what differs, and the runs that check it", blocks)
         for search in window.commits:
@@ -76,14 +84,14 @@ def edge_details(bisection: Bisection) -> Iterator[Details]:
 
 def bisection_blocks(bisection: Bisection) -> Iterator[Block]:
     edges, avoidance = edge_probes(bisection), bisection_phrases.avoidance(bisection)
-    yield Heading(3, f"Bisection of {bisection.package}{bisection.range}")
+    yield Heading(
+        3, f"Bisection of {bisection.package}{bisection.range}" + ", by peak memory" * bool(bisection.threshold)
+    )
     yield line(Span(bisection_phrases.sentence(bisection), "strong"), avoidance and f"Avoid it with: {avoidance}")
     yield from edge_figure(bisection)
     yield from _rate_figures(bisection)
     yield release_table(bisection, telling_rows(bisection))
-    surprise = [f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}."] * (
-        bisection.as_expected is False
-    )
+    surprise = filter(None, [bisection_phrases.surprise(bisection)])
     yield Bullets(list(map(line, [*surprise, *commits(bisection), *bisection_phrases.explanations(bisection)])))
     every = [release_table(bisection, bisection.releases), *exhibits.remarks(bisection.probes)]
     yield Details(f"Every release in the range ({len(bisection.releases)}), measured or not", every)

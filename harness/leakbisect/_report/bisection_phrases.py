@@ -7,7 +7,7 @@ from .._model.contents import PYTHON
 from .._model.findings import Bisection, ReleaseStatus, is_full_length
 from .._model.meters import MEMORY
 from .._model.verdict import Kind
-from . import phrases, window_phrases
+from . import peak_phrases, phrases, rise_phrases, window_phrases
 from .wording import sentences
 from .wording.changes import listed
 
@@ -43,6 +43,8 @@ def _why_undecided(bisection: Bisection) -> str:
 
 
 def headline(bisection: Bisection) -> str:
+    if bisection.threshold:
+        return rise_phrases.headline(bisection)
     if bisection.answer == "windows":
         return " ".join(window_phrases.headline(bisection, window) for window in bisection.windows)
     if bisection.answer == "could not tell":
@@ -102,6 +104,9 @@ def _newest(bisection: Bisection) -> Iterator[str]:
 
 def explanations(bisection: Bisection) -> Iterator[str]:
     """What a reader needs beside the headline and the table, a sentence or two at a time."""
+    if bisection.threshold:
+        yield from (*dict.fromkeys(rise_phrases.explanations(bisection)), coverage(bisection))
+        return
     package, probes = bisection.package, bisection.probes
     yield from dict.fromkeys(window_phrases.confirmations(bisection))
     for window in bisection.windows:
@@ -131,7 +136,8 @@ def _stretches(bisection: Bisection, status: ReleaseStatus) -> list[str]:
 
 def coverage(bisection: Bisection) -> str:
     statuses: list[str] = [row.status for row in bisection.releases]
-    measured, skipped, inferred = map(statuses.count, ("measured", "not installable", "inferred leak"))
+    inside, inference = ("inferred rise", "need more too") if bisection.threshold else ("inferred leak", "leak")
+    measured, skipped, inferred = map(statuses.count, ("measured", "not installable", inside))
     testable = len(statuses) - skipped
     text = f"Measured {measured} of {testable} releases" + (
         "; --all measures the rest." if measured < testable else "."
@@ -139,13 +145,19 @@ def coverage(bisection: Bisection) -> str:
     if bisection.package == PYTHON and (untried := _stretches(bisection, "not measured")):
         text += f" Not tried: {', '.join(untried)}."
     if inferred:
-        text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to leak."
+        text += f" {inferred} inside a window {'is' if inferred == 1 else 'are'} inferred to {inference}."
     if untestable := [version for version, probe in bisection.probes.items() if probe.verdict.kind == "untestable"]:
         text += f" Untestable: {listed(untestable)}."
     if skipped:
         versions = [row.version for row in bisection.releases if row.status == "not installable"]
         text += f" Nothing to install for this Python: {listed(versions)}."
     return text
+
+
+def surprise(bisection: Bisection) -> str | None:
+    if bisection.as_expected is False and bisection.expected:
+        return f"Not as expected: envs.yaml says {peak_phrases.words_in(bisection, bisection.expected)}."
+    return None
 
 
 def avoidance(bisection: Bisection) -> str | None:

@@ -5,28 +5,35 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from .._model.findings import Bisection
+from .._model.probe import Probe
 from .._model.stored.files import Evidence
-from . import bisection_phrases, phrases
+from . import bisection_phrases, peak_phrases
 from .summary import CONFIRMED, Row, summary_rows
 from .terminal import print_reasons, print_table, probe_cells, say
-from .wording import words_or_none
+
+
+def _cells(console: Console, probe: Probe) -> list[str]:
+    return (
+        [peak_phrases.size(probe.verdict) or probe.verdict.kind] if probe.limits.peak else probe_cells(console, probe)
+    )
 
 
 def print_bisection(console: Console, bisection: Bisection) -> None:
     say(console, f"{bisection.about.name}: {bisection_phrases.headline(bisection)}", "bold", "")
     shown = bisection_phrases.telling_versions(bisection)
     rows = (
-        [row.version + " (yanked)" * row.yanked, *probe_cells(console, row.probe)]
+        [row.version + " (yanked)" * row.yanked, *_cells(console, row.probe)]
         for row in bisection.releases
         if row.probe and row.version in shown
     )
-    print_table(console, [bisection.package, "verdict", "growth", "where", "curve"], rows)
+    headings = ["peak"] if bisection.threshold else ["verdict", "growth", "where", "curve"]
+    print_table(console, [bisection.package, *headings], rows)
     undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
     print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
     for sentence in bisection_phrases.explanations(bisection):
         say(console, sentence)
-    if bisection.as_expected is False:
-        say(console, f"Not as expected: envs.yaml says {words_or_none(bisection.expected)}.", "bold red")
+    if surprise := bisection_phrases.surprise(bisection):
+        say(console, surprise, "bold red")
     if avoidance := bisection_phrases.avoidance(bisection):
         say(console, f"Avoid it with: {avoidance}", "bold")
 
@@ -41,10 +48,7 @@ def _where_it_holds(row: Row) -> str:
 
 def print_summary(console: Console, findings: Sequence[Evidence]) -> None:
     rows = summary_rows(findings)
-    cells = (
-        [r.about.name + "*" * bool(r.about.stand_in), r.verdict.kind, phrases.growth(r.verdict), _where_it_holds(r)]
-        for r in rows
-    )
+    cells = ([r.about.name + "*" * bool(r.about.stand_in), r.outcome, r.figure, _where_it_holds(r)] for r in rows)
     print_table(console, ["case", "verdict", "growth", "in"], cells)
     if any(row.about.stand_in for row in rows):
         say(console, "* A stand-in, not an exact reproduction.")

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from .._model.findings import Bisection, Diff
 from .._model.probe import Probe
-from . import diff_phrases, phrases
+from . import diff_phrases, peak_phrases, phrases
 from .terminal import print_failure, print_table, say
 from .wording import words
 
@@ -20,8 +20,12 @@ def print_diff(console: Console, diff: Diff) -> None:
     say(console, f"{diff.about.name}: {diff_phrases.headline(diff)}", "bold", "")
     sides = {"good": diff.good, "bad": diff.bad}
     verdicts = ((side, run.env, run.probe.verdict) for side, run in sides.items())
-    rows = ([side, env, v.kind, phrases.growth(v), phrases.where(v)] for side, env, v in verdicts)
-    print_table(console, ["side", "environment", "verdict", "growth", "where"], rows)
+    if diff.threshold:
+        peaks = ([side, env, peak_phrases.size(v) or v.kind] for side, env, v in verdicts)
+        print_table(console, ["side", "environment", "peak"], peaks)
+    else:
+        rows = ([side, env, v.kind, phrases.growth(v), phrases.where(v)] for side, env, v in verdicts)
+        print_table(console, ["side", "environment", "verdict", "growth", "where"], rows)
     _print_output(console, (run.probe for run in sides.values()))
     for run in sides.values():
         if run.probe.verdict.reason:
@@ -34,4 +38,4 @@ def print_commits(console: Console, bisection: Bisection) -> None:
     for search in (search for window in bisection.windows for search in window.commits):
         if not (search.commit or search.suspects):
             _print_output(console, (check.probe for check in search.checks[-1:]))
-        say(console, diff_phrases.commit_search(search), "bold" if search.commit else "")
+        say(console, diff_phrases.commit_search(search, bisection), "bold" if search.commit else "")

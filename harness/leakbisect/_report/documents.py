@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Runs, Window
+from .._model.findings import Bisection, Change, Commit, CommitSearch, Diff, Runs, Shift, Window
 from .._model.stored.files import Evidence
-from . import bisection_phrases, diff_phrases
+from . import bisection_phrases, diff_phrases, peak_phrases
 from .probe_document import probe_document
-from .wording import sentences, words_or_none
+from .wording import words_or_none
 
 SCHEMA = 1
 Document = dict[str, Any]
@@ -17,16 +17,30 @@ def _commit(commit: Commit) -> Document:
     return {"hash": commit.hash, "subject": commit.subject, "date": commit.day.isoformat()}
 
 
-def _commit_search(search: CommitSearch) -> Document:
+def _commit_search(search: CommitSearch, bisection: Bisection) -> Document:
     return {
         "role": search.role,
         "commit": search.commit and _commit(search.commit),
         "suspects": list(map(_commit, search.suspects)),
-        "reason": words_or_none(search.reason),
+        "reason": diff_phrases.why_no_commit(search, bisection),
     }
 
 
-def _window(window: Window) -> Document:
+def _compared(finding: Bisection | Diff) -> Document:
+    threshold = finding.threshold
+    return {
+        "compared": "peak" if threshold else "leak",
+        "threshold": threshold and {"share": threshold.share, "bytes": threshold.least},
+    }
+
+
+def _shift(shift: Shift, bisection: Bisection) -> Document:
+    """A peak has no rate. The probes of the two releases have their peaks."""
+    before, after = (None, None) if bisection.threshold else (shift.rate_before, shift.rate_after)
+    return {"before": shift.before, "after": shift.after, "rate_before": before, "rate_after": after}
+
+
+def _window(window: Window, bisection: Bisection) -> Document:
     return {
         "last_clean": window.last_clean,
         "first_bad": window.first_bad,
@@ -36,11 +50,8 @@ def _window(window: Window) -> Document:
         "confirmed": window.confirmed,
         "suspects": window.suspects,
         "culprits": window.culprits,
-        "shifts": [
-            {"before": s.before, "after": s.after, "rate_before": s.rate_before, "rate_after": s.rate_after}
-            for s in window.shifts
-        ],
-        "commits": list(map(_commit_search, window.commits)),
+        "shifts": [_shift(shift, bisection) for shift in window.shifts],
+        "commits": [_commit_search(search, bisection) for search in window.commits],
     }
 
 
@@ -65,11 +76,12 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
             "workload": bisection.about.name,
             "package": bisection.package,
             "range": bisection.range,
+            **_compared(bisection),
             "answer": bisection.answer,
             "summary": bisection_phrases.headline(bisection),
             "specifier": bisection.specifier,
             "complete": bisection.complete,
-            "windows": list(map(_window, bisection.windows)),
+            "windows": [_window(window, bisection) for window in bisection.windows],
             "plateaus": [
                 {
                     "first": plateau.first_bad,
@@ -86,7 +98,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
             "releases": [
                 {"version": row.version, "status": row.status, "yanked": row.yanked} for row in bisection.releases
             ],
-            "notes": sentences(bisection.notes),
+            "notes": peak_phrases.notes(bisection),
             "as_expected": bisection.as_expected,
         }
         for bisection in findings
@@ -104,6 +116,7 @@ def diff_document(diff: Diff) -> Document:
     return {
         "schema": SCHEMA,
         "workload": diff.about.name,
+        **_compared(diff),
         "answer": diff.answer,
         "summary": diff_phrases.headline(diff),
         "culprits": list(map(_change, diff.culprits)),
@@ -112,7 +125,7 @@ def diff_document(diff: Diff) -> Document:
         "bad": {"env": diff.bad.env, **probe_document(diff.bad.probe)},
         "probes": [{"label": check.label, **probe_document(check.probe)} for check in diff.checks],
         "repeats": [{"label": check.label, **probe_document(check.probe)} for check in diff.repeats],
-        "notes": sentences(diff.notes),
+        "notes": peak_phrases.notes(diff),
     }
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from .._model.findings import Change, Check
 from .._model.probe import Probe
 from .._model.verdict import Verdict
-from . import curves, phrases
+from . import curves, peak_phrases, phrases
 from .blocks import Block, Bullets, Cell, Code, Details, Figure, Line, Span, line, table
 from .charts import growth
 from .wording import words
 
-PROBE_HEADINGS = ("verdict", "growth", "curve", "process", "horizon")
+PROBE_HEADINGS = ("verdict", "growth", "curve", "process", "horizon", "peak")
 
 
 def growth_cell(verdict: Verdict) -> Line:
@@ -22,12 +22,16 @@ def growth_cell(verdict: Verdict) -> Line:
 
 def probe_cells(probe: Probe) -> list[Cell]:
     verdict = probe.verdict
+    if probe.limits.peak:
+        peak = line(Span(peak_phrases.size(verdict), "word"), order=verdict.peak)
+        return [Span("" if peak.spans else verdict.kind, "verdict"), "", "", "", "", peak]
     return [
         Span(verdict.kind, "verdict"),
         growth_cell(verdict),
         Span(curves.spark(probe), "curve"),
         phrases.where(verdict),
         Span(phrases.horizon(verdict) if verdict.horizon else "", "word"),
+        "",
     ]
 
 
@@ -55,9 +59,10 @@ def failures(probes: Mapping[str, Probe]) -> Iterator[Details]:
         yield Details("Output of the probes that failed", [block for pair in shown for block in pair])
 
 
-def differences(changes: Sequence[Change], culprits: Sequence[Change], good: str, bad: str) -> Block:
+def differences(changes: Sequence[Change], culprits: Sequence[Change], good: str, bad: str, of_peaks: bool) -> Block:
+    blame = "raises the peak" if of_peaks else "carries the leak"
     rows = (
-        [change.package, change.good or "absent", change.bad or "absent", "carries the leak" * (change in culprits)]
+        [change.package, change.good or "absent", change.bad or "absent", blame * (change in culprits)]
         for change in sorted(changes, key=lambda change: change not in culprits)
     )
     return table(["difference", good, bad, "blame"], rows)

@@ -9,7 +9,7 @@ from .._model.findings import About
 from . import escape, paths, phrases
 from .blocks import Block, Bullets, Cell, Details, Span, line, table
 from .exhibits import growth_cell
-from .summary import CONFIRMED, ONE_ENVIRONMENT, Row
+from .summary import CONFIRMED, HIGHER_PEAK, ONE_ENVIRONMENT, Row
 
 _TEXT_COLUMNS = [
     *("case", "report", "package", "last_clean", "first_bad", "fixed_in", "verdict"),
@@ -23,6 +23,10 @@ _GLOSSARY = {
     "untestable": "It did not build or did not run.",
     "stand-in": "The original set-up cannot be run as it was. The case's section says what replaces it.",
     "not bisected": "Only the releases shown were measured, so the true edges may lie between them.",
+}
+_PEAK_GLOSSARY = {
+    "peak": "The most memory that it held. Peaks were compared, and no leak was sought.",
+    HIGHER_PEAK: "The same work needs more memory than it did. The peaks before and after stand in place of a rate.",
 }
 
 
@@ -48,8 +52,8 @@ def _cells(row: Row, leads: bool) -> list[Cell]:
         row.last_clean,
         Span(row.first_bad, "strong"),
         row.fixed_in,
-        line(Span(verdict.kind, "verdict"), Span(", ".join(qualifiers), "aside")),
-        growth_cell(verdict),
+        line(Span(row.outcome, "verdict"), Span(", ".join(qualifiers), "aside")),
+        row.figure if row.peaks else growth_cell(verdict),
         phrases.where(verdict),
         Span(row.verified, "word"),
     ]
@@ -63,11 +67,14 @@ def overview(rows: Sequence[Row]) -> Iterator[Block]:
     leads = [index == 0 or rows[index - 1].about.name != row.about.name for index, row in enumerate(rows)]
     yield table([*headings, "verified"], map(_cells, rows, leads))
     incidents = " The documented incidents come first." * any(row.about.incident for row in rows)
+    has_peaks = any(row.peaks for row in rows)
+    each = "each run of leaking releases" + ", for each rise of its peak" * has_peaks
     yield line(
-        f"Every release in this table was measured.{incidents} A case has a row for each run of leaking releases or, "
+        f"Every release in this table was measured.{incidents} A case has a row for {each} or, "
         "where it compares environments, for each kind of verdict."
     )
-    yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in _GLOSSARY.items()])])
+    glossary = _GLOSSARY | (_PEAK_GLOSSARY if has_peaks else {})
+    yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in glossary.items()])])
     # The conclusions that the table does not show already.
     concluded = dict.fromkeys(row.about for row in rows if row.about.finding and not row.environments)
     if concluded:
@@ -97,10 +104,13 @@ def csv(rows: Sequence[Row]) -> str:
             "ceiling": row.verdict.ceiling,
             "horizon": row.verdict.horizon,
             "detection_limit": row.verdict.detection_limit,
+            "compared": "peak" if row.peaks else "leak",
+            "peak": row.verdict.peak,
+            "peak_before": row.peaks[0].peak if len(row.peaks) > 1 else None,
         }
         for row in rows
     ]
     columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
-    frame = pd.DataFrame(records, columns=columns)
+    frame = pd.DataFrame(records, columns=[*columns, "compared", "peak", "peak_before"])
     frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
     return frame.to_csv(index=False, lineterminator="\n", float_format="%.10g")

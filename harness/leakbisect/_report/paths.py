@@ -16,4 +16,4 @@ def plot(about: About, *words: str) -> str:
 
 
 def report(bisection: Bisection) -> str:
-    return f"{REPORTS}/{slug(bisection.about.name)}/{slug(bisection.package)}.md"
+    return f"{REPORTS}/{slug(bisection.about.name)}/{slug(bisection.package)}{'.peak' * bool(bisection.threshold)}.md"

@@ -53,11 +53,11 @@ def _runs(finding: Runs) -> Iterator[Block]:
 
 def _diff(diff: Diff) -> Iterator[Block]:
     sides = {f"good: {diff.good.env}": diff.good.probe, f"bad: {diff.bad.env}": diff.bad.probe}
-    yield Heading(3, f"{diff.good.env} against {diff.bad.env}")
+    yield Heading(3, f"{diff.good.env} against {diff.bad.env}" + ", by peak memory" * bool(diff.threshold))
     yield line("Result:", Span(diff_phrases.headline(diff), "strong"))
     yield from _environments(diff.about, [Run(*side) for side in sides.items()], "diff")
     if diff.differences:
-        yield exhibits.differences(diff.differences, diff.culprits, "good", "bad")
+        yield exhibits.differences(diff.differences, diff.culprits, "good", "bad", bool(diff.threshold))
     yield from exhibits.remarks(sides, diff_phrases.explanations(diff))
     checks = (*diff.checks, *diff.repeats)
     if checks:

@@ -10,9 +10,12 @@ from .._model.explanation import Explanation
 from .._model.findings import About, Bisection, Diff, Run, Runs
 from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
+from .._search.rises import has_peak
+from . import peak_phrases, phrases
 
 CONFIRMED, UNCONFIRMED, NOT_BISECTED = "bisected, confirmed", "bisected, not confirmed", "not bisected"
 ONE_ENVIRONMENT = "one environment"
+HIGHER_PEAK = "higher peak"
 _ORDER = ("bisection", "diff", "runs", "explanation")
 
 
@@ -31,6 +34,16 @@ class Row:
     """Those with this kind of verdict. The figures are the first one's."""
     is_surprise: bool = False
     """Whether envs.yaml expects something else."""
+    peaks: tuple[Verdict, ...] = ()
+    """Where peaks were compared: `verdict`, after the one that it rose from, if it rose."""
+
+    @property
+    def outcome(self) -> str:
+        return self.verdict.kind if not self.peaks else HIGHER_PEAK if len(self.peaks) > 1 else "peak"
+
+    @property
+    def figure(self) -> str:
+        return " to ".join(map(peak_phrases.size, self.peaks)) if self.peaks else phrases.growth(self.verdict)
 
 
 def _most_telling(verdicts: Iterable[Verdict]) -> Verdict:
@@ -43,9 +56,13 @@ def _from_bisection(bisection: Bisection) -> list[Row]:
     telling = _most_telling(probe.verdict for probe in probes.values())
     whole = Row(bisection.about, bisection.verified.date().isoformat(), telling, bisection.answer, bisection.package)
     whole = replace(whole, is_surprise=bisection.as_expected is False)
+    if bisection.threshold:
+        newest = next((probe.verdict for probe in reversed(probes.values()) if has_peak(probe.verdict)), telling)
+        whole = replace(whole, verdict=newest, peaks=(newest,))
     rows = [
         replace(
             whole,
+            peaks=tuple(probes[v].verdict for v in (window.last_clean, window.first_bad) if v and bisection.threshold),
             verdict=probes[window.first_bad].verdict,
             basis=CONFIRMED if window.confirmed else UNCONFIRMED,
             last_clean=window.last_clean or "",
@@ -61,7 +78,10 @@ def _from_bisection(bisection: Bisection) -> list[Row]:
 def _from_diff(diff: Diff) -> Row:
     verified, names = diff.verified.date().isoformat(), ", ".join(change.package for change in diff.culprits)
     basis = "two environments compared" + ("" if diff.culprits else f", {diff.answer}")
-    return Row(diff.about, verified, diff.bad.probe.verdict, basis, names, environments=(diff.bad.env,))
+    row = Row(diff.about, verified, diff.bad.probe.verdict, basis, names, environments=(diff.bad.env,))
+    return (
+        replace(row, peaks=(*[diff.good.probe.verdict] * bool(diff.culprits), row.verdict)) if diff.threshold else row
+    )
 
 
 def _version_in(run: Run, package: str | None) -> Version | None:
@@ -145,9 +165,11 @@ def _rows(record: Evidence) -> list[Row]:
 def summary_rows(records: Sequence[Evidence]) -> list[Row]:
     rows: list[Row] = []
     for own in by_workload(records).values():
-        kinds = {record.kind for record in own}
-        # A case's own environments say more about it than two of them compared.
-        leading = next(kind for kind in ("bisection", "runs", "diff", "explanation") if kind in kinds)
         about = newest_about(own)
-        rows += [replace(row, about=about) for record in own if record.kind == leading for row in _rows(record)]
+        on_peaks = [record for record in own if isinstance(record, Bisection | Diff) and record.threshold]
+        for alike in ([record for record in own if record not in on_peaks], on_peaks):
+            kinds = {record.kind for record in alike}
+            # A case's own environments say more about it than two of them compared.
+            leading = next((kind for kind in ("bisection", "runs", "diff", "explanation") if kind in kinds), None)
+            rows += [replace(row, about=about) for record in alike if record.kind == leading for row in _rows(record)]
     return rows

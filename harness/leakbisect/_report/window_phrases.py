@@ -14,7 +14,7 @@ def _changes(changes: Iterable[Change], role: Role, joint: str = ", ") -> str:
     return joint.join(f"{package} {old or 'absent'} to {new or 'absent'}" for package, (old, new) in pairs)
 
 
-def _other_cause(package: str, edge: Edge | None) -> str | None:
+def other_cause(package: str, edge: Edge | None) -> str | None:
     if edge is None or package in (change.package for change in edge.culprits):
         return None
     return _changes(edge.culprits, edge.role)
@@ -25,7 +25,7 @@ def _opening(package: str, window: Window, is_exact: bool) -> str:
     first, edge = window.first_bad, window.edge("introduced")
     if counted := window.intermittent:
         return f"{package} has an intermittent {leak} from {first}, in {counted.leaking} of {counted.runs} runs"
-    if cause := _other_cause(package, edge):
+    if cause := other_cause(package, edge):
         return f"a {leak} shows from {package} {first}, but comes with the change of {cause}"
     if window.last_clean is None:
         judged = "tested" if is_exact else "that could be judged"
@@ -41,7 +41,7 @@ def _closing(package: str, window: Window, is_exact: bool) -> str:
     fixed, edge = window.first_fixed, window.edge("fixed")
     if fixed is None:
         return f"{window.last_bad}, the newest release {'tested' if is_exact else 'that could be judged'}, still has it"
-    if cause := _other_cause(package, edge):
+    if cause := other_cause(package, edge):
         return f"it is gone in {fixed}, where the change of {cause} fixed it"
     if not (edge and edge.confirmed):
         return f"it did not show in {fixed} (not confirmed)"
@@ -55,21 +55,24 @@ def headline(bisection: Bisection, window: Window) -> str:
     return f"{opening}; {_closing(bisection.package, window, is_exact=older.issuperset(window.suspects))}."
 
 
-def _confirmation(package: str, edge: Edge, is_named: bool) -> str:
+def _confirmation(bisection: Bisection, edge: Edge, is_named: bool) -> str:
+    package, leak = bisection.package, "rise" if bisection.threshold else "leak"
     runs = f"{edge.agreeing} runs of {edge.runs}" + (f" (Python {edge.python})" if edge.python else "")
     others = [change for change in edge.culprits if change.package != package]
-    claim = f" that {edge.newer} {'brought the leak' if edge.role == 'introduced' else 'ended the leak'}"
+    claim = f" that {edge.newer} {'brought' if edge.role == 'introduced' else 'ended'} the {leak}"
+    if edge.agreeing < edge.runs and bisection.threshold:
+        return f"Not confirmed{claim}: {edge.bad} was above every run of {edge.clean} by the threshold in {runs}."
     if edge.agreeing < edge.runs:
         return f"Not confirmed{claim}: {edge.bad} leaked and {edge.clean} did not in {runs}. Try a longer --budget."
     if not edge.culprits:
         return (
             f"Not confirmed{claim}: {edge.older} and {edge.newer} also differ in other packages, and no mix of the "
-            "two showed which carries the leak. Pin the others with --with."
+            f"two showed which carries the {leak}. Pin the others with --with."
         )
     if not edge.confirmed:
         effect = "bring" if edge.role == "introduced" else "end"
         return (
-            f"Changing {package} alone from {edge.older} to {edge.newer} does not {effect} the leak; changing "
+            f"Changing {package} alone from {edge.older} to {edge.newer} does not {effect} the {leak}; changing "
             f"{_changes(edge.culprits, edge.role)} does. Bisect that next."
         )
     confirmed = "Confirmed" + claim * is_named
@@ -79,8 +82,10 @@ def _confirmation(package: str, edge: Edge, is_named: bool) -> str:
     if others:
         return f"{confirmed}: {runs}, changing only {package} and with it {_changes(others, edge.role)}."
     if len(edge.differences) > 1:
-        return f"{confirmed}: {runs}, and with the other packages held still, changing only {package} carries the leak."
-    return f"{confirmed}: changing only {package} adds and removes the leak, {runs}."
+        return (
+            f"{confirmed}: {runs}, and with the other packages held still, changing only {package} carries the {leak}."
+        )
+    return f"{confirmed}: changing only {package} adds and removes the {leak}, {runs}."
 
 
 def _cures(edge: Edge) -> str:
@@ -93,13 +98,13 @@ def _cures(edge: Edge) -> str:
 def confirmations(bisection: Bisection) -> Iterator[str]:
     """Where the edges fared differently, each sentence names its own."""
     edges = (edge for window in bisection.windows for edge in window.edges)
-    is_mixed = len({_confirmation(bisection.package, edge, is_named=False) for edge in edges}) > 1
+    is_mixed = len({_confirmation(bisection, edge, is_named=False) for edge in edges}) > 1
     for window in bisection.windows:
         if window.intermittent:
             yield "Not confirmed: runs of one release disagree, so the true edges may lie further out."
             continue
         for edge in window.edges:
-            yield _confirmation(bisection.package, edge, is_mixed)
+            yield _confirmation(bisection, edge, is_mixed)
             if edge.cures:
                 yield _cures(edge)
 

@@ -30,11 +30,12 @@ from ..completion import complete_targets
     metavar="NAME[=VALUE]",
     help="Pass a variable to the builds of commits. Repeatable.",
 )
+@flags.peak
 @flags.environment
 @flags.cluster
 @flags.measuring
 def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given: Any) -> int:
-    """Find the releases of a package that leak.
+    """Find the releases of a package that leak or, with --peak, need more memory.
 
     SPEC is a requirement, or `python` for the interpreter. TARGET is a script or a case; without it,
     every case that bisects the package is taken. Arguments after -- go to the workload.
@@ -44,6 +45,7 @@ def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given:
       leakbisect bisect numpy
       leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
       leakbisect bisect multidict my_script.py --repo ../multidict
+      leakbisect bisect pandas report.py --peak
     """
     from dataclasses import replace
 

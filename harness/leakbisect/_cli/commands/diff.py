@@ -11,11 +11,12 @@ from ..completion import complete_targets
 @click.option("--good", metavar="ENV", required=True, help="The environment that is clean.")
 @click.option("--bad", metavar="ENV", required=True, help="The environment that leaks.")
 @click.option("--no-bisect", is_flag=True, help="Stop at the culprit, without bisecting its releases.")
+@flags.peak
 @flags.environment
 @flags.cluster
 @flags.measuring
 def diff(target: str, good: str, bad: str, no_bisect: bool, **given: Any) -> int:
-    """Find what makes one of two environments leak.
+    """Find what makes one of two environments leak or, with --peak, need more memory.
 
     ENV is a requirements, lock or conda file, an environment's folder, a date or `today`, or a case's
     environment. The other environment options apply to both sides. Arguments after -- go to the workload.

@@ -10,13 +10,13 @@ from . import FORMAT
 from .commits import StoredCommitSearch
 from .probes import StoredCheck, StoredProbe
 from .remarks import StoredRemark, all_facts_of, facts_of, load_remark, load_remarks, text_of, texts_of
-from .runs import StoredAbout, StoredChange
+from .runs import StoredAbout, StoredChange, StoredThreshold
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredReleaseRow:
     version: str
-    status: Literal["measured", "inferred leak", "not measured", "not installable"]
+    status: Literal["measured", "inferred leak", "inferred rise", "not measured", "not installable"]
     released: date | None = None
     yanked: bool = False
     probe: StoredProbe | None = None
@@ -165,7 +165,7 @@ class StoredBisection:
     command: tuple[str, ...]
     package: str
     range: str
-    answer: Literal["windows", "no leak", "leaks alike", "could not tell"]
+    answer: Literal["windows", "no leak", "leaks alike", "no rise", "gradual rise", "could not tell"]
     releases: tuple[StoredReleaseRow, ...]
     windows: tuple[StoredWindow, ...]
     plateaus: tuple[StoredWindow, ...]
@@ -177,6 +177,7 @@ class StoredBisection:
     expected_facts: StoredRemark | None = None
     as_expected: bool | None = None
     links: tuple[tuple[str, str], ...] = ()
+    threshold: StoredThreshold | None = None
     kind: Literal["bisection"] = "bisection"
     format: int = FORMAT
 
@@ -199,6 +200,7 @@ class StoredBisection:
             expected_facts=facts_of(bisection.expected),
             as_expected=bisection.as_expected,
             links=bisection.links,
+            threshold=StoredThreshold.of(bisection.threshold) if bisection.threshold else None,
         )
 
     def load(self) -> Bisection:
@@ -217,4 +219,5 @@ class StoredBisection:
             expected=load_remark(self.expected, self.expected_facts),
             as_expected=self.as_expected,
             links=self.links,
+            threshold=self.threshold.load() if self.threshold else None,
         )

@@ -72,6 +72,7 @@ class StoredLimits:
     is_program: bool = False
     is_compared: bool = False
     outlast: float | None = None
+    peak: bool = False
 
     @classmethod
     def of(cls, limits: Limits) -> Self:
@@ -86,6 +87,7 @@ class StoredLimits:
             is_program=limits.is_program,
             is_compared=limits.is_compared,
             outlast=limits.outlast,
+            peak=limits.peak,
         )
 
     def load(self) -> Limits:
@@ -100,6 +102,7 @@ class StoredLimits:
             is_program=self.is_program,
             is_compared=self.is_compared,
             outlast=self.outlast,
+            peak=self.peak,
         )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from ..findings import About, Change, Diff, Run, Runs
+from ..peaks import Threshold
 from . import FORMAT
 from .probes import StoredCheck, StoredProbe
 from .remarks import StoredRemark, all_facts_of, facts_of, load_remark, load_remarks, text_of, texts_of
@@ -120,18 +121,32 @@ class StoredChange:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StoredThreshold:
+    share: float
+    least: int
+
+    @classmethod
+    def of(cls, threshold: Threshold) -> Self:
+        return cls(share=threshold.share, least=threshold.least)
+
+    def load(self) -> Threshold:
+        return Threshold(share=self.share, least=self.least)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StoredDiff:
     about: StoredAbout
     command: tuple[str, ...]
     good: StoredRun
     bad: StoredRun
-    answer: Literal["culprits", "no leak", "leaks alike", "reversed", "could not tell"]
+    answer: Literal["culprits", "no leak", "leaks alike", "no rise", "reversed", "could not tell"]
     differences: tuple[StoredChange, ...] = ()
     culprits: tuple[StoredChange, ...] = ()
     checks: tuple[StoredCheck, ...] = ()
     repeats: tuple[StoredCheck, ...] = ()
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
+    threshold: StoredThreshold | None = None
     kind: Literal["diff"] = "diff"
     format: int = FORMAT
 
@@ -149,6 +164,7 @@ class StoredDiff:
             repeats=tuple(map(StoredCheck.of, diff.repeats)),
             notes=texts_of(diff.notes),
             notes_facts=all_facts_of(diff.notes),
+            threshold=StoredThreshold.of(diff.threshold) if diff.threshold else None,
         )
 
     def load(self) -> Diff:
@@ -163,4 +179,5 @@ class StoredDiff:
             checks=tuple(map(StoredCheck.load, self.checks)),
             repeats=tuple(map(StoredCheck.load, self.repeats)),
             notes=load_remarks(self.notes, self.notes_facts),
+            threshold=self.threshold.load() if self.threshold else None,
         )

@@ -8,7 +8,7 @@ from .. import phrases
 from .svg import LETTER, Canvas, Scale, shorten
 
 # The legend's words, the outline and the style of each mark.
-_MARKS = {
+MARKS = {
     "leak": ("leak", "m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0", "hot"),
     "flat": ("flat: below this rate", "m-4.5-3.5h9l-4.5 8z", "hollow"),
     "bounded": ("bounded", "m-3.5-3.5h7v7h-7z", "hollow"),
@@ -18,7 +18,7 @@ _MARKS = {
     "not measured": ("not measured", "m-1.5 0a1.5 1.5 0 1 0 3 0a1.5 1.5 0 1 0-3 0", "faint"),
     "not installable": ("nothing to install", "m-3 4l6-8", "stroke"),
 }
-_TOP, _BOTTOM, _LANE, _AXIS = 46, 186, 206, 218
+TOP, BOTTOM, LANE, AXIS = 46, 186, 206, 218
 _LABEL_PITCH = 14
 
 
@@ -45,7 +45,7 @@ def _levels(rates: list[float], resource: Resource) -> list[float]:
     return rounds[first : last + 1]
 
 
-def _label_releases(canvas: Canvas, bisection: Bisection, x: Scale) -> float:
+def label_releases(canvas: Canvas, bisection: Bisection, x: Scale) -> float:
     """As many as fit, the edges first. Returns the height that they take."""
     windows = (*bisection.windows, *bisection.plateaus)
     edges = [v for w in windows for v in (w.first_bad, w.first_fixed, w.last_clean, w.last_bad) if v]
@@ -58,16 +58,16 @@ def _label_releases(canvas: Canvas, bisection: Bisection, x: Scale) -> float:
             at = places[version] + nudge
             if all(abs(at - other) >= _LABEL_PITCH - 1 for other in taken.values()):
                 taken[version] = at
-                canvas.line([(places[version], _AXIS), (at, _AXIS + 6)])
+                canvas.line([(places[version], AXIS), (at, AXIS + 6)])
                 style = "bold" if version in edges else "faint"
-                canvas.text(at + 4, _AXIS + 9, shorten(version, 100), style, "end", turn=-90)
+                canvas.text(at + 4, AXIS + 9, shorten(version, 100), style, "end", turn=-90)
                 break
     return 14 + 7.2 * min(max(map(len, taken)), 15)
 
 
-def _legend(canvas: Canvas, kinds: set[str], top: float, width: int) -> float:
+def legend(canvas: Canvas, marks: list[tuple[str, str, str]], top: float, width: int) -> float:
     left = 16.0
-    for words, outline, style in (mark for kind, mark in _MARKS.items() if kind in kinds):
+    for words, outline, style in marks:
         needed = 24 + LETTER * 0.9 * len(words)
         if left + needed > width:
             left, top = 16, top + 18
@@ -77,18 +77,18 @@ def _legend(canvas: Canvas, kinds: set[str], top: float, width: int) -> float:
     return top + 14
 
 
-def _shade_windows(canvas: Canvas, bisection: Bisection, resource: Resource, x: Scale) -> None:
+def shade_windows(canvas: Canvas, bisection: Bisection, resource: Resource, x: Scale) -> None:
     versions, free_from = [row.version for row in bisection.releases], 0.0
     for window in (window for window in bisection.windows if window.resource == resource):
         left, right = x(versions.index(window.first_bad) - 0.5), x(versions.index(window.last_bad) + 0.5)
-        canvas.box((left, right), (_TOP - 4, _AXIS), "glow")
+        canvas.box((left, right), (TOP - 4, AXIS), "glow")
         for side in (left, right):
-            canvas.line([(side, _TOP - 4), (side, _AXIS)], "guide")
+            canvas.line([(side, TOP - 4), (side, AXIS)], "guide")
         words = " to ".join(dict.fromkeys([window.first_bad, window.last_bad]))
         half = LETTER * len(words) / 2 + 2
         middle = min((left + right) / 2, x.end - half)
         if middle - half >= free_from:
-            canvas.text(middle, _TOP - 9, words, "bold hot", "middle")
+            canvas.text(middle, TOP - 9, words, "bold hot", "middle")
             free_from = middle + half
 
 
@@ -97,21 +97,22 @@ def draw(bisection: Bisection, resource: Resource, description: str, width: int)
     points = [_point(row, resource) for row in rows]
     levels = _levels([rate for _, rate in points if rate] or [1], resource)
     x = Scale(-0.5, len(rows) - 0.5, 68, width - 14)
-    y = Scale(math.log(levels[0]), math.log(levels[-1]), _BOTTOM, _TOP)
+    y = Scale(math.log(levels[0]), math.log(levels[-1]), BOTTOM, TOP)
     unit = next(iter(bisection.probes.values())).verdict.unit
     what = resource.noun[0].upper() + resource.noun[1:] + "s" * (not resource.in_bytes)
     canvas.text(12, 19, shorten(f"{what} per {unit}, by release of {bisection.package}", width - 24), "title")
-    _shade_windows(canvas, bisection, resource, x)
+    shade_windows(canvas, bisection, resource, x)
     for level in levels:
         canvas.line([(x.start, y(math.log(level))), (x.end, y(math.log(level)))], "grid")
         words = resource.format(level) if resource.in_bytes else f"{level:g}"
         canvas.text(x.start - 6, y(math.log(level)) + 4, words, "faint", "end")
-    canvas.line([(x.start, _TOP), (x.start, _AXIS), (x.end, _AXIS)])
+    canvas.line([(x.start, TOP), (x.start, AXIS), (x.end, AXIS)])
     if not all(rate for _, rate in points):
-        canvas.text(x.start - 6, _LANE + 4, "no rate", "faint", "end")
+        canvas.text(x.start - 6, LANE + 4, "no rate", "faint", "end")
     for index, (row, (kind, rate)) in enumerate(zip(rows, points, strict=True)):
-        words, outline, style = _MARKS[kind]
+        words, outline, style = MARKS[kind]
         tip = f"{row.probe.verdict.kind} {phrases.growth(row.probe.verdict)}" if row.probe else words
-        canvas.mark(x(index), y(math.log(rate)) if rate else _LANE, outline, style, f"{row.version}: {tip}")
-    below = _AXIS + _label_releases(canvas, bisection, x)
-    return canvas.finish(width, _legend(canvas, {kind for kind, _ in points}, below + 12, width), description)
+        canvas.mark(x(index), y(math.log(rate)) if rate else LANE, outline, style, f"{row.version}: {tip}")
+    below = AXIS + label_releases(canvas, bisection, x)
+    shown = [mark for kind, mark in MARKS.items() if kind in dict(points)]
+    return canvas.finish(width, legend(canvas, shown, below + 12, width), description)

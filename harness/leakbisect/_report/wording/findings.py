@@ -5,6 +5,7 @@ from typing import Any
 
 from ..._model.findings import Change
 from ..._model.meters import resource_named
+from . import peaks
 from .changes import changes, listed
 
 _LONGER = "Try a longer --budget."
@@ -57,6 +58,7 @@ def _tag_differs(version: str, verdict: str, cause: str = "") -> str:
 
 
 SENTENCES: dict[str, Callable[..., str]] = {
+    **peaks.SENTENCES,
     "expected verdict": _expected_verdict,
     "expected windows": _expected_windows,
     # bisect

@@ -24,7 +24,7 @@ from .headroom import FASTEST_GROWTH
 NOTHING: Reading = dict.fromkeys(
     (LIVE_HEAP, RESIDENT, SHARED_MEMORY, OPEN_FDS, THREAD_COUNT, PRIVATE_SPACE, ADDRESS_SPACE, GARBAGE), 0
 )
-_STATUS_FIELDS = {b"RssAnon", b"RssShmem", b"VmSwap", b"VmData", b"VmSize", b"Threads"}
+_STATUS_FIELDS = {b"RssAnon", b"RssShmem", b"VmSwap", b"RssFile", b"VmHWM", b"VmData", b"VmSize", b"Threads", b"PPid"}
 
 
 def status(pid: int) -> dict[bytes, int]:
@@ -50,7 +50,7 @@ def read_files(paths: Iterable[str], follow_links: bool) -> Reading:
     return {**NOTHING, SHARED_MEMORY: used, ADDRESS_SPACE: size}
 
 
-def _proportional(pids: Iterable[int]) -> tuple[int, int]:
+def proportional(pids: Iterable[int]) -> tuple[int, int]:
     """Private and shared bytes, where each process counts its share of a page."""
     private = shared = 0
     for pid in pids:
@@ -85,7 +85,7 @@ class Footprint:
             return at_most
         # Forked children each count the pages they share, so the costly exact sum has the last word.
         if time.monotonic() >= self._exact_until:
-            own, shared = _proportional(process.pid for process in processes)
+            own, shared = proportional(process.pid for process in processes)
             self._exact = (own or private) + max(in_files, shared, *mapped)
             self._exact_until = time.monotonic() + (cap - self._exact) / FASTEST_GROWTH
         return self._exact

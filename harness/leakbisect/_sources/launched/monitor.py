@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 from ..._errors import Cancelled, InputError
 from ..._model.limits import Limits
@@ -13,10 +14,14 @@ from ..source import Ended
 from . import shield
 from .channel import Channel, Message
 from .headroom import Guard
+from .high_water import HighWater
 from .tree import Tree
 
 _WATCH_INTERVAL = 0.025
 _REFRESH_INTERVAL = 0.2
+# A child's last spike is lost with the child, so a run for the peak looks more often, and may spend more on it.
+_PEAK_INTERVAL = 0.004
+_WORK_PER_LOOK, _WORK_PER_LOOK_FOR_PEAKS = 50, 8
 _DEAD_CHILD_GRACE = 0.25
 _RAN_OUT = ("Too many open files", "can't start new thread", "filedescriptor out of range")
 
@@ -34,8 +39,10 @@ class Monitor:
         """What the main process said as the workload finished."""
         self._limits, self._cancel = limits, cancel
         self._guard = Guard(channel.scratch)
+        self._interval = _PEAK_INTERVAL if limits.peak else _WATCH_INTERVAL
+        self._high_water = HighWater(_WORK_PER_LOOK_FOR_PEAKS if limits.peak else _WORK_PER_LOOK)
         self._inbox: list[Message] = []
-        self._watched = self._refreshed = 0.0
+        self._watched = self._refreshed = self._looked = 0.0
         self._dead: dict[int, tuple[float, Remark]] = {}
         """Children that failed unnoticed by their parents: since when, and how."""
 
@@ -72,7 +79,7 @@ class Monitor:
 
     def wait(self, deadline: float) -> None:
         """Take in messages for a moment, and guard the machine meanwhile."""
-        for message in self.channel.receive(min(deadline - time.monotonic(), _WATCH_INTERVAL)):
+        for message in self.channel.receive(min(deadline - time.monotonic(), self._interval)):
             self._handle(message)
         if self._cancel.is_set():
             raise Cancelled
@@ -83,9 +90,27 @@ class Monitor:
             self._watched = now
             if self.tree.may_have_grown():
                 self.refresh()
-            if (in_use := self.tree.memory(cap)) > cap:
+            in_use = self.tree.memory(cap)
+            # Below the cap, that figure counts a page once for each process that has it.
+            if in_use > cap or len(self.tree.pids) == 1 or not self.tree.sees_anonymous_memory:
+                self._high_water.note(in_use)
+            if in_use > cap:
+                self.look_at_peak()
                 raise Ended("exhausted", remark("memory cap", cap=cap))
             self._guard.check(in_use)
+        if now - self._looked >= self._interval:
+            self.look_at_peak(at_once=False)
+
+    def look_at_peak(self, at_once: bool = True) -> int | None:
+        """Brings the series' peak up to date."""
+        self._looked = time.monotonic()
+        if self.main_pid and self.tree.sees_anonymous_memory:
+            self._high_water.look([self.main_pid, *self.tree.pids], at_once)
+        elif self.main_pid and at_once:
+            self.tree.refresh(self.channel.agent_pids)
+            self._high_water.note(self.tree.memory(self._limits.max_memory))
+        self.series.peak = self._high_water.peak or None
+        return self.series.peak
 
     def refresh(self) -> None:
         self._refreshed = now = time.monotonic()
@@ -115,13 +140,17 @@ class Monitor:
             case "hello" if message["role"] == "main":
                 self.main_pid = message["pid"]
                 self.tree.adopt_main(self.main_pid, self.isolated)
+                if self.isolated:
+                    self._high_water.shared_folder = Path(f"/proc/{self.main_pid}/root/dev/shm")
                 self._inbox.append(message)
             case "ended" if message["error"] is None:
                 self.last_words = message
+                self.look_at_peak()
                 # The last sample of a plain script may have caught it letting go of everything.
                 raise Ended("finished", spoils_last_sample=self.series.unit == "second")
             case "ended":
                 error, self.has_raised = message["error"], True
+                self.look_at_peak()
                 self._guard.blame_disk(error)
                 ran_out = any(sign in error for sign in _RAN_OUT)
                 raise Ended("exhausted" if ran_out else "failed", remark("raised", error=error))

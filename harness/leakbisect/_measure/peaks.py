@@ -1,0 +1,49 @@
+"""A run for the peak alone, and what its figure is worth."""
+
+import math
+from dataclasses import replace
+
+from .._model import peaks
+from .._model.limits import Limits
+from .._model.meters import MEMORY
+from .._model.remark import Remark, remark
+from .._model.series import Ending, Series
+from .._model.verdict import Verdict
+from .._sources.launched.monitor import Monitor
+from .._sources.launched.peak_run import PEAK_SO_FAR, PeakRun
+from .._sources.source import Recording, record
+
+
+def watch_peak(monitor: Monitor, limits: Limits) -> Recording:
+    source = PeakRun(monitor, limits)
+    recording = record(source, math.inf, lambda _: False)
+    lost = recording.ending != "failed" and source.lost_work(is_over=True)
+    return replace(recording, ending="failed", failure=lost) if lost else recording
+
+
+def _peak_halfway(series: Series) -> int:
+    positions = series.positions
+    levels = zip(positions, series.total(PEAK_SO_FAR), strict=True)
+    # Samples by the clock come a little late.
+    return max((level for position, level in levels if position <= 0.52 * positions[-1]), default=0)
+
+
+def judge_peak(series: Series, ending: Ending, failure: Remark | None, limits: Limits) -> Verdict:
+    """`grown` is what the last half of the run added to the peak."""
+    unit, length = series.unit, series.positions[-1] if series.steps else 0
+    is_capped = ending == "exhausted" and failure is not None and failure.kind == "memory cap"
+    if not series.peak or (failure and not is_capped):
+        return Verdict("untestable", unit, horizon=length, reason=failure or remark("no peak"), peak=series.peak)
+    grown = max(series.peak - _peak_halfway(series), 0)
+    found = Verdict("bounded", unit, MEMORY, horizon=length, grown=grown, clause=peaks.DID_THE_WORK, peak=series.peak)
+    if is_capped:
+        return replace(found, kind="inconclusive", reason=failure, clause=peaks.AT_THE_CAP)
+    if ending == "finished" or (ending == "settled" and unit == "step"):
+        return found
+    if unit == "step":
+        reason = remark("work cut short", steps=length, horizon=limits.horizon, budget=limits.longest)
+    elif peaks.is_climbing(found):
+        reason = remark("peak still rising", seconds=length)
+    else:
+        return replace(found, clause=peaks.LEVEL_BY_THE_CLOCK)
+    return replace(found, kind="inconclusive", reason=reason, clause=peaks.CUT_SHORT)
