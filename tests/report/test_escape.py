@@ -1,11 +1,14 @@
 """Text from users, packages and workloads stays text."""
 
+import html
 import re
 from xml.etree import ElementTree
 
 import pytest
+from hypothesis import given, settings, strategies
 
-from leakbisect._report import escape
+from leakbisect._report import escape, markdown
+from leakbisect._report.blocks import Bullets, Heading, Span, line, table
 from leakbisect._report.render import render
 from support import evidence
 from support.rendered import MARKDOWN, csv_rows, printed
@@ -17,9 +20,9 @@ def test_hostile_text_stays_text(tmp_path):
     pages, pictures = list(tmp_path.rglob("*.md")), list(tmp_path.rglob("*.svg"))
     assert (len(pages), len(pictures)) == (2, 3)
     for page in pages:
-        html = MARKDOWN.render(page.read_text("utf-8"))
-        assert "&lt;img src=x" in html
-        assert not re.search(r'<img src=x|</svg>|href="(b|javascript)|<strong>b<|<h1>h|\x1b', html)
+        shown = MARKDOWN.render(page.read_text("utf-8"))
+        assert re.search("&lt;img(</code>)? src=x", shown)
+        assert not re.search(r'<img src=x|</svg>|href="(b|javascript)|<strong>b<|<h1>h|\x1b', shown)
     for picture in pictures:
         tags = {element.tag.partition("}")[2] for element in ElementTree.parse(picture).iter()}
         assert tags <= {"svg", "style", "rect", "text", "polyline", "path", "title"}
@@ -36,3 +39,39 @@ def test_hostile_text_stays_text(tmp_path):
 )
 def test_text_cannot_open_a_markdown_block(text):
     assert MARKDOWN.render(escape.markdown(text)) == f"<p>{escape.html(text)}</p>\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("x86_64: < 4 B/step, numpy>=1.2,<2 & a[0] | --all (#12)", None),
+        ("Try (`bisect python`), or `a b`.", None),
+        ("in pkg/__init__.py:4, kept by a._b.", "in `pkg/__init__.py:4`, kept by `a._b`."),
+        ("<module> (from f(*args))", "`<module>` (from `f(*args)`)"),
+        ("ask @someone about $HOME", "ask `@someone` about `$HOME`"),
+    ],
+)
+def test_prose_needs_no_backslashes(text, written):
+    assert escape.prose(text) == (written or text)
+
+
+PIECES = [*"ab1 _*`\\<>[]()!&#;|~$-+=.:@/", " ", " ", "``", "<b>", "&lt;", "](x)", "__"]
+
+
+@settings(max_examples=400)
+@given(strategies.lists(strategies.sampled_from(PIECES), max_size=12).map("".join).filter(str.strip))
+def test_no_text_becomes_markup_or_loses_a_character(text):
+    def bare(shown):
+        return re.sub(r"[`\s]", "", shown)
+
+    for block, tags in (
+        (line(text), "p"),
+        (line(Span(text, "strong")), "p strong"),
+        (line(Span(text, link="x")), "p a"),
+        (Heading(2, text), "h2"),
+        (Bullets([line(text)]), "ul li"),
+        (table(["`"], [[text]]), "table thead tr th tbody tr td"),
+    ):
+        shown = MARKDOWN.render(markdown.export([block]))
+        assert [tag for tag in re.findall(r"<(\w+)", shown) if tag != "code"] == tags.split()
+        assert bare(html.unescape(re.sub("<.*?>", "", shown))) == bare(text)

@@ -10,6 +10,19 @@ _CONTROL = re.compile(
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 
+# What has a meaning inside a line, to CommonMark or to a code host. An underscore within a word has none.
+_MARKUP = re.compile(
+    r"[`*~$]|\\(?![^\W_]| )|(?<![^\W_])_+|(?<=[^\W_])_++(?![^\W_])|(?<=\])\(|<(?=[A-Za-z/!?]|[^\s<>]*@)|&(?=#?\w+;)"
+)
+_LINK_MARKUP = re.compile(rf"{_MARKUP.pattern}|[][]")
+# What opens a list, a rule, a quotation, a heading or the definition of a link.
+_BLOCK_START = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |$)|[- ]+$|>|#+(?: |$)|\[))")
+# A tracker would notify a user of that name, and the rest would need a backslash at the start of a line.
+_NOTICED = re.compile(r"(?<!\w)@\w|^[>[].*\w")
+_WORD = re.compile(
+    r"(?<!\S)(?P<before>\(?)(?:(?P<quoted>`[^` ][^`]*(?<! )`)|(?P<word>\S+?))(?P<after>\)?[.,:;]?)(?!\S)"
+)
+
 
 def plain(text: str) -> str:
     return _CONTROL.sub("", text)
@@ -23,10 +36,35 @@ def html(text: str) -> str:
     return _entities(plain(text))
 
 
-def markdown(text: str) -> str:
-    text = re.sub(r"([\\`*_\[\]|~#$])", r"\\\1", one_line(text))
-    text = re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))", r"\1\\", text)  # it would open a list or a rule
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def markdown(text: str, in_link: bool = False) -> str:
+    """With a backslash before what would be taken as markup, and nowhere else."""
+    text = one_line(text)
+    marks = _LINK_MARKUP if in_link else _MARKUP
+    return _outside_blocks(marks.sub(lambda match: "".join(f"\\{char}" for char in match[0]), text))
+
+
+def _outside_blocks(text: str) -> str:
+    return re.sub(r"(?<= )(?=#+$)", r"\\", _BLOCK_START.sub(r"\1\\", text))
+
+
+def _code_span(text: str) -> str:
+    ticks = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * ("`" in text)
+    return f"{ticks}{padding}{text}{padding}{ticks}"
+
+
+def _word(match: re.Match[str]) -> str:
+    if match["quoted"]:
+        return match[0]
+    before, word, after = match["before"], match["word"], match["after"]
+    if word.count("(") > word.count(")") and after.startswith(")"):
+        word, after = word + ")", after[1:]
+    return before + _code_span(word) + after if _MARKUP.search(match[0]) or _NOTICED.search(word) else match[0]
+
+
+def prose(text: str) -> str:
+    """Markdown as a person writes it: a word that would be taken as markup is set as code, as is one in backticks."""
+    return _outside_blocks(_WORD.sub(_word, one_line(text)))
 
 
 def spreadsheet(text: str) -> str:

@@ -1,5 +1,6 @@
 """Blocks as Markdown, in the dialect of code hosts."""
 
+import html
 import re
 from collections.abc import Iterable, Sequence
 
@@ -8,9 +9,7 @@ from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Sectio
 
 
 def _span(span: Span) -> str:
-    text = escape.markdown(span.text)
-    if span.link:
-        text = f"[{text}]({span.link})"
+    text = f"[{escape.markdown(span.text, in_link=True)}]({span.link})" if span.link else escape.prose(span.text)
     if span.style == "strong" or (span.style == "verdict" and span.text == "leak"):
         return f"**{text}**"
     return f"<br><sub>{text}</sub>" if span.style == "aside" else text
@@ -21,9 +20,9 @@ def _line(line: Line) -> str:
 
 
 def _table(table: Table) -> str:
-    headings = [escape.markdown(heading) for heading in table.frame.columns]
+    headings = [escape.prose(heading) for heading in table.frame.columns]
     rows = [headings, ["---"] * len(headings), *(map(_line, row) for row in table.frame.to_numpy())]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |" for cells in rows)
 
 
 def _code(code: Code) -> str:
@@ -37,7 +36,7 @@ def _block(block: Block) -> str:
         case Line():
             return _line(block)
         case Heading():
-            return f"{'#' * block.level} {escape.markdown(block.text)}"
+            return f"{'#' * block.level} {escape.prose(block.text)}"
         case Bullets():
             return "\n".join(f"- {_line(item)}" for item in block.items)
         case Table():
@@ -45,9 +44,9 @@ def _block(block: Block) -> str:
         case Code():
             return _code(block)
         case Figure():
-            return f"![{escape.markdown(block.description)}]({block.path})"
+            return f"![{escape.markdown(block.description, in_link=True)}]({block.path})"
         case Details():
-            summary = escape.html(escape.one_line(block.summary))
+            summary = html.escape(escape.one_line(block.summary), quote=False)
             return f"<details><summary>{summary}</summary>\n\n{export(block.blocks)}\n</details>"
 
 
