@@ -2,9 +2,11 @@
 
 import ast
 import glob
+import io
 import os
 import re
 import tempfile
+import tokenize
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,8 +14,8 @@ from pathlib import Path
 from . import _cache
 
 CODE = (".py", ".so")
-_COMPUTED_IMPORTS = re.compile(rb"import_module|__import__|runpy|spec_from_file_location|sys\.path|pkgutil")
-_WIDER_PATH = re.compile(rb"sys\.path|addsitedir|spec_from_file_location")
+COMPUTED_IMPORTS = re.compile(rb"import_module|__import__|runpy|spec_from_file_location|sys\.path|pkgutil")
+WIDER_PATH = re.compile(rb"sys\.path|addsitedir|spec_from_file_location")
 _MOST_FILES = 5000
 _LEVELS_ABOVE = 4
 
@@ -23,6 +25,13 @@ def parse(source: bytes) -> ast.Module | None:
         return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None  # it may be valid for the Python that will run it
+
+
+def text_of(source: bytes) -> str:
+    try:
+        return source.decode(tokenize.detect_encoding(io.BytesIO(source).readline)[0], errors="replace")
+    except (SyntaxError, LookupError):
+        return source.decode("utf-8-sig", errors="replace")
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
@@ -93,8 +102,8 @@ def parts_of(script: Path, cwd: Path, arguments: tuple[str, ...]) -> set[Path]:
         if path.suffix == ".py" or path == script:
             source = path.read_bytes() if os.access(path, os.R_OK) else b""
             module = parse(source)
-            widens_path = widens_path or bool(_WIDER_PATH.search(source))
-            if not took_all and (module is None or _COMPUTED_IMPORTS.search(source)):
+            widens_path = widens_path or bool(WIDER_PATH.search(source))
+            if not took_all and (module is None or COMPUTED_IMPORTS.search(source)):
                 took_all = True
                 pending += (p for p in _files_below(script.parent) if p.suffix == ".py")
             for word in set(_mentions(module)) - words if module else ():

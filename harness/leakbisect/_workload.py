@@ -8,7 +8,7 @@ from pathlib import Path
 from . import _cache
 from ._errors import InputError, LeakbisectError
 from ._forms import Form, form_of, has_main_block
-from ._inputs import CODE, parse, parts_of
+from ._inputs import CODE, parse, parts_of, text_of
 from ._model.meters import Unit
 
 _LARGEST_HASHED = 1 << 20
@@ -53,13 +53,12 @@ def load_workload(name: str, script: Path, cwd: Path, arguments: tuple[str, ...]
         raise InputError(f"cannot read the script {script}: {error.strerror}. Check its path.") from error
     parts = {path: identify(path) for path in sorted(parts_of(script, cwd, arguments))}
     files = {os.path.relpath(path, script.parent): identity for path, identity in parts.items()}
-    text = source.decode("utf-8-sig", errors="replace")
     neighbours = tuple(sorted(path for path in files if path != script.name and not path.startswith(os.pardir)))
     code = tuple((path, identity) for path, identity in parts.items() if path == script or path.suffix in CODE)
     form = form_of(source, parse(source))
     # With its place, since a copy elsewhere opens other files under the names that it computes.
     fingerprint = _cache.digest([files, script, cwd])
-    return Workload(name, script, cwd, arguments, form, fingerprint, text, neighbours, code)
+    return Workload(name, script, cwd, arguments, form, fingerprint, text_of(source), neighbours, code)
 
 
 def identify(path: Path, by_content: bool = True) -> str:

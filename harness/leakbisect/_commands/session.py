@@ -49,16 +49,17 @@ class Session:
         self._warn_of_secrets(evidence.about)
 
     def _warn_of_secrets(self, about: About) -> None:
-        """A script is published unchanged, since an altered one may no longer run or leak."""
+        """A script and its modules are published unchanged, since altered ones may no longer run or leak."""
         options = self.bench.options
-        suspects = suspected_secrets(about.source, dict(options.variables), options.arguments)
-        if lines := [f"{what} in line {number}" for number, what in suspects.items()]:
-            more = f", and {len(lines) - _MOST_SUSPECTS} more" * (len(lines) > _MOST_SUSPECTS)
-            self.listener.note(
-                f"Warning: {about.script_name} may hold a secret: {', '.join(lines[:_MOST_SUSPECTS])}{more}. The "
-                f"script is copied unchanged into {self.results.folder}. Before you share that, take the secret out, "
-                "pass it with --setenv, and run the command again."
-            )
+        for name, source in ((about.script_name, about.source), *about.neighbour_sources):
+            suspects = suspected_secrets(source, dict(options.variables), options.arguments)
+            if lines := [f"{what} in line {number}" for number, what in suspects.items()]:
+                more = f", and {len(lines) - _MOST_SUSPECTS} more" * (len(lines) > _MOST_SUSPECTS)
+                self.listener.note(
+                    f"Warning: {name} may hold a secret: {', '.join(lines[:_MOST_SUSPECTS])}{more}. The file is "
+                    f"copied unchanged into {self.results.folder}. Before you share that, take the secret out, "
+                    "pass it with --setenv, and run the command again."
+                )
 
     @contextlib.contextmanager
     def publishing(self) -> Iterator[None]:

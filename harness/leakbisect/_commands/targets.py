@@ -17,6 +17,7 @@ from .._measure.job import Job, Progress
 from .._model.findings import About
 from .._model.limits import Limits
 from .._workload import load_workload
+from .neighbours import neighbour_sources
 from .options import Options
 
 _MOST_NEIGHBOURS = 20
@@ -59,11 +60,13 @@ def find_target(text: str) -> Target:
 
 
 def about(target: Target, job: Job) -> About:
-    plain = About(target.name, target.case is not None, target.script.name, job.workload.source)
+    sources = neighbour_sources(job.workload)
+    plain = About(target.name, bool(target.case), target.script.name, job.workload.source, neighbour_sources=sources)
     if case := target.case:
         details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
         return replace(plain, **details, package=case.bisect.package if case.bisect else None)
-    return replace(plain, neighbours=job.workload.neighbours[:_MOST_NEIGHBOURS])
+    others = [name for name in job.workload.neighbours if name not in dict(sources)]
+    return replace(plain, neighbours=tuple(sorted([*dict(sources), *others[:_MOST_NEIGHBOURS]])))
 
 
 def _with_settings(job: Job, settings: Settings) -> Job:
