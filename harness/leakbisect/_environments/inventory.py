@@ -57,6 +57,13 @@ def _edits(folder: str, record: list[str]) -> Iterator[str]:
             yield f"{name} missing"
 
 
+def metadata_of(name: str, search_path: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The version and the metadata of each installed copy of a package."""
+    for distribution in metadata.distributions(name=name, path=list(search_path)):
+        if text := distribution.read_text("METADATA") or distribution.read_text("PKG-INFO"):
+            yield HeaderParser().parsestr(text)["Version"] or "", text
+
+
 def installed(search_path: Iterable[str], with_edits: bool = False) -> tuple[Package, ...]:
     """The hash is that of the list of installed files, since the archive is no longer known.
 

@@ -117,6 +117,12 @@ class Client:
         response = None if path else self._get(file.url, "*/*")
         return path.read_bytes() if path else response.content if response else b""
 
+    def metadata(self, file: File) -> bytes:
+        """Empty where the index does not serve it beside the file (PEP 658)."""
+        with contextlib.suppress(OSError, OutsideError):
+            return self.download(file._replace(url=file.url.partition("#")[0] + ".metadata"))
+        return b""
+
     def _page(self, url: str, project: str) -> list[pypi_simple.DistributionPackage]:
         if path := local_path(url):
             page = path / "index.html" if path.is_dir() else path

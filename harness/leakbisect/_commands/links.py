@@ -1,0 +1,40 @@
+"""Where a bisected package says that its source and its changelog are."""
+
+import contextlib
+
+from .. import _cache
+from .._environments import inventory
+from .._errors import OutsideError
+from .._model.contents import PYTHON
+from .._model.findings import Bisection
+from .._releases.index import Index
+from .._releases.links import links_in
+
+
+def _installed_metadata(package: str, versions: list[str]) -> str | None:
+    folders = (site for prefix in _cache.root().glob("environments/*") for site in inventory.site_folders(prefix))
+    with contextlib.suppress(OSError, ValueError):  # another command may be pruning the cache
+        found = dict(inventory.metadata_of(package, folders))
+        return next((found[version] for version in versions if version in found), None)
+    return None
+
+
+def _listed_metadata(package: str, versions: list[str], index: Index) -> str:
+    with contextlib.suppress(OutsideError):
+        releases = (release for release in reversed(index.releases(package)) if str(release.version) in versions)
+        wheel = next((file for release in releases for file in release.files if file.is_wheel), None)
+        if wheel and not index.is_offline:
+            return index.client(patient=False).metadata(wheel).decode(errors="replace")
+    return ""
+
+
+def project_links(bisection: Bisection, index: Index) -> tuple[tuple[str, str], ...]:
+    """Those of the newest release that was measured, since projects move. None is no failure.
+
+    The index is asked only where no environment is at hand, as after a search on a cluster.
+    """
+    if (package := bisection.package) == PYTHON:
+        return ()
+    built = (probe.contents.versions for probe in reversed(bisection.probes.values()) if probe.contents)
+    versions = [installed[package] for installed in built if package in installed]
+    return links_in(_installed_metadata(package, versions) or _listed_metadata(package, versions, index))
