@@ -13,12 +13,14 @@ from leakbisect._report.render import render
 def test_stale_files_go_and_other_files_stay(copy):
     report = copy.folder / "reports/patchy/tiny.md"
     theirs = [copy.folder / "notes.md", report.with_name("draft.md"), copy.folder / "plots/buffer/mine.svg"]
+    assert report.with_name("tiny-reproducer.py").exists()
     for path in theirs:
         shutil.copy(report, path)
     for name in ("patchy", "buffer"):
         shutil.rmtree(copy.folder / "evidence" / name)
     assert render(copy) == []
     assert all(path.exists() for path in theirs)
+    assert not report.with_name("tiny-reproducer.py").exists()
     assert not any(path.exists() for path in (report, copy.folder / "plots/patchy", theirs[2].with_name("runs.svg")))
 
 

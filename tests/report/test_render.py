@@ -55,7 +55,7 @@ def test_every_link_and_picture_leads_somewhere(rendered):
     for page in rendered.rglob("*.md"):
         html = MARKDOWN.render(page.read_text("utf-8"))
         targets = re.findall(r'(?:href|src)="(?!https:)([^"]+)"', html)
-        assert targets
+        assert bool(targets) == (page.name == "README.md")  # a report is pasted elsewhere
         for target in targets:
             assert f'id="{target[1:]}"' in html if target.startswith("#") else (page.parent / target).is_file()
 

@@ -3,35 +3,104 @@
 import re
 import shlex
 import shutil
+import subprocess
+from dataclasses import replace
 
-from leakbisect._envfiles import read_script_metadata
-from leakbisect._report.upstream import with_metadata
+import pytest
+from benchmarks.report import drawn_bisection
+from uv import find_uv_bin
+
+from leakbisect._report import markdown
+from leakbisect._report.upstream import upstream_report
 from support import evidence
+from support.packages import leaking
 from support.rendered import MARKDOWN, contents
 from support.workloads import calling
 
-
-def test_the_header_replaces_the_scripts_own():
-    source = '#!/bin/python\n# /// script\n# dependencies = ["tiny", "old"]\n#\n# ///\nimport tiny\n'
-    script = with_metadata(source, evidence.LEAK.contents)
-    listing = read_script_metadata(script, "job.py")
-    assert (list(listing.requirements), listing.python) == (["tiny==1.2"], "3.11")
-    assert script.endswith("# ]\n# ///\nimport tiny\n")
+BISECTION = drawn_bisection("my_job.py", releases=6)
 
 
-def test_the_upstream_report_of_a_real_bisection_reproduces_the_leak(user, index):
-    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+def report(bisection=BISECTION, *explanations):
+    return markdown.export(upstream_report(bisection, explanations))
+
+
+def test_the_reproducer_of_a_real_bisection_shows_both_sides_of_the_edge(user, index):
+    index.publish("tiny", "1.0")
+    index.publish("tiny", "1.1", leaking(), fields=["Project-URL: Source, https://github.com/o/tiny"])
     user.write("mine/job.py", "import sys, near\nassert sys.argv[1:] == ['a b']\n" + calling("tiny"))
-    user.write("mine/near.py", "")
-    done = user.run("bisect", "tiny", "mine/job.py", "--", "a b")
+    user.write("mine/near.py", "password = 'correct-horse'\n")
+    done = user.run("bisect", "tiny", "mine/job.py", "--setenv", "LOGIN=open-sesame", "--", "a b")
     assert re.search(r"1\.1 +leak .*▁.*█", done.stdout)
-    report = (user.results / "reports/job.py/tiny.md").read_text("utf-8")
-    assert report.startswith("# Memory leak with tiny 1.1 and later\n\n**tiny 1.1 introduced a leak")
-    for private in (str(user.folder), index.url):
+    assert "near.py may hold a secret: a password or key in line 1." in " ".join(done.stderr.split())
+    text = (user.results / "reports/job.py/tiny.md").read_text("utf-8")
+    assert text.startswith("# Memory leak with tiny 1.1 and later\n\n**tiny 1.1 introduced a leak")
+    assert "(https://github.com/o/tiny/compare/v1.0...v1.1)" in text
+    for private in (str(user.folder), index.url, "open-sesame"):
         assert not [path for path, content in contents(user.results).items() if private.encode() in content]
 
-    script, command, _ = (token.content for token in MARKDOWN.parse(report) if token.type == "fence")
+    commands, script, _ = (token.content for token in MARKDOWN.parse(text) if token.type == "fence")
+    assert (user.results / "reports/job.py/tiny-reproducer.py").read_text("utf-8").startswith(script)
     shutil.rmtree(user.folder / "mine")
-    user.write("job.py", script)
-    user.write(*re.findall(r"own folder, among them: (.*)\.", report), "")
-    assert "job.py: leak" in user.run(*shlex.split(command)[1:], status=1).stdout
+    user.write("tiny-reproducer.py", script)
+    variables = user.environ | {"UV_DEFAULT_INDEX": index.url, "UV_CACHE_DIR": str(user.cache / "their-uv")}
+    variables |= {"UV_PYTHON": user.command[0]}
+    rates = []
+    for command in commands.splitlines():
+        words = [find_uv_bin(), *shlex.split(command, comments=True)[1:]]
+        ran = subprocess.run(words, cwd=user.folder, env=variables, capture_output=True, text=True, check=True)
+        assert "LOGIN was set" in ran.stderr
+        rates.append(float(re.search(r"(\S+) bytes per step", ran.stdout)[1].replace(",", "")))
+    assert rates == [pytest.approx(2050, rel=0.15), pytest.approx(0, abs=200)]
+
+
+def test_it_has_nothing_to_edit_out_and_nothing_that_breaks_when_pasted():
+    text = report(replace(BISECTION, specifier=">=1.5,<2", range="<2"))
+    outside_code = re.sub(r"(?s)```.*?```", "", text)
+    assert "require `tiny>=1.5,<2`." in outside_code
+    assert "my_job.py" in outside_code
+    assert not re.search(r"\\|&\w+;|\]\(", outside_code)
+
+
+def test_it_holds_an_explanation_only_of_the_same_work_in_a_bad_release():
+    found = replace(evidence.explanation(BISECTION.about), packages=(("tiny", "1.3"),), answered=True, process="main")
+    assert "## What accumulates in tiny 1.3\n\ncache keeps one object per step." in report(BISECTION, found)
+    assert "cache.kept" in report(BISECTION, found)
+    for other in (
+        replace(found, packages=(("tiny", "1.1"),)),
+        replace(found, packages=(*found.packages, ("more", "1"))),
+        replace(found, packages=()),
+        replace(found, python="3.12.1"),
+        replace(found, command=(*found.command, "--", "other")),
+        replace(found, about=replace(found.about, source="")),
+        replace(found, answered=False),
+    ):
+        assert report(BISECTION, other) == report()
+
+
+@pytest.mark.parametrize(
+    ("links", "targets"),
+    [
+        ({"Homepage": "https://tiny.example", "Funding": "https://github.com/sponsors/o"}, []),
+        ({"Release Notes": "https://tiny.example/news"}, ["https://tiny.example/news"]),
+        ({"Source Code": "https://git.example/tiny"}, ["https://git.example/tiny"]),
+        ({"Changelog": "javascript:alert(1)"}, []),
+        (
+            {"Tracker": "https://github.com/o/other/issues", "Source": "https://github.com/o/tiny.git"},
+            [f"https://github.com/o/tiny/compare/{tags}" for tags in ("v1.1...v1.2", "v1.4...v1.5")],
+        ),
+        (
+            {"Homepage": "https://gitlab.com/g/s/tiny/-/tags/1.5"},
+            [f"https://gitlab.com/g/s/tiny/-/compare/{tags}" for tags in ("1.1...1.2", "1.4...1.5")],
+        ),
+    ],
+)
+def test_links_come_from_the_metadata_and_a_guessed_tag_says_so(links, targets):
+    text = report(replace(BISECTION, links=tuple(links.items())))
+    assert re.findall(r'href="(.*?)"', MARKDOWN.render(text)) == targets
+    assert text.count("if the tags are named like") == sum("compare" in target for target in targets)
+
+
+def test_a_reproducer_that_a_tracker_would_refuse_is_attached():
+    text = report(replace(BISECTION, about=replace(BISECTION.about, source="pass\n" * 20_000)))
+    assert len(text) < 10_000
+    assert "attached as `tiny-reproducer.py`" in text

@@ -14,13 +14,14 @@ def leaking(size=2000):
     return f"kept = []\n\ndef work():\n    kept.append(b'x' * size)\n\nsize = {size}\n"
 
 
-def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_python=None, module=None):
+def wheel(name, version, code=CLEAN, requires=(), tag="py3-none-any", requires_python=None, module=None, fields=()):
     """The file name and bytes of a wheel that holds one module."""
     stem = name.replace("-", "_")
     info = f"{stem}-{version}.dist-info"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"]
     metadata += [f"Requires-Python: {requires_python}\n"] if requires_python else []
     metadata += [f"Requires-Dist: {requirement}\n" for requirement in requires]
+    metadata += [f"{field}\n" for field in fields]
     files = {
         f"{module or stem}.py": code,
         f"{info}/METADATA": "".join(metadata),

@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import _cache
 from .._model.findings import Bisection
 from .._model.results import Results
-from . import paths
+from . import generated, paths
 
 
 def report_path(results: Results, bisection: Bisection) -> Path:
@@ -32,7 +32,7 @@ def _inputs(folder: Path) -> bytes:
 
 def _outputs(folder: Path) -> bytes:
     pages = (folder / name for name in (paths.TABLE, paths.CSV, paths.PAGE))
-    return _digest([*pages, *folder.glob(f"{paths.PLOTS}/*/*.svg"), *folder.glob(f"{paths.REPORTS}/*/*.md")])
+    return _digest([*pages, *generated.per_finding(folder)])
 
 
 def publish(results: Results) -> list[str]:

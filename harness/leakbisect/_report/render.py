@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from .._model.explanation import Explanation
 from .._model.findings import Bisection
 from .._model.results import Results
 from .._model.stored.files import Evidence
 from . import generated, markdown, overview, paths, web
 from .blocks import Figure, Span, line
 from .charts import svg
+from .reproducer.assemble import reproducer
 from .sections import section
 from .summary import by_workload, summary_rows
 from .upstream import upstream_report
@@ -26,9 +28,12 @@ def _files(records: Sequence[Evidence]) -> dict[str, str]:
     opening = list(overview.overview(rows))
     sections = list(map(section, by_workload(records).values()))
     figures = (block for section in sections for block in section.blocks if isinstance(block, Figure))
+    bisections = [record for record in records if isinstance(record, Bisection)]
+    explanations = [record for record in records if isinstance(record, Explanation)]
     return {
         **{figure.path: svg.standalone(figure.draw(svg.WIDE)) for figure in figures},
-        **{paths.report(r): markdown.export(upstream_report(r)) for r in records if isinstance(r, Bisection)},
+        **{paths.report(found): markdown.export(upstream_report(found, explanations)) for found in bisections},
+        **{generated.reproducer_path(found): reproducer(found) for found in bisections},
         paths.CSV: overview.csv(rows),
         paths.PAGE: web.page(opening, sections),
         paths.TABLE: markdown.page([*opening, _ELSEWHERE], sections),

@@ -1,0 +1,155 @@
+"""The pieces of a reproducer. They run with no package of ours, on Python 3.6 and later.
+
+A reproducer holds only the pieces that its workload needs, since a stranger has to read it.
+"""
+
+IMPORTS = "asyncio importlib os re resource shutil signal subprocess sys tempfile time traceback types"
+
+MEASURING = '''
+def processes(root):
+    """What /proc says of a process and of each descendant, by pid."""
+    found = {}
+    # From the root on, so that parents come first even where pids have wrapped.
+    for pid in sorted(map(int, filter(str.isdigit, os.listdir("/proc"))), key=lambda pid: (pid < root, pid)):
+        with suppress(OSError, KeyError):
+            text = Path(f"/proc/{pid}/status").read_text("latin-1")
+            status = {name: int(number) for name, number in re.findall(r"(?m)^(\\w+):\\s+(\\d+)", text)}
+            if pid == root or status["PPid"] in found:
+                found[pid] = $status
+    return found
+
+
+def sample(position, root, show=True):
+    tree = processes(root).values()
+    amount = $amount
+    samples.append((position, amount))
+    peaks.append(sum(status.get("VmHWM", 0) for status in tree))
+    if show:
+        print(f"$row", flush=True)
+
+
+def finish(exit_status=0):
+    tree = processes(main_pid)
+    peak = max([*peaks, sum(status.get("VmHWM", 0) for status in tree.values())])
+    if len(samples) > 1:
+        (start, before), (end, after) = samples[(len(samples) - 1) // 2], samples[-1]
+        grown, rate = after - before, (after - before) / (end - start)
+        print(f"Growth in the second half of the run: $growth")
+    print(f"Peak resident memory: {peak / 1024:,.1f} MiB", flush=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    for pid in list(tree)[1:]:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    os._exit(exit_status)
+'''
+
+STATUS = "status"
+STATUS_WITH_DESCRIPTORS = 'dict(status, fds=len(os.listdir(f"/proc/{pid}/fd")))'
+
+# By the name of a resource.
+AMOUNTS = {
+    "memory": 'sum(status.get(name, 0) for status in tree for name in ("RssAnon", "RssShmem", "VmSwap")) / 1024',
+    "fds": 'sum(status["fds"] for status in tree)',
+    "threads": 'sum(status["Threads"] for status in tree)',
+}
+SHARED_FILES = 'int(re.search(r"Shmem:\\s+(\\d+)", Path("/proc/meminfo").read_text())[1]) / 1024'
+
+TICK = """
+def tick(count=1):
+    global done
+    done += count
+    if done // EVERY > (done - count) // EVERY:
+        sample(done, main_pid)
+    if done >= LENGTH:
+        finish()
+"""
+
+# By form.
+WORK = {
+    "step": """
+def work():
+    step = importlib.import_module($module).step
+    while True:
+        step()
+        tick()
+""",
+    "async step": """
+def work():
+    async def repeat(step):
+        while True:
+            await step()
+            tick()
+
+    asyncio.new_event_loop().run_until_complete(repeat(importlib.import_module($module).step))
+""",
+    "run": """
+def work():
+    importlib.import_module($module).run(tick)
+""",
+    "async run": """
+def work():
+    asyncio.new_event_loop().run_until_complete(importlib.import_module($module).run(tick))
+""",
+    "rounds": '''
+def work():
+    """The script is short, so it runs again and again in this process, each time with new globals."""
+    path, arguments = sys.argv[0], list(sys.argv)
+    code = compile(Path(path).read_bytes(), path, "exec")
+    while True:
+        script = sys.modules["__main__"] = types.ModuleType("__main__")
+        script.__file__, sys.argv[:] = path, arguments
+        try:
+            exec(code, vars(script))
+        except SystemExit as ended:
+            if ended.code:
+                raise
+        vars(script).clear()
+        os.chdir(folder)
+        tick()
+''',
+    "script": """
+def work():
+    script, started, shown = subprocess.Popen([sys.executable, *sys.argv]), time.monotonic(), 0
+    while script.poll() is None:
+        seconds = time.monotonic() - started
+        sample(seconds, script.pid, show=seconds // EVERY > shown)
+        shown = seconds // EVERY
+        if seconds >= LENGTH or samples[-1][1] > MOST:
+            return
+        time.sleep(0.05)
+    del samples[len(samples) * 9 // 10 - 1 :]  # it frees memory as it ends
+    peaks.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+    sys.exit(script.returncode)
+""",
+}
+
+CHECK_VARIABLES = """
+    for name in VARIABLES:
+        if name not in os.environ:
+            print(f"{name} was set when this was measured, and is not set now.", file=sys.stderr)"""
+
+LINK_DATA = """
+    beside = Path(__file__).parent  # the script finds its data there
+    for name in [*os.listdir(beside), *DATA]:
+        if (beside / name).exists() and not os.path.lexists(folder / name):
+            (folder / name).symlink_to(beside / name)"""
+
+MAIN = """
+if __name__ == "__main__":$check_variables
+    __file__ = os.path.abspath(__file__)  # spawned children look for it
+    folder, main_pid, samples, peaks, done = Path(tempfile.mkdtemp()), os.getpid(), [], [], 0
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, "utf-8")$link_data
+    os.chdir(folder)
+    sys.path[0], sys.argv = str(folder), [str(folder / $script)$arguments]
+    try:
+        sys.exit(work())
+    except BaseException as error:
+        if os.getpid() != main_pid:
+            raise  # in a child that the script forked
+        if isinstance(error, SystemExit) and not error.code:
+            finish()
+        traceback.print_exc()
+        finish(1)
+"""
