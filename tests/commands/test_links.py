@@ -18,9 +18,9 @@ Project-URL: Broken, https://[
 
 def test_with_no_environment_the_index_is_asked_and_its_silence_is_no_failure(as_the_user, index):
     bisection, listed = drawn_bisection("job.py", releases=6), Index(IndexSettings(index.url))
-    index.publish_history("tiny", "1.4 1.5 2.0")
+    index.publish_history("tiny", "1.5 2.0")
     assert project_links(bisection, listed) == ()
-    index.files["tiny-1.5-py3-none-any.whl.metadata"] = METADATA
+    index.files["tiny-2.0-py3-none-any.whl.metadata"] = METADATA
     links = {"Changelog": "https://tiny.example/news#latest", "Homepage": "https://tiny.example"}
     assert dict(project_links(bisection, listed)) == links
     index.fault = lambda path: 503

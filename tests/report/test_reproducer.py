@@ -155,9 +155,9 @@ def test_any_source_and_arguments_arrive_unchanged(run, tmp_path, text):
 
 
 def test_a_failure_is_shown_at_its_line_and_is_no_success(run):
-    assert re.search(
-        r'job.py", line 2,.*ZeroDivisionError', run(bisection_of("def step():\n    1 / 0\n"), status=1), re.S
-    )
+    printed = run(bisection_of("def run(tick):\n    tick(20), tick(20), 1 / 0\n"), status=1)
+    assert re.search(r'(?s)job.py", line 2,.*ZeroDivisionError', printed)
+    assert "Growth" not in printed
 
 
 def test_a_fast_leak_is_cut_short_a_slow_one_is_drawn_out_and_a_late_one_is_waited_for():

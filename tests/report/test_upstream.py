@@ -86,7 +86,7 @@ def test_it_holds_an_explanation_only_of_the_same_work_in_a_bad_release():
         ({"Changelog": "javascript:alert(1)"}, []),
         (
             {"Tracker": "https://github.com/o/other/issues", "Source": "https://github.com/o/tiny.git"},
-            [f"https://github.com/o/tiny/compare/{tags}" for tags in ("v1.1...v1.2", "v1.4...v1.5")],
+            [f"https://github.com/o/tiny/compare/{v}1.{n}...{v}1.{n + 1}" for n in (1, 4) for v in ("v", "")],
         ),
         (
             {"Homepage": "https://gitlab.com/g/s/tiny/-/tags/1.5"},
@@ -97,7 +97,7 @@ def test_it_holds_an_explanation_only_of_the_same_work_in_a_bad_release():
 def test_links_come_from_the_metadata_and_a_guessed_tag_says_so(links, targets):
     text = report(replace(BISECTION, links=tuple(links.items())))
     assert re.findall(r'href="(.*?)"', MARKDOWN.render(text)) == targets
-    assert text.count("if the tags are named like") == sum("compare" in target for target in targets)
+    assert all(("are a guess" in row) == ("/compare/" in row) for row in text.splitlines())
 
 
 def test_a_reproducer_that_a_tracker_would_refuse_is_attached():

@@ -8,7 +8,7 @@ from .._errors import OutsideError
 from .._model.contents import PYTHON
 from .._model.findings import Bisection
 from .._releases.index import Index
-from .._releases.links import links_in
+from .._releases.links import HOME_PAGE, links_in
 
 
 def _installed_metadata(package: str, versions: list[str]) -> str | None:
@@ -19,9 +19,9 @@ def _installed_metadata(package: str, versions: list[str]) -> str | None:
     return None
 
 
-def _listed_metadata(package: str, versions: list[str], index: Index) -> str:
+def _listed_metadata(package: str, index: Index) -> str:
     with contextlib.suppress(OutsideError):
-        releases = (release for release in reversed(index.releases(package)) if str(release.version) in versions)
+        releases = reversed(index.releases(package))
         wheel = next((file for release in releases for file in release.files if file.is_wheel), None)
         if wheel and not index.is_offline:
             return index.client(patient=False).metadata(wheel).decode(errors="replace")
@@ -29,12 +29,14 @@ def _listed_metadata(package: str, versions: list[str], index: Index) -> str:
 
 
 def project_links(bisection: Bisection, index: Index) -> tuple[tuple[str, str], ...]:
-    """Those of the newest release that was measured, since projects move. None is no failure.
-
-    The index is asked only where no environment is at hand, as after a search on a cluster.
-    """
-    if (package := bisection.package) == PYTHON:
+    """From the newest release that can be read, since projects move. None is no failure."""
+    if (package := bisection.package) == PYTHON or not bisection.windows:
         return ()
     built = (probe.contents.versions for probe in reversed(bisection.probes.values()) if probe.contents)
     versions = [installed[package] for installed in built if package in installed]
-    return links_in(_installed_metadata(package, versions) or _listed_metadata(package, versions, index))
+    metadata = _installed_metadata(package, versions)
+    links = links_in(metadata or "")
+    # After a search on a cluster no environment is at hand, and old releases name only a home page.
+    if metadata is None or [label for label, _ in links] == [HOME_PAGE]:
+        return links_in(_listed_metadata(package, index)) or links
+    return links

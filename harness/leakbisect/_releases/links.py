@@ -3,6 +3,7 @@
 from email.parser import HeaderParser
 from urllib.parse import urlsplit
 
+HOME_PAGE = "Homepage"
 _MOST_LINKS = 12
 _LONGEST = 300
 
@@ -20,6 +21,6 @@ def _is_public_page(address: str) -> bool:
 def links_in(metadata: str) -> tuple[tuple[str, str], ...]:
     """Each label and its address."""
     fields = HeaderParser().parsestr(metadata)
-    labelled = [*fields.get_all("Project-URL", []), *(f"Homepage, {url}" for url in fields.get_all("Home-page", []))]
+    labelled = [*fields.get_all("Project-URL", []), *(f"{HOME_PAGE}, {url}" for url in fields.get_all("Home-page", []))]
     pairs = ((label.strip(), url.strip()) for label, _, url in (text.partition(",") for text in labelled))
     return tuple(dict.fromkeys(pair for pair in pairs if _is_public_page(pair[1])))[:_MOST_LINKS]

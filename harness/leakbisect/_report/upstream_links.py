@@ -29,11 +29,11 @@ def _comparisons(links: tuple[tuple[str, str], ...]) -> str | None:
     return None
 
 
-def _tag_prefix(bisection: Bisection) -> str:
-    """As in a link to one of the releases, if there is one. Most projects write a v."""
+def _tag_prefixes(bisection: Bisection) -> list[str]:
+    """As in a link to one of the releases, if there is one. Else both habits are offered."""
     versions = "|".join(re.escape(row.version) for row in bisection.releases)
     pattern = re.compile(rf"/(?:tags?|tree|blob)/([A-Za-z_-]*)(?:{versions})(?:[/#]|$)")
-    return next((match[1] for _, address in bisection.links if (match := pattern.search(address))), "v")
+    return [match[1] for _, address in bisection.links if (match := pattern.search(address))][:1] or ["v", ""]
 
 
 def change_links(bisection: Bisection) -> Iterator[Line]:
@@ -42,11 +42,10 @@ def change_links(bisection: Bisection) -> Iterator[Line]:
     if not pairs:
         return
     if base := _comparisons(links):
-        prefix = _tag_prefix(bisection)
         for older, newer in pairs:
-            address = escape.web_address(f"{base}{prefix}{older}...{prefix}{newer}")
-            guess = f"if the tags are named like `{prefix}{newer}`"
-            yield line(Span(f"The commits from {older} to {newer}", link=address), f"({guess})")
+            spans = [f"{prefix}{older}...{prefix}{newer}" for prefix in _tag_prefixes(bisection)]
+            first, *others = (Span(tags, link=escape.web_address(base + tags)) for tags in spans)
+            yield line("The commits:", first, "or" * len(others), *others, "(the tag names are a guess)")
     pages = [("The changelog", address) for label, address in links if _label(label) in _CHANGES]
     pages += [("The source", address) for label, address in links if _label(label) in _SOURCE and not base]
     yield from (line(Span(text, link=escape.web_address(address))) for text, address in pages[:1])

@@ -49,9 +49,9 @@ def _file_text(source: str) -> str:
     return f"'''\\\n{text}'''"
 
 
-def _header(contents: Contents, package: str) -> str:
+def _header(contents: Contents, with_patch: bool) -> str:
     """The PEP 723 block, which pins what was measured."""
-    python = contents.python if package == PYTHON else "{}.{}.*".format(*contents.minor)
+    python = contents.python if with_patch else "{}.{}.*".format(*contents.minor)
     pins = ", ".join(json.dumps(f"{name}=={version}") for name, version in contents.versions.items())
     lines = textwrap.wrap(pins, _WIDTH, break_long_words=False, break_on_hyphens=False)
     if len(lines) > 1:
@@ -87,7 +87,7 @@ def _settings(bisection: Bisection, plan: Schedule) -> Iterator[str]:
         yield f"ARGUMENTS = {_strings(probe.arguments)}"
     if probe.variables:
         yield f"VARIABLES = {_strings(probe.variables)}"
-    if not about.is_case:
+    if left_out(about):
         yield f"DATA = {_strings(left_out(about))}  # not included here"
     yield f"LENGTH, EVERY = {plan.length:_}, {plan.every:_}  # {plan.unit}s in all, and between two lines of output"
     if plan.form == "script":
@@ -102,6 +102,7 @@ def _functions(bisection: Bisection, plan: Schedule) -> str:
         amount, growth = "{amount:,.1f} MiB", "{grown:,.1f} MiB, {rate * 2**20:,.0f} bytes"
     else:
         amount, growth = f"{{amount}} {resource.noun}s", f"{{grown}} {resource.noun}s, {{rate:.3g}}"
+    data = "os.listdir(beside)" + " + DATA" * bool(left_out(about))
     pieces = [code.WORK[plan.form], *[code.TICK] * (plan.form != "script"), code.MEASURING, code.MAIN]
     return Template("\n".join(pieces)).substitute(
         status=code.STATUS_WITH_DESCRIPTORS if resource == FDS else code.STATUS,
@@ -112,15 +113,16 @@ def _functions(bisection: Bisection, plan: Schedule) -> str:
         script=_string(script_name(about)),
         arguments=", *ARGUMENTS" * bool(probe.arguments),
         check_variables=code.CHECK_VARIABLES * bool(probe.variables),
-        link_data=code.LINK_DATA * (not about.is_case),
+        link_data=Template(code.LINK_DATA).substitute(data=data) * (not about.is_case),
     )
 
 
 def reproducer(bisection: Bisection) -> str:
-    plan, (_, probe) = schedule(bisection), subject(bisection)
+    plan, (version, probe) = schedule(bisection), subject(bisection)
+    patch_matters = bisection.package == PYTHON and version.count(".") > 1
     functions = _functions(bisection, plan)
     imports = [f"import {name}" for name in code.IMPORTS.split() if re.search(rf"(?<![\w.]){name}\.", functions)]
     imports += ["from contextlib import suppress", "from pathlib import Path"]
-    header = _header(probe.contents, bisection.package) if probe.contents else ""
+    header = _header(probe.contents, patch_matters) if probe.contents else ""
     docstring = f'"""Runs {script_name(bisection.about)}, below, and prints {measured(plan)}. Needs Linux."""'
     return "\n\n".join([header + docstring, "\n".join(imports), "\n".join(_settings(bisection, plan)), functions])

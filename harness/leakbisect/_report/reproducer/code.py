@@ -31,7 +31,7 @@ def sample(position, root, show=True):
 def finish(exit_status=0):
     tree = processes(main_pid)
     peak = max([*peaks, sum(status.get("VmHWM", 0) for status in tree.values())])
-    if len(samples) > 1:
+    if len(samples) > 1 and not exit_status:
         (start, before), (end, after) = samples[(len(samples) - 1) // 2], samples[-1]
         grown, rate = after - before, (after - before) / (end - start)
         print(f"Growth in the second half of the run: $growth")
@@ -130,7 +130,7 @@ CHECK_VARIABLES = """
 
 LINK_DATA = """
     beside = Path(__file__).parent  # the script finds its data there
-    for name in [*os.listdir(beside), *DATA]:
+    for name in $data:
         if (beside / name).exists() and not os.path.lexists(folder / name):
             (folder / name).symlink_to(beside / name)"""
 
@@ -150,6 +150,6 @@ if __name__ == "__main__":$check_variables
             raise  # in a child that the script forked
         if isinstance(error, SystemExit) and not error.code:
             finish()
-        traceback.print_exc()
+        print(traceback.format_exc(), file=sys.stderr, flush=True)
         finish(1)
 """

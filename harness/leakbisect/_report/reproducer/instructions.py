@@ -15,6 +15,7 @@ from .plan import Schedule, schedule, subject
 
 _LONGEST_INLINE = 40_000
 """Characters. GitHub takes 65,536 in all."""
+_WIDEST_ALIGNED = 72
 _SCRUBBED = re.compile(r"<[\w-]+>|(?:^|=)~/")
 
 
@@ -28,7 +29,7 @@ def _clean_side(bisection: Bisection, bad: Contents) -> tuple[str, list[str]] | 
     for version in filter(None, (window.first_fixed, window.last_clean)):
         clean = bisection.probes[version].contents
         if clean and bisection.package == PYTHON:
-            return version, ["--python", clean.python]
+            return version, ["--python", version]
         # The pins of one Python may not install on another.
         if clean and clean.minor == bad.minor:
             names = (name for name in dict.fromkeys([bisection.package, *window.culprits]) if name in clean.versions)
@@ -43,7 +44,7 @@ def _commands(bisection: Bisection, name: str) -> Iterator[Block]:
     commands = {version: ["uv", "run", name]}
     if bisection.windows and (clean := _clean_side(bisection, probe.contents)):
         commands[clean[0]] = ["uv", "run", *clean[1], name]
-    width = max(len(shlex.join(words)) for words in commands.values())
+    width = min(max(len(shlex.join(words)) for words in commands.values()), _WIDEST_ALIGNED)
     lines = (f"{shlex.join(words):{width}}  # {bisection.package} {release}" for release, words in commands.items())
     yield Code("\n".join(lines), "sh")
 
@@ -71,10 +72,10 @@ def _needs(bisection: Bisection, probe: Probe, plan: Schedule) -> Iterator[str]:
     if plan.in_shared_files:
         yield "What it leaks into `/dev/shm` stays there until you remove it."
     if plan.growth and resource.in_bytes and plan.growth < resource.notable:
-        yield (
-            f"Expect only about {resource.format(plan.growth)} of growth, which free heap can hide. "
-            "If it does, raise `LENGTH`."
-        )
+        is_finite = probe.ending == "finished"
+        hazard = "free heap can hide" + ", and imports can outweigh" * (is_finite and plan.form == "script")
+        remedy = "give the script more to do" if is_finite else "raise `LENGTH`"
+        yield f"Expect only about {resource.format(plan.growth)} of growth, which {hazard}. To see more, {remedy}."
 
 
 def instructions(bisection: Bisection) -> Iterator[Block]:

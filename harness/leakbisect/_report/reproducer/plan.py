@@ -9,6 +9,7 @@ from ..._inputs import parse
 from ..._model.findings import Bisection
 from ..._model.meters import MEMORY, Resource, meters_of
 from ..._model.probe import Probe
+from . import code
 
 _ROWS = 10
 # Resident memory is coarser than the heap's counters, so a small leak is given longer than its probe took.
@@ -82,12 +83,14 @@ def schedule(bisection: Bisection) -> Schedule:
     _, probe = subject(bisection)
     verdict, series, form = probe.verdict, probe.series, _form(bisection.about.source, probe)
     resource = bisection.windows[-1].resource if bisection.windows else verdict.resource or MEMORY
+    if resource.name not in code.AMOUNTS:
+        resource = MEMORY  # whatever else leaks usually drags some along
     if not (series and verdict.horizon):
         length = _UNMEASURED[verdict.unit]
         return Schedule(form, resource, length, length // _ROWS, resource.plenty["full"])
     # The verdict may name another resource than the window, where both leak.
     own = verdict.growth(resource) or verdict
-    rate = (own.rate or 0) if own.kind == "leak" else 0
+    rate = (own.rate or 0) if (own.kind, own.resource) == ("leak", resource) else 0
     units = _length(probe, resource, rate)
     growth = rate * units / 2 or None
     in_files = any(track.number < 0 and track.label == own.process for track in series.processes)
