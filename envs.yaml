@@ -108,6 +108,7 @@ cases:
       buffer-1000: {args: [sac, --buffer, "1000"], horizon: 3000, expect: bounded}
       buffer-2000: {args: [sac, --buffer, "2000"], horizon: 6000, budget: 280, expect: bounded}
       default-buffer: {args: sac, horizon: 1000000, budget: 30, expect: inconclusive}
+      as-reported: {args: sac, budget: 60, expect: {verdicts: inconclusive, cause: buffer}}
       ppo:
         args: ppo
         horizon: 80000  # Ray's servers have no counters, so a shorter run could not rule out 100 B/step
@@ -147,7 +148,7 @@ cases:
     environments:
       sac: {args: [sac, --buffer, "4000"], horizon: 12000, budget: 280, expect: bounded}
       dqn: {args: [dqn, --buffer, "6000"], horizon: 18000, expect: bounded}
-      dqn-default-buffer: {args: [dqn, --buffer, "1000000"], budget: 30, expect: bounded}
+      dqn-default-buffer: {args: [dqn, --buffer, "1000000"], budget: 30, expect: {verdicts: bounded, cause: buffer}}
 
   rllib-sac:
     title: Today's RLlib SAC, past its buffer's capacity
@@ -400,6 +401,58 @@ cases:
       leaking: {python: "3.12", budget: 6, expect: leak}
       fixed: {python: "3.13", expect: [flat, bounded]}
 
+  orjson-fragments:
+    title: Cached orjson output needs several times the memory
+    report: https://github.com/home-assistant/core/pull/181245
+    slow: true
+    python: "3.12"
+    bisect:
+      package: orjson
+      peak: true
+      range: ">=3.10,<=3.13.0"
+      expect: {last_clean: 3.11.9, first_bad: 3.12.0, last_bad: 3.13.0}
+
+  pool-restarts:
+    title: Pool workers keep every array that they return, until they are replaced
+    report: https://github.com/numpy/numpy/issues/12865
+    finding: It is the leak of pipe-pickle. With maxtasksperchild each worker still leaks, and restarts bound it.
+    slow: true
+    python: "3.7"
+    environments:
+      leaking: {requirements: numpy==1.16.0, budget: 6, expect: {verdicts: leak, process: child}}
+      restarted:
+        requirements: numpy==1.16.0
+        args: [--tasks, "1000"]
+        horizon: 20000  # ten generations
+        expect: {verdicts: bounded, cause: recycled workers}
+      fixed: {requirements: numpy==1.16.1, expect: [flat, bounded]}
+
+  not-loader-copies:
+    title: A DataLoader's forked workers copy a list that they only read
+    report: https://github.com/pytorch/pytorch/issues/13246
+    slow: true
+    python: "3.11"
+    as_of: 2026-12-24
+    requirements: [torch==2.13.0, numpy==2.4.6]
+    variables: {OMP_NUM_THREADS: "1"}
+    horizon: 8000
+    environments:
+      list: {expect: {verdicts: bounded, cause: copy-on-write}}
+      array: {args: array, expect: [flat, bounded]}
+
+  not-dask-arenas:
+    title: dask's threads leave free memory in their arenas
+    report: https://github.com/dask/dask/issues/3530
+    slow: true
+    python: "3.11"
+    as_of: 2026-12-24
+    requirements: ["dask[array]", numpy==2.4.6]
+    variables: {OPENBLAS_NUM_THREADS: "1"}
+    budget: 120
+    environments:
+      reported: {expect: {verdicts: [bounded, inconclusive], cause: fragmentation}}
+      mmap-threshold: {variables: {MALLOC_MMAP_THRESHOLD_: "16384"}, expect: [flat, bounded]}
+
   not-jsonschema-cache:
     title: jsonschema.validate seems to leak, and levels off
     report: https://github.com/python-jsonschema/jsonschema/issues/966
@@ -410,7 +463,7 @@ cases:
       range: ">=4.2.1,<=4.26.0"
       expect: []
     environments:
-      reported: {requirements: jsonschema==4.6.0, expect: bounded}
+      reported: {requirements: jsonschema==4.6.0, expect: {verdicts: bounded, cause: garbage}}
 
   not-pandas-frames:
     title: Replacing DataFrames in a fixed list is no leak

@@ -6,6 +6,7 @@ import sys
 BENCHMARKS = {
     "accuracy": "misses, false alarms and rate error, beside other detectors",
     "speed": "a bisection beside a hand-written nox matrix, and our own overheads",
+    "peaks": "how much a peak differs from run to run",
     "report": "the cost of rendering results",
     "scale": "behaviour on large inputs",
 }

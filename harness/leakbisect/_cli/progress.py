@@ -10,7 +10,7 @@ from rich.text import Text
 from .._measure.job import Job
 from .._model.probe import Probe
 from .._model.verdict import Verdict
-from .._report import escape, phrases
+from .._report import escape, peak_phrases, phrases
 from .._report.terminal import STYLES, make_console, say, spark
 from .._report.wording import sentences, words_or_none
 
@@ -59,10 +59,11 @@ class ConsoleProgress:
         verdict = probe.verdict
         self._verdicts.pop(job, None)
         details = phrases.growth(verdict) or (words_or_none(verdict.reason) or "")[:200]
-        line = Text.assemble(f"  {escape.one_line(job.label)}: ", (verdict.kind, STYLES[verdict.kind]))
+        outcome = peak_phrases.outcome(verdict) if probe.limits.peak else verdict.kind
+        line = Text.assemble(f"  {escape.one_line(job.label)}: ", (outcome, STYLES[verdict.kind]))
         if self._console.is_terminal and (curve := spark(self._console, probe)):
             line.append(f" {curve}")
-        line.append(f", {escape.one_line(details)}" + " (stored)" * reused, "dim")
+        line.append(f", {escape.one_line(details)}" * bool(details) + " (stored)" * reused, "dim")
         if self._console.is_terminal:
             line.truncate(self._console.width, overflow="ellipsis")
         self._console.print(line, soft_wrap=True)

@@ -20,6 +20,7 @@ from .._model.findings import Bisection
 from .._search.plan import spread_over
 from .commits import find_commits, open_repository
 from .expectations import check_bisection
+from .links import project_links
 from .session import Session
 from .targets import Target, about, case_target, find_target, make_job
 from .workbench import Workbench
@@ -90,7 +91,7 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
         base = replace(base, limits=replace(base.limits, horizon=steps_for(_jobs_to_time(axis, request), pool)))
         axis = axis_for(package)(request, base, index)
     found = bisect_along(axis, about(target, base), pool, index, request.good, request.bad, exhaustive, peak)
-    found = replace(found, command=command, range=extent)
+    found = replace(found, command=command, range=extent, links=project_links(found, index))
     expected = stated.expect if stated and is_as_stated and stated.peak == peak else None
     return found if expected is None else check_bisection(found, expected)
 

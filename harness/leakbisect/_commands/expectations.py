@@ -22,6 +22,8 @@ def _meets(verdict: Verdict, expected: Expectation) -> Iterator[bool]:
         yield verdict.rate is not None and (verdict.rate or verdict.detection_limit or 0) <= expected.max_rate
     if expected.resource:
         yield verdict.resource == resource_named(expected.resource)
+    if expected.cause:
+        yield verdict.cause == expected.cause
     if expected.process:
         yield expected.process in (verdict.process or "")
 
@@ -30,6 +32,7 @@ def check_run(run: Run, expectation: Expectation) -> Run:
     verdict = run.probe.verdict
     expected = remark(
         "expected verdict",
+        None,
         verdicts=list(expectation.verdicts),
         min_rate=expectation.min_rate,
         max_rate=expectation.max_rate,
@@ -37,6 +40,7 @@ def check_run(run: Run, expectation: Expectation) -> Run:
         process=expectation.process,
         measured_resource=(verdict.resource or MEMORY).name,
         unit=verdict.unit,
+        **({"named_cause": expectation.cause} if expectation.cause else {}),
     )
     return replace(run, expected=expected, as_expected=all(_meets(verdict, expectation)), reason=expectation.reason)
 

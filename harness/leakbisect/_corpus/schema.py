@@ -11,7 +11,7 @@ from packaging.version import Version
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from .._model.meters import MEMORY, resources
-from .._model.verdict import Kind
+from .._model.verdict import Cause, Kind
 from .._units import parse_size
 
 FORMAT = 1
@@ -97,6 +97,7 @@ class Expectation(_Strict):
     min_rate: Annotated[float, Field(ge=0)] | None = None
     resource: ResourceName | None = None
     process: str | None = None
+    cause: Cause | None = None
     reason: str | None = None
 
 

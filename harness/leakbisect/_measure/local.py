@@ -26,6 +26,7 @@ from . import advice, opened, peaks, store
 from .accidents import may_be_accident
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
+from .privacy import scrubbed_series
 from .watching import watch
 
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
@@ -160,6 +161,7 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
             recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
         circumstances = source.circumstances()
     job.workload.check_unchanged()
+    recording = replace(recording, series=scrubbed_series(job, recording.series))
     scrub = functools.partial(scrubbed_for, job)
     failure = recording.failure and advice.with_likely_cause(
         recording.failure.scrubbed(scrub), circumstances, job.limits

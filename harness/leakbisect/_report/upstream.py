@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from .._model.explanation import Explanation
 from .._model.findings import Bisection
-from . import bisection_phrases, exhibits, phrases
+from . import bisection_phrases, exhibits, phrases, rise_phrases
 from .bisection_blocks import commits, edge_details, edge_probes, release_table, telling_rows
 from .blocks import Block, Bullets, Details, Heading, Span, line
 from .explanation_blocks import explanation_blocks
@@ -17,6 +17,8 @@ from .upstream_links import change_links
 def _title(bisection: Bisection) -> str:
     if not bisection.windows:
         return f"Bisection of {bisection.package}{bisection.range} with {bisection.about.name}"
+    if bisection.threshold:
+        return rise_phrases.title(bisection)
     spans = (
         " to ".join(dict.fromkeys([w.first_bad, w.last_bad])) if w.first_fixed else f"{w.first_bad} and later"
         for w in bisection.windows

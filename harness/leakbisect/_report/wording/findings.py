@@ -19,12 +19,13 @@ def _expected_verdict(
     process: str | None,
     measured_resource: str,
     unit: str,
+    named_cause: str = "",
 ) -> str:
     bounds = (("at least", min_rate), ("at most", max_rate))
     measured = resource_named(measured_resource)
     rates = (f"{word} {measured.format_rate(rate, unit)}" for word, rate in bounds if rate is not None)
     parts = [" or ".join(verdicts), *rates, resource and f"of {resource}", process and f"in {process}"]
-    return ", ".join(filter(None, parts))
+    return ", ".join(filter(None, [*parts, named_cause and f"with the cause {named_cause}"]))
 
 
 def _expected_windows(windows: list[list[str | None]]) -> str:

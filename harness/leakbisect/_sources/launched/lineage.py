@@ -1,7 +1,6 @@
 """What a process owes to the one that started it: its command, and pages that they share since a fork."""
 
 import contextlib
-import os
 import shlex
 from pathlib import Path
 
@@ -12,11 +11,11 @@ _SHARES = {b"Anonymous": 1, b"Swap": 1, b"Pss_Anon": -1, b"SwapPss": -1}
 
 
 def command_of(words: list[str]) -> str:
-    """As the user would have typed it: without our runner, and with programs and scripts by their names alone."""
+    """As the user would have typed it, without our runner."""
     if _RUNNER in words:
         del words[(runner := words.index(_RUNNER)) : runner + 2]
+    words = list(filter(None, words))
     # A process that sets its own title has it all in one word.
-    words = [os.path.basename(word) if os.path.isabs(word) and " " not in word else word for word in words if word]
     return shlex.join(words) if len(words) > 1 else "".join(words).strip()
 
 

@@ -65,7 +65,7 @@ class PeakRun(Source):
             if step >= last or seconds >= limits.longest:
                 return
             stretch = min(limits.longest - seconds, _LONGEST_STRETCH)
-            monitor.channel.tell_main(f"{last // 2 if step < last // 2 else last} {stretch} 0")
+            monitor.channel.tell_main(f"{last // 2 if step < last // 2 else last} {stretch} 0 0")
             message = monitor.expect("sample", stretch + limits.timeout)
 
     def _by_the_clock(self) -> Iterator[Sample]:
@@ -89,7 +89,7 @@ class PeakRun(Source):
         monitor, channel, peak = self._monitor, self._monitor.channel, so_far.peak
         asked, deadline = channel.agent_pids, time.monotonic() + _AGENT_PATIENCE
         readings: dict[int, Message] = {}
-        channel.ask_agents(1, False, False)
+        channel.ask_agents(1, False, False, 0)
         try:
             while (asked & channel.agent_pids) - readings.keys() and time.monotonic() < deadline:
                 monitor.wait(deadline)

@@ -87,7 +87,7 @@ def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, st
         "_LEAKBISECT_MAIN": "1",
         **({"_LEAKBISECT_JOURNAL": str(scratch / "journal")} if launch.journal else {}),
         # In a search, a buffer that every environment shares cancels out.
-        **({} if limits.is_compared else {"_LEAKBISECT_BUFFERS": "1"}),
+        **({} if limits.is_compared or limits.peak else {"_LEAKBISECT_BUFFERS": "1"}),
     }
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), variables.get("PYTHONPATH")]))
     # The user's own interpreter may keep its packages below their real home.

@@ -11,7 +11,6 @@ from ..._model.series import Series, Track
 from .filling import Filling
 from .monitor import Monitor
 
-_PATIENCE = 30.0
 _LEAST_GROWTH = 16 << 10
 _MOST_PROCESSES = 16
 _MOST_BUFFERS, _MOST_TO_NAME = 12, 2
@@ -37,7 +36,7 @@ def weigh(
     most, is_contained = _MOST_BUFFERS if is_growing else _MOST_TO_NAME, not (limits.in_place or limits.network)
     for pid, track in asked.items():
         channel.tell(pid, f"weigh {most} {filling.first_late_search(series, track)} {is_contained:d}")
-    deadline, cap = time.monotonic() + _PATIENCE, round(_PAST_THE_CAP * limits.max_memory)
+    deadline, cap = time.monotonic() + limits.timeout, round(_PAST_THE_CAP * limits.max_memory)
     while asked and time.monotonic() < deadline and not cancel.is_set() and monitor.tree.memory(cap) <= cap:
         for message in channel.receive(0.025):
             if message["event"] in ("exit", "supervisor gone"):

@@ -15,7 +15,7 @@ from types import MemberDescriptorType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
     Lengths = dict[str, tuple[int, int]]
@@ -32,7 +32,7 @@ _LIBRARIES = (os.path.dirname(os.__file__), os.path.dirname(__file__))
 _MOST_ALIKE, _MOST_WATCHED, _MOST_COLUMNS = 64, 2048, 16
 # Each search takes memory for a moment, so a process that has not grown is left alone.
 _GROWTH_TO_SEARCH = 128 << 10
-_WORK_PER_SEARCH = 50
+_STARTED, _SEARCH_SPACING = monotonic(), 3
 
 
 class Watched:
@@ -161,36 +161,36 @@ def _instances(types: "set[int]") -> "list[Any]":
     return list(compress(things, map(types.__contains__, map(id, map(type, same)))))
 
 
-def _families(owners: "Iterable[Any]") -> "Iterator[tuple[object, Any]]":
-    """Each with a key that is the same for others made by the same code."""
-    for owner in owners:
-        if type(owner) is Memo:
-            if Memo.cache_info(owner).maxsize:
-                yield (id(Memo), str(vars(owner).get("__module__")), str(vars(owner).get("__qualname__"))), owner
-        elif is_bounded_deque(owner):
-            yield (id(deque), deque.maxlen.__get__(owner)), owner
-        elif type(owner) is not deque and not issubclass(type(owner), type):
-            yield (id(type(owner)), owner.__name__ if type(owner) is type(sys) else ""), owner
+def _family(owner: "Any") -> object:
+    """A key that is the same for others made by the same code. None where it has no bound to watch."""
+    if type(owner) is Memo:
+        name = str(vars(owner).get("__module__")), str(vars(owner).get("__qualname__"))
+        return (id(Memo), name) if Memo.cache_info(owner).maxsize else None
+    if is_bounded_deque(owner):
+        return id(deque), deque.maxlen.__get__(owner)
+    if type(owner) is deque or issubclass(type(owner), type):
+        return None
+    return id(type(owner)), owner.__name__ if type(owner) is type(sys) else ""
 
 
 def search() -> None:
-    started, users = monotonic(), users_modules()
+    users = users_modules()
     state.searches += 1
     state.watched = watched = [each for each in state.watched if each.owner() is not None]
     known, counts = {id(each.owner()) for each in watched}, {}  # type: ignore[var-annotated]
-    try:
-        for family, owner in _families([*users.values(), *_instances(_owning_types(users))]):
+    for owner in [*users.values(), *_instances(_owning_types(users))]:
+        try:
+            family = _family(owner)
             counts[family] = counts.get(family, 0) + 1
-            if id(owner) not in known and counts[family] <= _MOST_ALIKE and len(watched) < _MOST_WATCHED:
+            if family and id(owner) not in known and counts[family] <= _MOST_ALIKE and len(watched) < _MOST_WATCHED:
                 known.add(id(owner))
                 state.numbered += 1
                 new = Watched(owner, family)
                 watched += [new] if new.first or type(owner) is type(sys) else []
-    except Exception:  # an object that is half built, or that another thread is changing
-        pass
+        except Exception:  # an object that is half built, or that another thread is changing
+            continue
     # Where there are very many, they are what accumulates.
     state.watched = [each for each in watched if counts.get(each.family, 0) <= _MOST_ALIKE]
-    state.next_search = monotonic() + _WORK_PER_SEARCH * (monotonic() - started)
 
 
 def is_search_due(ordered: int) -> bool:
@@ -209,6 +209,7 @@ def search_before_fork() -> None:
     """The child cannot look at what it inherits without copying it."""
     if IS_WANTED and monotonic() >= state.next_search:
         search()
+        state.next_search = _STARTED + _SEARCH_SPACING * (monotonic() - _STARTED)
 
 
 def changed() -> "dict[int, Lengths]":

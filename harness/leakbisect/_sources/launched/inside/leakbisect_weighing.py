@@ -31,7 +31,9 @@ _MOST_APART = 4
 # A collection in a large heap is slow, so items that need one are weighed in fewer stages.
 _STAGES_PER_COLLECTION = 4
 _MOST_ITEMS, _MOST_PARTS, _SHARED_BY_ALL = 4000, 32, 12
-_LONGEST_SETTLING, _LONGEST_WEIGHING = 1.0, 8.0
+_LONGEST_SETTLING, _LONGEST_WEIGHING = 1.0, 30.0
+_TIME_FOR_MORE = 5.0
+"""Seconds after which no further group is begun."""
 _kept: "list[object]" = []
 
 
@@ -173,15 +175,15 @@ def weigh(most: int, first_late_search: int, is_contained: bool, is_main_thread:
         return []
     if not is_main_thread:
         _stop_the_main_thread()
-    deadline, found = monotonic() + _LONGEST_WEIGHING, []
     containers.search()
     getattr(gc, "unfreeze", int)()
     groups = _groups(first_late_search, may_try=is_contained)[:most]
-    descriptions = [finishes(lambda: _described(group), _LONGEST_WEIGHING) for group in groups]  # noqa: B023
-    if gc.isenabled():
+    if groups and gc.isenabled():
         gc.collect()
-    for group, description in zip(groups, descriptions):
-        released: "Any" = finishes(lambda: _released(group), max(deadline - monotonic(), 0.01))  # noqa: B023
-        if description and released:
-            found.append(dict(description, released=released))  # type: ignore[call-overload]
-    return found
+    deadline, found = monotonic() + _TIME_FOR_MORE, []  # type: ignore[var-annotated]
+    for group in groups:
+        if found and monotonic() > deadline:
+            break
+        weighed = lambda: dict(_described(group), released=_released(group))  # noqa: B023, E731 (it is called at once)
+        found.append(finishes(weighed, _LONGEST_WEIGHING))
+    return [each for each in found if isinstance(each, dict)]
