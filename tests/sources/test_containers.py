@@ -200,3 +200,26 @@ def test_where_the_workload_can_do_harm_none_of_its_code_is_run_and_no_thread_se
     assert not found["is_enforced"]
     saver = "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
     assert weighed(tmp_path, saver + SHAPES["deque"][0], is_contained=False) == []
+
+
+def test_watching_keeps_nothing_alive(tmp_path):
+    source = """
+        import collections, leakbisect_containers, weakref
+
+        class Batch:
+            __slots__ = ("items",)
+
+        class Item:
+            pass
+
+        batch, ring = Batch(), collections.deque([Item()], maxlen=9)
+        batch.items = [Item()]
+        gone = [weakref.ref(batch.items[0]), weakref.ref(ring[0])]
+        leakbisect_containers.search()
+        assert {id(batch), id(ring)} <= {id(each.owner()) for each in leakbisect_containers.state.watched}
+        del batch, ring
+        leakbisect_containers.let_go()
+        assert [item() for item in gone] == [None, None]
+        add = lambda *_: None
+    """
+    assert weighed(tmp_path, source) == []

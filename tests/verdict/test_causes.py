@@ -53,12 +53,17 @@ def test_one_that_only_looks_bounded_is_settled_by_the_horizon_that_it_names():
     assert "--horizon 200000 --budget 240" in words(verdict.reason)
 
 
-@pytest.mark.parametrize("leak", [30, 300, 5000])
-@pytest.mark.parametrize("is_enforced", [True, False])
+@pytest.mark.parametrize(("leak", "is_enforced"), [(30, True), (5000, True), (150, False), (5000, False)])
 def test_a_leak_beside_a_buffer_has_its_own_rate(leak, is_enforced):
     verdict = judged(with_buffer(leak=leak, is_enforced=is_enforced))
     assert (verdict.kind, verdict.cause, verdict.rate) == ("leak", None, pytest.approx(leak, rel=0.02))
     assert "Agent.memory" in words(verdict.reason)
+
+
+def test_a_trickle_beside_one_that_only_looks_bounded_is_told_and_not_judged():
+    verdict = judged(with_buffer(leak=50, is_enforced=False))
+    assert (verdict.kind, verdict.cause) == ("inconclusive", "buffer")
+    assert "Another 50 B/step in main" in words(verdict.reason)
 
 
 def test_a_leak_too_small_to_tell_from_the_error_of_weighing_is_inside_the_detection_limit():

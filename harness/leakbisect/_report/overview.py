@@ -17,7 +17,7 @@ _TEXT_COLUMNS = [
 ]
 _GLOSSARY = {
     "leak": "It kept growing at a steady rate for the whole run. The horizon is the length of that run.",
-    "bounded": "It grew and then levelled off, or is filling memory that was set aside at the start.",
+    "bounded": "It grew and then levelled off, or still grows from a cause that has a ceiling, such as a buffer.",
     "flat": "It did not grow. The rate shown is the smallest leak that the run would have seen.",
     "inconclusive": "The run was too short or uneven to tell. A projection extends its rate to the horizon asked for.",
     "untestable": "It did not build or did not run.",
@@ -41,7 +41,8 @@ def _cells(row: Row, leads: bool) -> list[Cell]:
     name = Span(about.name, "word", f"#{paths.anchor(about)}")
     title = Span(((row.environments and about.finding) or about.title) if leads else "", "aside")
     is_alone = row.basis == ONE_ENVIRONMENT
-    qualifiers = [f"in {', '.join(row.environments)}"] * bool(row.environments and not is_alone)
+    qualifiers: list[str] = [verdict.cause] if verdict.cause else []
+    qualifiers += [f"in {', '.join(row.environments)}"] * bool(row.environments and not is_alone)
     qualifiers += [row.basis] * (row.basis != CONFIRMED and not row.environments) + [
         "not as expected"
     ] * row.is_surprise
@@ -107,10 +108,11 @@ def csv(rows: Sequence[Row]) -> str:
             "compared": "peak" if row.peaks else "leak",
             "peak": row.verdict.peak,
             "peak_before": row.peaks[0].peak if len(row.peaks) > 1 else None,
+            "cause": row.verdict.cause,
         }
         for row in rows
     ]
     columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
-    frame = pd.DataFrame(records, columns=[*columns, "compared", "peak", "peak_before"])
+    frame = pd.DataFrame(records, columns=[*columns, "compared", "peak", "peak_before", "cause"])
     frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
     return frame.to_csv(index=False, lineterminator="\n", float_format="%.10g")

@@ -12,7 +12,7 @@ from .wording import words
 
 _WORTH_TELLING_APART = 2
 _FURTHER = 10
-_MOST_PROCESSES, _LONGEST_COMMAND = 24, 60
+_MOST_PROCESSES, _LONGEST_COMMAND = 24, 48
 
 
 def _position(at: float, verdict: Verdict) -> str:

@@ -32,7 +32,7 @@ def _without(flags: Sequence[str], words: Sequence[str]) -> Iterator[str]:
 
 def settling_command(command: Sequence[str], probe: Probe, env: str | None = None) -> list[str] | None:
     """The user's own, with the flags that see the buffer full. `env` picks one of a case's environments."""
-    if not (flags := _flags(probe)):
+    if "run" not in command[1:2] or not (flags := _flags(probe)):
         return None
     flags |= {"--env": env} if env else {}
     end = command.index("--") if "--" in command else len(command)

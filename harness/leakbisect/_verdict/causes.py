@@ -47,6 +47,13 @@ class Growing:
         """Of memory that grows for another reason."""
         return (self.verdict.rate or 0) if self.verdict.resource == MEMORY else 0
 
+    @property
+    def is_leaking(self) -> bool:
+        """A buffer's bookkeeping grows with it. Beside one that only looks bounded, a run past its end will tell."""
+        stated = sum(b.rate for b in self.buffers if self.is_without_buffers and b.is_filling and not b.is_enforced)
+        may_be_bookkeeping = 0 < self.other_rate < t.BOOKKEEPING * stated and not self.is_at_a_limit
+        return self.verdict.kind == "leak" and not may_be_bookkeeping
+
     def as_(self, kind: Kind, cause: Cause, **facts: Any) -> Verdict:
         """The verdict where `cause` is what memory does."""
         verdict = replace(self.verdict, kind=kind, cause=cause, resource=MEMORY, growing=(), started_at=None)
@@ -85,7 +92,9 @@ def _holder(run: Growing) -> str:
 def _gaps(run: Growing, rate: float) -> float:
     """How much faster than its buffers the holder's resident size grows, where that is free heap between items."""
     own = (s for s in run.signals if s.process == _holder(run) and s.meter == RESIDENT and s.state == "drifting")
-    return next((s.rate / rate for s in own if s.rate > rate / 2 and s.trend.gain > MEMORY.notable), 0)
+    return next(
+        (s.rate / rate for s in own if s.trend.steady and s.rate > rate / 2 and s.trend.gain > MEMORY.notable), 0
+    )
 
 
 CAUSE: Rule[Growing, Named] = Rule()
@@ -119,7 +128,7 @@ def _fragmentation(run: Growing) -> Named | None:
 def _leak_beside_a_buffer(run: Growing) -> Named | None:
     """The leak stands at its own rate."""
     rate = sum(buffer.rate for buffer in run.buffers)
-    if run.verdict.kind == "leak" and run.is_without_buffers and rate > t.WORTH_NAMING * run.other_rate:
+    if run.is_leaking and run.is_without_buffers and rate > t.WORTH_NAMING * run.other_rate:
         return Named(
             run.verdict, remark("beside buffers", buffers=_facts(run.buffers), rate=rate, unit=run.series.unit)
         )
@@ -130,7 +139,7 @@ def _leak_beside_a_buffer(run: Growing) -> Named | None:
 def _filling_buffer(run: Growing) -> Named | None:
     """An enforced bound is a ceiling. One that is only stated may be, and a run past it would tell."""
     rate, filling = sum(b.rate for b in run.buffers), [b for b in run.buffers if b.is_filling]
-    if run.verdict.kind == "leak" or not (run.is_without_buffers and run.buffers and rate > 0):
+    if run.is_leaking or not (run.is_without_buffers and run.buffers and rate > 0):
         return None
     if rate < t.WORTH_NAMING * run.other_rate:
         return None
@@ -143,9 +152,10 @@ def _filling_buffer(run: Growing) -> Named | None:
     length, seconds = run.series.positions[-1], run.series.seconds[-1]
     horizon = t.SETTLING_FACTOR * max(length + (b.capacity - b.length) / b.pace for b in stated)
     budget = t.HORIZON_MARGIN * seconds * horizon / length
-    account = remark(
-        "apparent buffers", buffers=_facts(run.buffers), gaps=_gaps(run, rate), horizon=horizon, budget=budget
-    )
+    facts = {"gaps": _gaps(run, rate), "horizon": horizon, "budget": budget, "buffers": _facts(run.buffers)}
+    if run.verdict.kind == "leak":
+        facts["beside"] = {"process": run.verdict.process, "rate": run.other_rate, "unit": run.series.unit}
+    account = remark("apparent buffers", None, **facts)
     return Named(run.as_("inconclusive", "buffer", **sizes), account, has_advice=True)
 
 

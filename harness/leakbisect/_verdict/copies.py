@@ -24,14 +24,10 @@ class Copies(NamedTuple):
 
 def _steady_stretch(series: Series) -> Series | None:
     """The longest in which the same processes shared pages. Workers that start anew in each epoch share them again."""
-    sharing = [
-        frozenset(
-            track.number
-            for track in series.processes
-            if track.first <= index < track.end and track.readings(BORNE_BY_OTHERS)[index - track.first]
-        )
-        for index in range(len(series.steps))
-    ]
+    sharing: list[set[int]] = [set() for _ in series.steps]
+    for track in series.processes:
+        for index, borne in enumerate(track.readings(BORNE_BY_OTHERS), track.first):
+            sharing[index].update([track.number] * bool(borne))
     runs = ((members, [*indexes]) for members, indexes in groupby(range(len(sharing)), sharing.__getitem__))
     xs, found = series.positions, [(indexes[0], indexes[-1]) for members, indexes in runs if len(members) > 1]
     first, last = max(found, key=lambda ends: xs[ends[1]] - xs[ends[0]], default=(0, 0))

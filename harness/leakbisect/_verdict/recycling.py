@@ -3,6 +3,7 @@
 One may live for less than the time between two samples, so all of them are laid over each other by their age.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import StatisticsError, correlation, linear_regression
@@ -64,7 +65,8 @@ def _rate(points: Sequence[tuple[float, int]], lifetime: float, meter: Meter) ->
 
 
 def _at_once(series: Series, workers: Sequence[Track]) -> list[int]:
-    return [sum(worker.first <= index < worker.end for worker in workers) for index in range(len(series.steps))]
+    counts = Counter(index for worker in workers for index in range(worker.first, worker.end))
+    return [counts[index] for index in range(len(series.steps))]
 
 
 def _recycling(series: Series, alike: Sequence[Track]) -> Recycling | None:
@@ -102,5 +104,7 @@ def recycling(series: Series) -> Recycling | None:
     if not (largest := max(found, key=lambda each: each.ceiling, default=None)):
         return None
     # One that is too young to have answered has no name yet.
-    young = [t for t in series.processes if t.number > 0 and t.length <= 1 and not any(t.readings(LIVE_HEAP))]
-    return largest._replace(workers=[*largest.workers, *(track for track in young if track not in largest.workers)])
+    others = largest.removed_from(series).processes
+    commands = {"", *(worker.command for worker in largest.workers)}
+    young = [each for each in others if each.number > 0 and each.length == 1 and each.command in commands]
+    return largest._replace(workers=[*largest.workers, *(each for each in young if not any(each.readings(LIVE_HEAP)))])

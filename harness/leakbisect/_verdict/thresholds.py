@@ -136,6 +136,8 @@ WORTH_NAMING = 1 / 20
 """Of all the growth, or of all that buffers hold."""
 MOST_OF_IT = 1 / 2
 """Of the growth. What accounts for less is not its cause."""
+BOOKKEEPING = 1 / 10
+"""Of a buffer's rate: what an index or a tree of priorities outside it may add as it fills."""
 SETTLING_FACTOR = 2
 """A run of this many times what a buffer takes to fill shows whether growth stops there."""
 NOTABLE_COPIES = 8 * MIB

@@ -45,9 +45,16 @@ def _buffers(buffers: Sequence[dict[str, Any]], gaps: float = 0, cause: str = ""
     return f"{opening}: {_listed(buffers)}{_with_gaps(gaps)}{_besides(cause)}"
 
 
-def _apparent_buffers(buffers: Sequence[dict[str, Any]], gaps: float, horizon: float, budget: float) -> str:
+def _bookkeeping(process: str, rate: float, unit: str) -> str:
+    return f". Another {MEMORY.format_rate(rate, unit)} in {process} may be its bookkeeping, or a leak"
+
+
+def _apparent_buffers(
+    buffers: Sequence[dict[str, Any]], gaps: float, horizon: float, budget: float, beside: dict[str, Any] | None = None
+) -> str:
+    more = _with_gaps(gaps) + (_bookkeeping(**beside) if beside else "")
     return (
-        f"it looks like a buffer that is filling: {_listed(buffers)}{_with_gaps(gaps)}. Only a run past its capacity "
+        f"it looks like a buffer that is filling: {_listed(buffers)}{more}. Only a run past its capacity "
         "shows whether it stops there: lower that, or rerun with "
         f"--horizon {rounded_up(horizon)} --budget {rounded_up(budget)}"
     )

@@ -45,6 +45,11 @@ def memory() -> tuple[int, int]:
     return total, available
 
 
+def is_short_of_memory() -> bool:
+    total, available = memory()
+    return available < min(_RESERVE, total // 8)
+
+
 def too_large(series: Series) -> Iterator[Remark]:
     """A warning if the tree will not fit this machine once its buffers are full."""
     filling = [buffer for buffer in series.buffers if buffer.is_filling]

@@ -8,6 +8,7 @@ from ..._model.buffer import Buffer
 from ..._model.limits import Limits
 from ..._model.meters import LIVE_HEAP, RESIDENT
 from ..._model.series import Series, Track
+from . import headroom
 from .filling import Filling
 from .monitor import Monitor
 
@@ -38,6 +39,8 @@ def weigh(
         channel.tell(pid, f"weigh {most} {filling.first_late_search(series, track)} {is_contained:d}")
     deadline, cap = time.monotonic() + limits.timeout, round(_PAST_THE_CAP * limits.max_memory)
     while asked and time.monotonic() < deadline and not cancel.is_set() and monitor.tree.memory(cap) <= cap:
+        if headroom.is_short_of_memory():
+            return
         for message in channel.receive(0.025):
             if message["event"] in ("exit", "supervisor gone"):
                 return

@@ -102,6 +102,7 @@ def reading(full: bool, searches: int = 0) -> "dict[str, object]":
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
     with books.lock:
+        leakbisect_containers.let_go()
         if leakbisect_containers.is_search_due(searches):
             leakbisect_containers.search_if_grown(in_use())
         live, garbage = live_bytes(full)

@@ -9,7 +9,7 @@ import sys
 from _collections import OrderedDict, deque  # type: ignore[import-not-found]
 from _functools import _lru_cache_wrapper  # type: ignore[import-not-found]
 from _weakref import ref
-from itertools import chain, compress, starmap, tee
+from itertools import chain, compress, starmap
 from time import monotonic
 from types import MemberDescriptorType
 
@@ -35,6 +35,18 @@ _GROWTH_TO_SEARCH = 128 << 10
 _STARTED, _SEARCH_SPACING = monotonic(), 3
 
 
+class _HeldWhileInUse:
+    """Stands in for a weak reference."""
+
+    def __init__(self, thing: object) -> None:
+        self.thing = thing
+
+    def __call__(self) -> "Any":
+        if sys.getrefcount(self.thing) <= 2:  # this one, and the argument
+            self.thing = None
+        return self.thing
+
+
 class Watched:
     """A bounded deque, a memoised function, or an object or module that has containers as attributes."""
 
@@ -45,7 +57,7 @@ class Watched:
         try:
             self.owner: "Callable[[], Any]" = ref(owner)
         except TypeError:  # it has slots, or is a memoised function of an old Python
-            self.owner = lambda: owner
+            self.owner = _HeldWhileInUse(owner)
         self.table = _table_of(owner) if type(owner) is Memo else None
         self.first = self.lengths()
 
@@ -156,9 +168,11 @@ def _owning_types(users: "dict[str, Any]") -> "set[int]":
 
 
 def _instances(types: "set[int]") -> "list[Any]":
-    # A thread that is building a tuple fails if we hold it. This runs in C, so no thread gets in between.
-    things, same = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
-    return list(compress(things, map(types.__contains__, map(id, map(type, same)))))
+    # A thread that is building a tuple fails if we hold it. These three run as one call in C, so none gets in between.
+    everything: "list[Any]" = []
+    gather = filter(None, map(everything.extend, starmap(gc.get_objects, [()])))
+    choose = compress(everything, map(types.__contains__, map(id, map(type, everything))))
+    return list(chain(gather, choose, iter(everything.clear, None)))
 
 
 def _family(owner: "Any") -> object:
@@ -173,10 +187,15 @@ def _family(owner: "Any") -> object:
     return id(type(owner)), owner.__name__ if type(owner) is type(sys) else ""
 
 
+def let_go() -> None:
+    state.watched = [each for each in state.watched if each.owner() is not None]
+
+
 def search() -> None:
     users = users_modules()
     state.searches += 1
-    state.watched = watched = [each for each in state.watched if each.owner() is not None]
+    let_go()
+    watched = state.watched
     known, counts = {id(each.owner()) for each in watched}, {}  # type: ignore[var-annotated]
     for owner in [*users.values(), *_instances(_owning_types(users))]:
         try:

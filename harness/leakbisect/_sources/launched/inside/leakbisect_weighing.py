@@ -113,6 +113,8 @@ def _released(group: "Group") -> "list[tuple[float, int, int]]":
     def held() -> "tuple[int, int]":
         return (in_use() or 0) - sum(kind_of(part).__sizeof__(part) for part in parts), _resident()
 
+    if gc.isenabled():
+        gc.collect()
     before = held()
     for watched, bound in group:
         if type(watched.owner()) is Memo:
@@ -178,8 +180,6 @@ def weigh(most: int, first_late_search: int, is_contained: bool, is_main_thread:
     containers.search()
     getattr(gc, "unfreeze", int)()
     groups = _groups(first_late_search, may_try=is_contained)[:most]
-    if groups and gc.isenabled():
-        gc.collect()
     deadline, found = monotonic() + _TIME_FOR_MORE, []  # type: ignore[var-annotated]
     for group in groups:
         if found and monotonic() > deadline:
