@@ -223,3 +223,21 @@ def test_watching_keeps_nothing_alive(tmp_path):
         add = lambda *_: None
     """
     assert weighed(tmp_path, source) == []
+
+
+def test_a_thread_that_goes_on_adding_does_not_spoil_the_weight(tmp_path):
+    source = f"""
+        import collections, threading
+
+        ring, started = collections.deque(maxlen=10**8), threading.Event()
+
+        def produce():
+            started.wait()
+            while not threading.Event().wait(0.0005):
+                ring.append(bytes({ITEM}))
+
+        threading.Thread(target=produce, daemon=True).start()
+        add = lambda number, item: (ring.append(item), started.set())
+    """
+    [found] = weighed(tmp_path, source)
+    assert found["released"][-1][1] / found["members"][0]["last"][""][0] == pytest.approx(1056, rel=0.03)

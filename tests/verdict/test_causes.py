@@ -34,7 +34,8 @@ def with_buffer(item=1000, leak=0, capacity=10**6, weighed=1.0, gaps=0, unit="st
     series = series_of(shape, unit)
     length = min(round(series.seconds[-1] * SPEED), capacity)
     pace = (length < capacity) * (1 if unit == "step" else SPEED)
-    buffer = Buffer(0, "Agent.memory", "maxlen", True, length, capacity, round(weighed * item * length), pace)
+    size, rate = round(weighed * item * length), weighed * item * pace
+    buffer = Buffer(0, "Agent.memory", "maxlen", True, length, capacity, size, pace, rate)
     return replace(series, buffers=(replace(buffer, **facts),))
 
 

@@ -18,6 +18,8 @@ class Buffer:
     """Bytes that only it kept alive."""
     pace: float
     """Items that it gained per unit, in the last half of the run."""
+    rate: float
+    """The same in bytes."""
     held_elsewhere: float = 0
     """The share of its items that something else may have held as it was weighed. Their size is missing."""
 
@@ -28,8 +30,3 @@ class Buffer:
     @property
     def full_size(self) -> int:
         return round(self.size * self.capacity / self.length)
-
-    @property
-    def rate(self) -> float:
-        """In bytes."""
-        return self.pace * self.size / self.length

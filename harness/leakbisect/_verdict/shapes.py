@@ -37,7 +37,7 @@ def _beside_a_buffer(m: Metered) -> Shape | None:
     if (gain := m.buffered_gain) <= 0:
         return None
     gaps = t.RESIDENT_ERROR * gain + min(m.gain_of_heap_space, t.WIDEST_GAPS * gain) if m.meter == RESIDENT else 0
-    error = m.weighing_error * gain + gaps
+    error = m.weighing_error * gain + min(t.WEIGHING_NOISE, gain / 4) + gaps
     return Shape("drifting", max(m.margin, error)) if m.invisible < m.trend.gain <= error else None
 
 

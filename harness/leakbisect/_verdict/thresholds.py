@@ -128,6 +128,8 @@ NOTABLE_GARBAGE, GARBAGE_SHARE = MIB, 1 / 4
 
 WEIGHING_ERROR = 1 / 100
 """Of what a buffer gained. Its items are weighed in stages, and between two of those they may differ in size."""
+WEIGHING_NOISE = 8 * KIB
+"""What weighing allocates itself."""
 LARGEST_BATCH, BATCH_MARGIN = 1 / 6, 1.5
 """Up to this share of a buffer's items may be in use as it is weighed, and each adds this much to the error."""
 RESIDENT_ERROR, WIDEST_GAPS = 1 / 8, 6

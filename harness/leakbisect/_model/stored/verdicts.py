@@ -183,6 +183,7 @@ class StoredBuffer:
     capacity: int
     size: int
     pace: float
+    rate: float
     held_elsewhere: float = 0
 
     @classmethod

@@ -91,6 +91,10 @@ class Filling:
         fills = list(map(_summed, zip(*histories, strict=True)))
         _add(track, BUFFERED, [table + interpolate(items / length, shares, heap) for items, table in fills])
         _add(track, BUFFERED_OUTSIDE, [outside * items / length for items, _ in fills])
+        now, earlier = fills[-1][0], interpolate(xs[-1] - span, xs, [items for items, _ in fills])
+        # A table grows in leaps, so its share is spread evenly.
+        gain = interpolate(now / length, shares, heap) - interpolate(earlier / length, shares, heap)
+        gain += (table + outside) * (now - earlier) / length
         return Buffer(
             process=track.number,
             name=weighed["name"],
@@ -99,7 +103,8 @@ class Filling:
             length=round(length),
             capacity=weighed["capacity"],
             size=round(table + heap[-1] + outside),
-            pace=(fills[-1][0] - interpolate(xs[-1] - span, xs, [items for items, _ in fills])) / span,
+            pace=(now - earlier) / span,
+            rate=gain / span,
             held_elsewhere=weighed["held_elsewhere"],
         )
 

@@ -6,7 +6,7 @@ This is for a process that is about to be ended: the trial of a bound changes th
 import ast
 import sys
 from _thread import allocate_lock, start_new_thread
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from leakbisect_containers import BOUND_WORDS, Memo, Watched, attributes, is_bounded_deque, kind_of, length_of, plain
 
@@ -175,6 +175,7 @@ def bounds_of(watched: Watched, may_try: bool) -> "Iterator[Bound]":
         if length_of(longest):
             bound.capacity = bound.capacity * length_of(longest) // _amount_held(owner, length_of(longest))
             if may_try and bound.name and (is_mapping(owner) or hasattr(type(owner), "put_nowait")):
-                trial = lambda: _holds_to_it(owner, bound.name, longest)  # noqa: B023, E731 (it is called at once)
-                bound.is_enforced = bool(finishes(trial, _TRIAL_SECONDS))
+                bound.is_enforced = bool(finishes(partial(_holds_to_it, owner, bound.name, longest), _TRIAL_SECONDS))
+            if bound.is_enforced:  # whatever kept step with it in the trial is evicted with it
+                bound.parts = [part for part in parts if length_of(parts[part]) == length_of(longest)]
             yield bound

@@ -15,7 +15,7 @@ from types import MemberDescriptorType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     Lengths = dict[str, tuple[int, int]]
@@ -24,7 +24,7 @@ Memo = _lru_cache_wrapper
 IS_WANTED = "_LEAKBISECT_BUFFERS" in os.environ
 BOUND_WORDS = [
     *("capacity", "maxlen", "maxsize", "maxitems", "maxentries", "sizelimit"),
-    *("buffersize", "bufsize", "memorysize", "memsize", "cachesize", "replaysize", "maxlength"),
+    *("buffersize", "bufsize", "memorysize", "memsize", "cachesize", "replaysize"),
 ]
 """How the name of a bound ends, without case and underscores. The plainest come first."""
 _CONTAINERS = (OrderedDict, dict, list, deque, set)
@@ -170,7 +170,7 @@ def _owning_types(users: "dict[str, Any]") -> "set[int]":
 def _instances(types: "set[int]") -> "list[Any]":
     # A thread that is building a tuple fails if we hold it. These three run as one call in C, so none gets in between.
     everything: "list[Any]" = []
-    gather = filter(None, map(everything.extend, starmap(gc.get_objects, [()])))
+    gather: "Iterable[Any]" = filter(None, map(everything.extend, starmap(gc.get_objects, [()])))
     choose = compress(everything, map(types.__contains__, map(id, map(type, everything))))
     return list(chain(gather, choose, iter(everything.clear, None)))
 

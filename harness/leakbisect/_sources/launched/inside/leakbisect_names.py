@@ -47,7 +47,7 @@ def _inside(holder: "Any", name: str) -> "Iterator[tuple[object, str]]":
     elif issubclass(type(holder), type):
         yield from ((value, "{}.{}".format(holder.__name__, key)) for key, value in list(vars(holder).items()))
     elif type(holder) is not type(sys):
-        owner = type(holder).__name__
+        owner = name if type(holder).__name__[:1] == "_" else type(holder).__name__
         yield from ((value, "{}.{}".format(owner, unmangled(key))) for key, value in attributes(holder).items())
         kind = kind_of(holder) or (tuple if type(holder) is tuple else None)
         if kind and kind.__len__(holder) <= _MOST_ITEMS:

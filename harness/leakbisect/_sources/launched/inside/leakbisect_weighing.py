@@ -8,6 +8,7 @@ import gc
 import mmap
 import sys
 from _thread import get_ident
+from functools import partial
 from itertools import islice
 from time import monotonic, sleep
 
@@ -98,9 +99,19 @@ def _held_elsewhere(group: "Group") -> float:
     """The share of its items that have more references than the rest, as those of the latest batch do."""
     part = max(_parts(group), key=length_of)
     items = kind_of(part).values(part) if issubclass(kind_of(part), dict) else kind_of(part).__iter__(part)
-    found = list(map(_references, islice(items, 0, length_of(part), length_of(part) // _MOST_ITEMS + 1)))
+    found = list(map(_references, list(islice(items, 0, length_of(part), length_of(part) // _MOST_ITEMS + 1))))
     usual, of_parts = (sorted(counts)[len(found) // 2] for counts in zip(*found))
     return sum(own > usual or most > of_parts for own, most in found) / len(found)
+
+
+def _empty(group: "Group") -> None:
+    """Apart from mappings that are left to evict their keys themselves."""
+    for watched, bound in group:
+        if type(watched.owner()) is Memo:
+            watched.owner().cache_clear()
+        elif not (bound.is_enforced and is_mapping(watched.owner())):
+            for part in _parts([(watched, bound)]):
+                kind_of(part).clear(part)
 
 
 def _released(group: "Group") -> "list[tuple[float, int, int]]":
@@ -113,15 +124,8 @@ def _released(group: "Group") -> "list[tuple[float, int, int]]":
     def held() -> "tuple[int, int]":
         return (in_use() or 0) - sum(kind_of(part).__sizeof__(part) for part in parts), _resident()
 
-    if gc.isenabled():
-        gc.collect()
     before = held()
-    for watched, bound in group:
-        if type(watched.owner()) is Memo:
-            watched.owner().cache_clear()
-        elif not (bound.is_enforced and is_mapping(watched.owner())):
-            for part in _parts([(watched, bound)]):
-                kind_of(part).clear(part)
+    _empty(group)
     links, released, has_cycles = before[0] - held()[0], [], gc.isenabled()
     for stage in range(_STAGES):
         for items, mapping in contents:
@@ -131,25 +135,30 @@ def _released(group: "Group") -> "list[tuple[float, int, int]]":
                 items[index] = None
         if has_cycles and (stage + 1) % _STAGES_PER_COLLECTION:
             continue
+        _empty(group)  # of what another thread has added
         has_cycles = has_cycles and gc.collect() > 0
         share, (heap, resident) = (stage + 1) / _STAGES, held()
         released.append((share, before[0] - heap - round(links * (1 - share)), before[1] - resident))
     return released
 
 
-def _described(group: "Group") -> "dict[str, Any]":
+def _weighed(group: "Group") -> "dict[str, Any]":
     watched, bound = group[0]
     longest = max(bound.parts, key=lambda part: length_of(watched.parts()[part]))
+    name, held_elsewhere = name_of(watched.owner(), longest, is_opaque=bound.is_enforced), _held_elsewhere(group)
+    if gc.isenabled():
+        gc.collect()
     return {
-        "name": name_of(watched.owner(), longest, is_opaque=bound.is_enforced),
+        "name": name,
         "bound": unmangled(bound.name).lstrip("_" * bound.is_enforced),
         "capacity": sum(bound.capacity for _, bound in group),
         "is_enforced": all(bound.is_enforced for _, bound in group),
-        "held_elsewhere": _held_elsewhere(group),
+        "held_elsewhere": held_elsewhere,
         "members": [
             {"number": w.number, "search": w.search, "parts": b.parts, "first": w.first, "last": w.lengths()}
             for w, b in group
         ],
+        "released": _released(group),
     }
 
 
@@ -184,6 +193,5 @@ def weigh(most: int, first_late_search: int, is_contained: bool, is_main_thread:
     for group in groups:
         if found and monotonic() > deadline:
             break
-        weighed = lambda: dict(_described(group), released=_released(group))  # noqa: B023, E731 (it is called at once)
-        found.append(finishes(weighed, _LONGEST_WEIGHING))
+        found.append(finishes(partial(_weighed, group), _LONGEST_WEIGHING))
     return [each for each in found if isinstance(each, dict)]
