@@ -1,11 +1,13 @@
 """`explain` on scripts and tiny packages with known causes, through the command line."""
 
 import json
+import shlex
 import sys
 
 import pytest
 
 from leakbisect._model.results import Results
+from leakbisect._report.explain_command import explain_command
 from support import packages
 from support.released import broken_fields
 from support.workloads import calling, counted
@@ -42,11 +44,13 @@ def test_a_package_that_keeps_objects_is_named_with_its_line_and_holder(user, in
     assert "bytes objects, kept by tiny.kept" in printed
     assert "tiny.py:4   kept.append(b'x' * size)" in printed
     assert "recent" not in printed
+    assert "Suspect: tiny." in printed
 
     [found], problems = Results(user.results).load()
     assert not problems
     assert (found.types[0].kind, found.types[0].count) == ("bytes", pytest.approx(found.traced, abs=5))
     assert found.sites[0].stack == ("tiny.py:4", "job.py:7")
+    assert found.sites[0].count == pytest.approx(found.traced, abs=5)
     assert found.shares.python == pytest.approx(2050, rel=0.1)
     [stored] = user.results.glob("evidence/job.py/explain/*.json")
     assert str(user.folder.parent) not in stored.read_text()
@@ -92,6 +96,7 @@ def test_a_spawned_child_is_traced_and_a_local_variable_is_a_holder(user):
     )
     assert "(worker)" in found["process"]
     assert found["holders"][0]["path"] == "memory.by_kind['won'] (from a local variable of serve() in job.py)"
+    assert found["holders"][0]["attribute"] == "Memory.by_kind['won']"
     assert {"bytearray", "job.Episode"} <= {pile["kind"] for pile in found["types"]}
 
 
@@ -119,7 +124,8 @@ def test_an_endless_script_with_one_object_that_grows(user):
     assert found["sites"][0]["stack"] == ["job.py:10"]
 
 
-def test_references_that_are_never_released_have_no_referrer(user):
+@on_linux
+def test_references_that_are_never_released_have_a_type_and_no_referrer(user):
     found = explain(
         user,
         counted(
@@ -135,7 +141,8 @@ def test_references_that_are_never_released_have_no_referrer(user):
         ),
     )
     holders = [(entry["path"], entry["reachable"]) for entry in found["holders"]]
-    assert holders == [("memory that the collector cannot see", False), ("list objects", False)]
+    assert holders == [("bytes objects", False), ("list objects", False)]
+    assert found["holders"][0]["holds"][0]["count"] == pytest.approx(found["traced"], abs=5)
     assert "no Python referrer" in found["summary"]
     assert [site["stack"] for site in found["sites"]] == [["job.py:4"], ["job.py:5"]]
 
@@ -273,6 +280,25 @@ def test_a_case_is_explained_in_the_environment_that_is_meant_to_grow(user, inde
     [clean] = user.json("explain", "demo", "--env", "before")["explanations"]
     assert (clean["verdict"], clean["traced"], clean["types"]) == ("flat", 0, [])
     assert "before, after" in user.refusal("explain", "demo", "--env", "never")
+
+
+def test_a_bisection_names_the_command_that_explains_its_bad_release_in_the_same_environment(user, index):
+    index.publish("core", "1.0")
+    index.publish("tiny", "1.0", requires=["core"])
+    index.publish("tiny", "1.1", packages.leaking(), requires=["core"])
+    index.publish("core", "2.0")
+    index.publish("tiny", "1.2", requires=["core"])
+    user.write("job.py", calling("tiny"))
+    user.bisect("tiny", "job.py", "--good", "1.0")
+    [bisection], _ = Results(user.results).load()
+    command = explain_command(bisection)
+    assert shlex.join(command) == "leakbisect explain job.py --release tiny==1.1"
+
+    printed = user.run(*command[1:]).stdout
+    assert "tiny 1.1 has a known leak, fixed in 1.2" in printed
+    found = next(each for each in Results(user.results).load()[0] if each.kind == "explanation")
+    assert (found.env, dict(found.packages)) == ("tiny-1.1", {"core": "1.0", "tiny": "1.1"})
+    assert "like tiny==1.2.3" in user.refusal("explain", "job.py", "--release", "tiny>1")
 
 
 def test_a_workload_that_raises_cannot_be_explained(user):

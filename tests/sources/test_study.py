@@ -1,7 +1,11 @@
-"""What `explain` does inside a process leaves the workload as it was."""
+"""What `explain` finds inside a process, which it leaves as it was."""
 
+import ast
 import subprocess
 import sys
+import textwrap
+
+import pytest
 
 from support.user import ROOT
 
@@ -24,3 +28,89 @@ def test_a_tuple_that_is_half_built_during_an_order_can_be_finished():
     command = [sys.executable, "-B", "-c", ORDERS_IN_THE_MIDDLE_OF_TUPLES]
     done = subprocess.run(command, cwd=INSIDE, capture_output=True, text=True)
     assert (done.stderr, done.stdout.split()) == ("", ["200"] * 3)
+
+
+FRAMEWORK = """
+cache = []
+
+def receive(number):
+    return {"payload": str(number) * 300}
+
+class Trainer:
+    def __init__(self, callback):
+        self.callbacks = [callback]
+
+    def step(self, number):
+        self.callbacks[0].on_step(receive(number))
+"""
+AROUND_WORK = """
+import leakbisect_study
+study = leakbisect_study.study = leakbisect_study.Study()  # where the census leaves it out
+study.begin()
+study.mark()
+for number in range(300):
+    work(number)
+print(ascii(study.end(False, with_untracked="ctypes" in globals())))
+"""
+
+
+def studied(tmp_path, script):
+    """The answer for 300 calls of the script's `work`, beside an installed framework."""
+    (site := tmp_path / "site-packages").mkdir()
+    (site / "framework.py").write_text(FRAMEWORK)
+    (tmp_path / "job.py").write_text(textwrap.dedent(script).lstrip() + AROUND_WORK)
+    variables = {"PYTHONPATH": f"{INSIDE}:{site}"}
+    done = subprocess.run([sys.executable, "-B", tmp_path / "job.py"], env=variables, capture_output=True, text=True)
+    assert done.stderr == ""
+    return ast.literal_eval(done.stdout)
+
+
+@pytest.mark.parametrize("container", ["[]", "collections.deque()"])
+def test_the_users_class_and_line_are_named_where_a_library_allocates_and_holds(tmp_path, container):
+    script = f"""
+        import collections, framework
+
+        class Logger:
+            def __init__(self):
+                self.records = {container}
+
+            def on_step(self, info):
+                self.records.append(info)
+
+        class Other:
+            def on_step(self, info):
+                self.records.append(info)
+
+        framework.running = framework.Trainer(Logger())
+
+        def work(number):
+            framework.running.step(number)
+    """
+    answer = studied(tmp_path, script)
+    holder, site = answer["holders"][0], answer["sites"][0]
+    assert (holder["path"], holder["attribute"]) == ("framework.running.callbacks[0].records", "Logger.records")
+    assert (holder["added_at"], holder["libraries"]) == ([("job.py:8", "self.records.append(info)")], [])
+    assert (site["stack"], site["own"][0]) == (["framework.py:5", "job.py:17"], "job.py:17")
+
+
+def test_a_line_that_adds_through_another_name_is_found(tmp_path):
+    answer = studied(tmp_path, "kept = []\n\ndef work(number):\n    alias = kept\n    alias.append(bytes(900))\n")
+    assert answer["holders"][0]["added_at"] == [("job.py:5", "alias.append(bytes(900))")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize(("made", "kind"), [("str(number) * 40", "str"), ("complex(number, 1)", "complex")])
+def test_an_object_that_only_native_code_knows_has_a_type_and_its_receiver_is_named(tmp_path, made, kind):
+    script = f"""
+        import ctypes, framework
+
+        def work(number):
+            thing = {made}
+            framework.receive(thing)
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    """
+    answer = studied(tmp_path, script)
+    holder = answer["holders"][0]
+    assert (holder["root"], holder["name"]) == ("orphan", kind)
+    assert holder["holds"][0][1] == pytest.approx(300, abs=20)
+    assert answer["sites"][0]["libraries"][0] == "framework.py"

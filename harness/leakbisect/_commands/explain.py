@@ -4,55 +4,117 @@ import threading
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from .._errors import InputError
-from .._explain import reading
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from .._audit import known, match
+from .._audit.wants import Want
+from .._explain import brief, reading
 from .._explain.study import study
-from .._measure.job import Job
-from .._model.explanation import Explanation
+from .._measure.job import Job, Progress
+from .._measure.local import LocalExecutor
+from .._model.contents import PYTHON
+from .._model.explanation import Explanation, KnownWindow
 from .._model.probe import Probe
+from .._model.results import Results
+from .._model.verdict import Verdict
+from . import explained_job
 from .session import Session
-from .targets import Target, about, find_target, make_job
+from .targets import Target, about, find_target
 from .workbench import Workbench
 
 
-def _environment_name(target: Target, bench: Workbench) -> str | None:
-    """Unless the user chose, a case's first environment that is meant to grow. It is measured all the same."""
-    named = target.case.environments if target.case else {}
-    if bench.options.env or not named:
-        return bench.options.env
-    growing = (name for name, env in named.items() if env.expect.verdicts and "flat" not in env.expect.verdicts)
-    return next(growing, next(iter(named)))
+class _WithoutVerdicts:
+    """The runs of remedies are for their figures. They are too short for a verdict, which would only mislead."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.doing, self.note = progress.doing, progress.note
+
+    def so_far(self, job: Job, verdict: Verdict, seconds: float) -> None:
+        pass
+
+    def measured(self, job: Job, probe: Probe, reused: bool) -> None:
+        pass
 
 
-def _job(target: Target, bench: Workbench) -> tuple[str, Job]:
-    case, env = target.case, _environment_name(target, bench)
-    if case and case.bisect and not (env or bench.options.requirements):
-        raise InputError(f"{target.name} has no named environments. Choose its packages with --with or --env.")
-    job = bench.with_case_date(
-        make_job(target, replace(bench.options, env=env), bench.progress, None, to_vary=False), target
+def _window(hit: match.Hit) -> KnownWindow:
+    leak = hit.leak
+    return KnownWindow(leak.package, hit.version, str(leak.first_fixed or "") or None, leak.case, leak.use)
+
+
+def _known_leaks(found: Explanation, results: Results) -> tuple[KnownWindow, ...]:
+    versions = {**dict(found.packages), PYTHON: found.python}
+    try:
+        wants = [Want(name, SpecifierSet(f"=={versions[name]}")) for name in found.suspects if name in versions]
+    except InvalidSpecifier:
+        return ()
+    if not wants:
+        return ()
+    leaks = known.load([results.folder, known.corpus_results()]).leaks
+    # A leak of the interpreter's may take a package to show, and the audit looks for that among the wants.
+    others = [Want(name, SpecifierSet()) for name in versions if name not in found.suspects]
+    hits = match.audit([*wants, *others], [leak for leak in leaks if leak.resource == found.verdict.resource]).hits
+    return tuple(map(_window, sorted(hits, key=lambda hit: found.suspects.index(hit.leak.package))))
+
+
+def _studied(target: Target, name: str, job: Job, probe: Probe, session: Session) -> Explanation:
+    bench, verdict, contents = session.bench, probe.verdict, probe.contents
+    python, packages = (contents.python, tuple(contents.versions.items())) if contents else (None, ())
+    found = Explanation(
+        about(target, job), session.command, name, python, verdict, datetime.now(UTC), packages=packages
     )
-    if env and case and env in case.environments and not bench.options.changes_the_experiment:
-        name = env
-    else:
-        name = "custom" if env or not job.recipe.existing else "active"
-    return name, replace(job, label=f"{target.name} [{name}]")
-
-
-def explain(target: str, session: Session) -> tuple[Explanation, Probe]:
-    """With the ordinary probe. An explanation of a workload that does not run is not stored."""
-    bench, found_target = session.bench, find_target(target)
-    name, job = _job(found_target, bench)
-    probe = bench.local.measure(job, threading.Event())
-    verdict, python = probe.verdict, probe.contents.python if probe.contents else None
-    found = Explanation(about(found_target, job), session.command, name, python, verdict, datetime.now(UTC))
-    found = replace(found, packages=tuple(probe.contents.versions.items()) if probe.contents else ())
-    if probe.series and verdict.process and verdict.kind not in ("flat", "untestable"):
+    if probe.series and (verdict.process or verdict.cause) and verdict.kind not in ("flat", "untestable"):
+        pool = replace(bench, local=LocalExecutor(_WithoutVerdicts(bench.progress), bench.options.fresh)).pool([job])
         try:
-            bench.progress.doing(job, "tracing")
-            found = study(replace(found, process=verdict.process), job, probe, bench.local.builder)
+            bench.progress.doing(job, "looking inside")
+            found = study(replace(found, process=verdict.process), job, probe, bench.local.builder, pool)
         finally:
             bench.progress.doing(job, None)
-    found = replace(found, answered=reading.is_answered(found))
+    return replace(found, answered=reading.is_answered(found), known_leaks=_known_leaks(found, session.results))
+
+
+def _explained(target: Target, name: str, job: Job, session: Session) -> tuple[Explanation, Probe]:
+    local = session.bench.local
+    if brief.is_worth_trying(job) and not local.recall(job):
+        probe = local.measure(brief.shortened(job), threading.Event())
+        if brief.has_run_its_course(probe):
+            return _studied(target, name, job, probe, session), probe
+        if brief.shows_growth_to_trace(probe):
+            found = _studied(target, name, job, brief.undecided(probe), session)
+            if found.answered:
+                return found, probe
+    probe = local.measure(job, threading.Event())
+    return _studied(target, name, job, probe, session), probe
+
+
+def _is_stored(job: Job, bench: Workbench) -> bool:
+    probe = bench.local.recall(job)
+    return probe is not None and probe.verdict.kind != "untestable"
+
+
+def _of_release(target: Target, release: str, session: Session) -> tuple[Explanation, Probe]:
+    name, job = explained_job.as_bisect_would(release, target, session.bench)
+    # A search takes growth for a leak more readily, since it has other releases to compare with.
+    alone = replace(job, limits=replace(job.limits, is_compared=False))
+    return _explained(target, name, job if _is_stored(job, session.bench) else alone, session)
+
+
+def _of_options(target: Target, session: Session) -> tuple[Explanation, Probe]:
+    bench = session.bench
+    name, job = explained_job.as_run_would(target, bench)
+    if not _is_stored(job, bench) and (dated := explained_job.of_its_time(job, target, bench, session.results)):
+        day = f" and the packages of {dated.recipe.as_of}" * bool(dated.recipe.as_of)
+        bench.progress.note(f"Using Python {dated.recipe.python}{day}, as `bisect` does. For today's, add --env today.")
+        found, probe = _explained(target, name, dated, session)
+        if probe.verdict.kind != "untestable":
+            return found, probe
+        bench.progress.note("It does not run with those; trying today's packages.")
+    return _explained(target, name, job, session)
+
+
+def explain(target: str, session: Session, release: str | None = None) -> tuple[Explanation, Probe]:
+    """With the ordinary probe. An explanation of a workload that does not run is not stored."""
+    found_target = find_target(target)
+    found, probe = _of_release(found_target, release, session) if release else _of_options(found_target, session)
     with session.publishing():
-        (session.listener.found if verdict.kind == "untestable" else session.keep)(found)
+        (session.listener.found if found.verdict.kind == "untestable" else session.keep)(found)
     return found, probe

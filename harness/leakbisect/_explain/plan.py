@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass, replace
 
-from .._model.meters import ADDRESS_SPACE, LIVE_HEAP, RESIDENT, SHARED_MEMORY
+from .._model.meters import LIVE_HEAP
 from .._model.series import Ending, Series, Track
 from .._model.verdict import Verdict
+from .amounts import NOTABLE_SHARE
+from .untraced import LATE_SHARE, WARM_UP_SHARE, UntracedGrowth, floors, resident, track_of
 
-_WARM_UP_SHARE, _LATE_SHARE = 0.1, 0.5
 # A workload that ends, or runs out of something, must be read well before it does.
 _SAFE_SHARE = 0.6
-
-
-@dataclass(frozen=True)
-class UntracedGrowth:
-    """How one process grew while nothing traced it, in bytes per unit."""
-
-    live: float | None
-    resident: float
-    address_space: float
+# A second run reaches the same point a little sooner or later.
+_WELL_AFTER = 1.5
+_LONGEST_WAIT_FOR_A_LEAP = 8.0
+_LONGEST_SHORT_SCRIPT = 15.0
+_ENOUGH_GROWTH = 24 << 20
+# Of the swing. Less growth than this could be the script's temporary data.
+_CLEAR_OF_THE_SWING = 2
+# Of what the heap gained in the ordinary probe. A lesser phase of the work is unlikely to gain as much.
+_TELLING_SHARE = 0.1
+PATIENCE = 3
+"""How many times longer than planned a trace may last, for a clearer answer."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,16 @@ class Plan:
     """How many modules a plain script has once it is set up."""
     set_up_seconds: float
     is_repeated: bool = False
-
-
-def _resident(track: Track, index: int) -> int:
-    return track.amounts(RESIDENT)[index] + track.amounts(SHARED_MEMORY)[index]
+    least_growth: float = 0
+    """Bytes that the trace of a plain script waits for."""
+    other_growth: float = 0
+    """Bytes that its heap may gain meanwhile without any of that."""
+    enough_growth: float = _ENOUGH_GROWTH
+    """Bytes after which a stage need not go on."""
+    reads_at_the_end: bool = False
+    """For a short script that keeps its growth: once it has ended, none of its temporary data is in the way."""
+    lifetime: float | None = None
+    """Of a worker that is replaced again and again, in units."""
 
 
 def growing_track(series: Series, label: str) -> Track | None:
@@ -48,51 +57,65 @@ def growing_track(series: Series, label: str) -> Track | None:
     # A process may rename itself, as Ray's workers do for each task.
     placed = [track for track in running if track.label.partition(" (")[0] == place]
     matches = [track for track in placed if track in named or place == "main"] or named or placed
-    return max(matches, key=lambda track: _resident(track, -1) - _resident(track, 0), default=None)
+    return max(matches, key=lambda track: resident(track)[-1] - resident(track)[0], default=None)
 
 
-def untraced_growth(series: Series, verdict: Verdict) -> UntracedGrowth | None:
-    series = series.after_set_up()
-    tracks = [track for track in series.processes if track.label == verdict.process]
-    if not tracks:
+def _keeps_its_growth(series: Series, track: Track | None) -> bool:
+    heap, left = floors(track) if track and track.number == 0 else [], series.left.get(LIVE_HEAP)
+    return bool(heap and left) and (left or 0) - heap[0][1] > (heap[-1][1] - heap[0][1]) / 2 > 0
+
+
+def _lifetime(series: Series, track: Track | None) -> float | None:
+    if track is None or track.end == len(series.steps) or track.number == 0:
         return None
-    track = max(tracks, key=lambda track: track.length)
-    positions = series.positions[track.first : track.end]
-    end = verdict.plateau_at or positions[-1]
-    last = max((i for i, position in enumerate(positions) if position <= end), default=0)
-    start = end * (_WARM_UP_SHARE if verdict.plateau_at else _LATE_SHARE)
-    first = max((i for i, position in enumerate(positions) if position <= start), default=0)
-    first = max(min(first, last - 1), 0)
-    length = positions[last] - positions[first]
-    if length <= 0:
-        return None
-    live, space = track.readings(LIVE_HEAP), track.amounts(ADDRESS_SPACE)
-    before, after = live[first], live[last]
-    return UntracedGrowth(
-        None if before is None or after is None else (after - before) / length,
-        (_resident(track, last) - _resident(track, first)) / length,
-        (space[last] - space[first]) / length,
-    )
+    return series.positions[track.end - 1] - series.positions[track.first] or None
 
 
-def plan(series: Series, verdict: Verdict, ending: Ending | None, seconds: float) -> Plan:
-    end = verdict.plateau_at
+def plan(
+    series: Series, verdict: Verdict, ending: Ending | None, untraced: UntracedGrowth | None, seconds: float
+) -> Plan:
+    settled = series.after_set_up()
+    track, end = track_of(settled, verdict), verdict.plateau_at
+    is_short_script = series.unit == "second" and ending == "finished" and verdict.horizon <= _LONGEST_SHORT_SCRIPT
+    reads_at_the_end = is_short_script and end is None and _keeps_its_growth(series, track)
     if ending in ("finished", "exhausted", "failed"):
         end = min(end or verdict.horizon, _SAFE_SHARE * verdict.horizon)
-    return Plan(
+    start, warm_up = WARM_UP_SHARE * (end or verdict.horizon), seconds / 2
+    seconds_per_unit = settled.seconds[-1] / (settled.positions[-1] or 1)
+    if verdict.started_at and verdict.started_at < (end or verdict.horizon):
+        start = max(start, verdict.started_at)
+        warm_up = max(warm_up, _WELL_AFTER * start * seconds_per_unit)
+    elif untraced and untraced.settles_at and end is None:
+        wait = _WELL_AFTER * untraced.settles_at * seconds_per_unit
+        if wait <= _LONGEST_WAIT_FOR_A_LEAP:
+            start, warm_up = max(start, _WELL_AFTER * untraced.settles_at), max(warm_up, wait)
+    found = Plan(
         verdict.process or "main",
-        _WARM_UP_SHARE * (end or verdict.horizon),
+        start,
         end,
-        seconds / 2,
+        warm_up,
         seconds,
-        next((count for count in series.after_set_up().modules if count is not None), 0),
+        next((count for count in settled.modules if count is not None), 0),
         series.set_up_seconds(),
         series.rounds > 0,
+        reads_at_the_end=reads_at_the_end,
+        lifetime=_lifetime(settled, track) if verdict.cause == "recycled workers" else None,
     )
+    return _waiting_for_growth(found, untraced) if series.unit == "second" and untraced else found
+
+
+def _waiting_for_growth(found: Plan, untraced: UntracedGrowth) -> Plan:
+    """Seconds are no measure of a script's work: tracing slows it, and it may grow in only one of its phases."""
+    rate, clear = max(untraced.live or 0, 0), _CLEAR_OF_THE_SWING * untraced.swing
+    found = replace(found, enough_growth=max(_ENOUGH_GROWTH, clear))
+    if (found.end and not found.reads_at_the_end) or found.lifetime or rate < NOTABLE_SHARE * untraced.resident:
+        return found
+    telling = min(max(rate * found.seconds / 2, _TELLING_SHARE * untraced.steady_gain), _ENOUGH_GROWTH)
+    can_clear = clear <= PATIENCE * found.seconds * rate
+    return replace(found, least_growth=max(telling, clear * can_clear), other_growth=untraced.swing + untraced.set_up)
 
 
 def later(early: Plan, verdict: Verdict, longest: float) -> Plan:
     """For growth that the first trace did not meet: it sets in late, or comes in stairs."""
-    return replace(
-        early, start=_LATE_SHARE * (early.end or verdict.horizon), warm_up=longest, seconds=2 * early.seconds
-    )
+    start = max(early.start, LATE_SHARE * (early.end or verdict.horizon))
+    return replace(early, start=start, warm_up=longest, seconds=2 * early.seconds)

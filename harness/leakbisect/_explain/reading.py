@@ -4,41 +4,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._model.explanation import Explanation, Holder, Shares, Site, Tally
+from .._model.explanation import Explanation, Holder, Site, SourceLine, Tally
 from .._model.meters import MEMORY
 from .._model.remark import Remark, remark, verbatim
-from .plan import UntracedGrowth
+from . import symbols
+from .amounts import (
+    LEADING_SHARE,
+    LEAST_SEEN,
+    NOISE_BYTES,
+    fills_reserved_memory,
+    parts,
+    python_growth,
+    traced_shares,
+    without_set_up,
+)
+from .untraced import UntracedGrowth
 
 _MOST_ROWS = 6
 _SMALLEST_SHARE, _SMALLEST_HOLDER = 0.02, 0.08
-NOTABLE_SHARE = 0.2
-# Any Python process, with our thread in it, moves by about this much between two censuses.
-_NOISE_BYTES, _NOISE_COUNT = 4096, 4
-# __sizeof__ misses up to about half of what some objects take, so only a wider gap means unseen objects.
-_LEAST_SEEN = 0.3
-# Of a plain script under tracemalloc, which makes its growth per second smaller.
-_GREATEST_SLOWDOWN = 100
-
-
-def shares(untraced: UntracedGrowth | None, python_part: float | None) -> Shares | None:
-    """Rates come from the untraced probe, since tracing takes memory and time of its own."""
-    if untraced is None:
-        return None
-    if untraced.live is None:
-        return Shares(None, None, None)
-    heap, outside = max(untraced.live, 0), untraced.resident - max(untraced.live, 0)
-    # Resident memory lags and leaps, so a small difference says nothing.
-    mappings = outside if outside > NOTABLE_SHARE * untraced.resident > 0 else 0.0
-    if python_part is None:
-        return Shares(None, None, mappings)
-    return Shares(heap * python_part, heap * (1 - python_part), mappings)
-
-
-def parts(found: Shares | None) -> dict[str, float]:
-    """Each known share as a part of their sum."""
-    known = found.rates if found else {}
-    total = sum(known.values())
-    return {name: rate / total for name, rate in known.items()} if total else {}
+_MOST_NATIVE_ROWS = 3
+_NOISE_COUNT = 4
+_SLOWDOWN_UNDER_MEMRAY = 3
 
 
 def _tallies(rows: Iterable[Sequence[Any]], most: int) -> tuple[Tally, ...]:
@@ -55,14 +41,24 @@ def _tallies(rows: Iterable[Sequence[Any]], most: int) -> tuple[Tally, ...]:
     return tuple(tally for tally in tallies if tally in chosen)
 
 
-def sites(rows: Sequence[dict[str, Any]], scale: float) -> tuple[Site, ...]:
-    """`scale` takes the figures from the stretch that they were counted over to the one that is reported."""
-    floor = max(_SMALLEST_SHARE * sum(max(row["size"], 0) for row in rows), _NOISE_BYTES / 8)
-    return tuple(
-        Site(tuple(r["stack"]), max(round(r["count"] * scale), 0), round(r["size"] * scale), r.get("source", ""))
-        for r in rows
-        if r["size"] >= floor
-    )[:_MOST_ROWS]
+def _site(row: dict[str, Any]) -> Site:
+    stack = (*(symbols.frame(*frame) for frame in row.get("native", ())), *row["stack"]) or ("unnamed native code",)
+    return Site(stack, row["count"], row["size"], row.get("source", ""), row["own"] and SourceLine(*row["own"]))
+
+
+def _sites(rows: Sequence[dict[str, Any]], least_to_lead: float) -> tuple[Site, ...]:
+    """The rows come with the heaviest first."""
+    floor = max(_SMALLEST_SHARE * sum(row["size"] for row in rows), NOISE_BYTES / 8)
+    found = tuple(_site(row) for row in rows if row["size"] >= floor)[:_MOST_ROWS]
+    return found if found and found[0].size >= least_to_lead else ()
+
+
+def native_sites(rows: Sequence[dict[str, Any]], found: Explanation, length: float) -> tuple[Site, ...]:
+    """`length` is that of memray's run."""
+    rates = found.shares.rates if found.shares else {}
+    expected = (rates.get("native", 0) + rates.get("mappings", 0)) * length
+    slowdown = _SLOWDOWN_UNDER_MEMRAY if found.verdict.unit == "second" else 1
+    return _sites(rows, LEADING_SHARE * expected / slowdown)[:_MOST_NATIVE_ROWS]
 
 
 def _holder(row: dict[str, Any], collects: bool) -> Holder:
@@ -75,87 +71,72 @@ def _holder(row: dict[str, Any], collects: bool) -> Holder:
             path = remark("local variable", path=row["path"], function=row["place"])
         case _:
             path = verbatim(row["path"])
-    return Holder(path, row["root"] not in ("orphan", "cycle"), row["size"], _tallies(row["holds"], 4))
+    is_reachable, added_at = row["root"] not in ("orphan", "cycle"), tuple(SourceLine(*at) for at in row["added_at"])
+    return Holder(path, is_reachable, row["size"], _tallies(row["holds"], 4), row["attribute"], added_at)
 
 
-def _unseen(answer: dict[str, Any], python: float, scale: float) -> Iterator[Holder]:
+def _unseen(answer: dict[str, Any], lines: Sequence[dict[str, Any]], python: float, temporary: int) -> Iterator[Holder]:
     """Python memory that no object in the census accounts for: leaves that only native code refers to."""
     seen = max(sum(max(size, 0) for _, _, size in answer["types"]), sum(row["size"] for row in answer["holders"]))
-    if seen < _LEAST_SEEN * python:
+    if seen - temporary < LEAST_SEEN * (python - temporary):
         size = round(python - seen)
-        count, data = (round(figure * scale) for figure in answer["arrays"])
-        holds = (Tally("numpy.ndarray", count, min(data, size)),) if data > size / 2 else ()
+        count, data = (sum(line["arrays"][figure] for line in lines) for figure in (0, 1))
+        _, seen_count, seen_data = next((row for row in answer["types"] if row[0] == "numpy.ndarray"), ("", 0, 0))
+        count, data = count - max(seen_count, 0), data - max(seen_data, 0)
+        holds = (Tally("numpy.ndarray", count, data),) if data > size / 2 and count > 0 else ()
         yield Holder(remark("unseen memory"), False, size, holds)
 
 
-def _python_growth(answer: dict[str, Any], scale: float) -> float:
-    # A table grows in leaps, which the stretch that lines are counted over can miss.
-    python: float = max(answer["python"] * scale, sum(size for _, _, size in answer["types"]), 0)
-    # Objects that replace untraced ones look like growth, but cannot outgrow the heap.
-    return python if answer["live"] is None else min(python, max(answer["live"], 0))
+def lacks_a_type(found: Explanation) -> bool:
+    """Whether a search of the process's memory could say what the objects are."""
+    return any(holder.path.kind == "unseen memory" and not holder.holds for holder in found.holders)
 
 
-def missed_growth(answer: dict[str, Any], steps: Sequence[int], untraced: UntracedGrowth | None) -> bool:
-    """Whether the heap grew far less under tracing than without, so that what the trace shows is something else."""
-    if (
-        untraced is None
-        or untraced.live is None
-        or answer["live"] is None
-        or untraced.live < NOTABLE_SHARE * untraced.resident
-    ):
-        return False
-    expected = NOTABLE_SHARE * (steps[-1] - steps[0]) or sum(answer["seconds"]) / _GREATEST_SLOWDOWN
-    return bool(answer["live"] < max(untraced.live * expected, _NOISE_BYTES))
+def _is_temporary(holder: Holder, swing: int) -> bool:
+    """A few new objects, no larger than what the script holds at one moment and not at the next."""
+    is_few = any(0 < tally.count <= _NOISE_COUNT and tally.size > holder.size / 2 for tally in holder.holds)
+    return holder.reachable and is_few and holder.size <= swing and not holder.added_at
 
 
-def _python_part(python: float, live: int | None, untraced: UntracedGrowth | None, steps: int) -> float | None:
-    if untraced is None or untraced.live is None or live is None:
-        return None
-    if live <= _NOISE_BYTES:
-        return 0
-    # Native code may set something up, once, in a short trace. Steps can be compared with the untraced run's.
-    usual = untraced.live * steps
-    return min(python / (min(live, usual) if usual > 0 else live), 1)
-
-
-def _with_objects(found: Explanation, answer: dict[str, Any], python: float, scale: float) -> Explanation:
-    holders = [*(_holder(row, answer["collects"]) for row in answer["holders"]), *_unseen(answer, python, scale)]
-    floor = max(_SMALLEST_HOLDER * python, _NOISE_BYTES / 2)
+def _with_objects(
+    found: Explanation, answer: dict[str, Any], lines: Sequence[dict[str, Any]], python: float, swing: int
+) -> Explanation:
+    part = parts(found.shares).get("python", 1)
+    # Where most growth is elsewhere, that leads, and the objects are given for what they may own.
+    least_to_lead = 0 if found.place_outside_python else LEADING_SHARE * python / (part or 1)
+    holders = [_holder(row, answer["collects"]) for row in answer["holders"]]
+    temporary = sum(holder.size for holder in holders if _is_temporary(holder, swing))
+    holders = [*(h for h in holders if not _is_temporary(h, swing)), *_unseen(answer, lines, python, temporary)]
+    floor = max(_SMALLEST_HOLDER * python, NOISE_BYTES / 2, least_to_lead)
     holders = sorted((holder for holder in holders if holder.size >= floor), key=lambda holder: -holder.size)
     types = [
         tally for tally in _tallies(answer["types"], _MOST_ROWS) if tally.count > _NOISE_COUNT or tally.size > floor
     ]
-    if sum(tally.size for tally in types) < _SMALLEST_SHARE * python:
+    if sum(tally.size for tally in types) - temporary < max(_SMALLEST_SHARE * python, least_to_lead):
         types = []
-    if parts(found.shares).get("python", 1) < _SMALLEST_SHARE:
-        # Small Python objects that something keeps may own the native memory. Strays are a distraction.
-        holders = [holder for holder in holders if holder.reachable]
-        types = types if holders else []
-    lines = sites(answer["sites"], min(scale, python / max(answer["python"], 1)))
-    return replace(found, types=tuple(types), sites=lines, holders=tuple(holders))
+    if part < LEADING_SHARE:
+        # Many small objects that something keeps may own the native memory. A few, or strays, are a distraction.
+        holders = [h for h in holders if h.reachable and any(tally.count > _NOISE_COUNT for tally in h.holds)]
+        types, lines = (types, lines) if holders else ([], [])
+    return replace(found, types=tuple(types), sites=_sites(lines, least_to_lead), holders=tuple(holders))
 
 
 def read(
     found: Explanation, answer: dict[str, Any], steps: Sequence[int], untraced: UntracedGrowth | None
 ) -> Explanation:
-    """`steps` are those at which tracing began, was marked and ended. Lines are counted from the mark."""
+    """`steps` are those at which tracing began, was marked and ended."""
     first, second = answer["seconds"] if found.verdict.unit == "second" else (steps[1] - steps[0], steps[2] - steps[1])
-    scale = (first + second) / second
-    python = _python_growth(answer, scale)
+    answer, swing = without_set_up(answer, untraced), untraced.swing if untraced else 0
+    python, lines = python_growth(answer, second / (first + second), swing)
+    leap = [remark("one leap left out", size=untraced.leap)] if untraced and untraced.leap else []
     found = replace(
         found,
         traced=first + second,
-        shares=shares(untraced, _python_part(python, answer["live"], untraced, steps[2] - steps[0])),
+        shares=traced_shares(python, answer["live"], untraced, first + second),
         handles=tuple(Tally(kind, count) for kind, count in answer.get((found.verdict.resource or MEMORY).name, ())),
-        notes=(*found.notes, *_reserved(answer, untraced)),
+        notes=(*found.notes, *leap, *_reserved(answer, untraced)),
     )
-    return _with_objects(found, answer, python, scale) if python > _NOISE_BYTES else found
-
-
-def fills_reserved_memory(untraced: UntracedGrowth | None) -> bool:
-    if untraced is None or untraced.resident <= 0:
-        return False
-    return max(untraced.address_space, untraced.live or 0) < NOTABLE_SHARE * untraced.resident
+    return _with_objects(found, answer, lines, python, swing) if python > NOISE_BYTES else found
 
 
 def _reserved(answer: dict[str, Any], untraced: UntracedGrowth | None) -> Iterator[Remark]:
@@ -164,6 +145,8 @@ def _reserved(answer: dict[str, Any], untraced: UntracedGrowth | None) -> Iterat
 
 
 def is_answered(found: Explanation) -> bool:
+    if found.cause:
+        return True
     if found.process is None:
         return found.verdict.kind == "flat"
     if not (found.verdict.resource or MEMORY).in_bytes:

@@ -10,19 +10,23 @@ from typing import Any
 from .._environments import folders
 from .._environments.recipe import Environment
 from .._measure.job import Job, launch_for
-from .._model.meters import LIVE_HEAP, RESIDENT
+from .._model.meters import LIVE_HEAP, LOWEST_HEAP, RESIDENT
 from .._model.remark import Remark, remark
 from .._model.series import Series, Track
-from .._sources.launched.tree import Tree
+from .._sources.launched.monitor import Monitor
 from .._sources.launched.workload import launched
-from .._sources.source import record
+from .._sources.source import Ended, record
 from .inspectors import Inspectors, NoAnswer
-from .plan import Plan, growing_track
+from .plan import PATIENCE, Plan, growing_track
 
-_ENOUGH_GROWTH = 24 << 20
 _FEWEST_STEPS, _FEWEST_SAMPLES = 8, 4
 _SLOWDOWN = 4
 _INSPECTOR_PATIENCE = 3.0
+# Our own modules differ between a probe and a traced run.
+_MODULES_OF_OURS = 4
+_SLOWEST_IMPORT = 10.0
+# Of a recycled worker's life, which must last from its choice to the last order.
+_TRACED_SHARE_OF_A_LIFE = 0.4
 
 Order = tuple[object, ...]
 
@@ -36,31 +40,68 @@ class Trace:
     """At which each order was given."""
 
 
+def _young_worker(series: Series, lifetime: float) -> Track | None:
+    running = (track for track in series.processes if track.number > 0 and track.end == len(series.steps))
+    youngest = max((track for track in running if track.first), key=lambda track: track.first, default=None)
+    age = series.positions[-1] - series.positions[youngest.first - 1] if youngest else lifetime
+    return youngest if age < (1 - _TRACED_SHARE_OF_A_LIFE) * lifetime else None
+
+
 class _Tracer:
     """Gives the orders at even distances over the stretch that is traced."""
 
-    def __init__(self, plan: Plan, orders: Sequence[Order], job: Job, tree: Tree, inspectors: Inspectors) -> None:
-        self.plan, self.orders, self.limits, self.tree, self.inspectors = plan, orders, job.limits, tree, inspectors
+    def __init__(self, plan: Plan, orders: Sequence[Order], job: Job, monitor: Monitor) -> None:
+        self.plan, self.orders, self.limits, self.monitor = plan, orders, job.limits, monitor
+        self.inspectors = Inspectors(f"{monitor.channel.address}-explain", self._wait, job.limits.timeout)
+        self.finished: Ended | None = None
         self.trace = Trace()
         self.pid = self.number = self.samples = 0
         self.ready_at: float | None = None
         self.paused = 0.0
         self.stage_start = (0.0, 0.0)
         self.baseline: int | None = None
+        self.modules = (0, 0.0)
+        """How many the traced process has, and since when."""
 
     def on_sample(self, series: Series) -> bool:
         """Whether the run may end."""
         self.inspectors.accept()
         try:
             if not self.trace.steps:
-                if self._is_warm(series) and self._choose(series):
+                if self._is_warm(series) and self._choose(series) and self._has_imported(series):
                     self._give_next(series)
             elif self._stage_is_over(series):
                 self._give_next(series)
         except NoAnswer as error:
             self.trace.failure = error.why
             return True
+        if self.finished and not self.is_done:
+            finished, self.finished = self.finished, None
+            raise finished
+        return self.is_done
+
+    @property
+    def is_done(self) -> bool:
         return len(self.trace.steps) == len(self.orders)
+
+    def after_the_end(self, series: Series) -> None:
+        """A plain script that has ended still has its globals, and waits for us."""
+        try:
+            while not self.is_done:
+                self._give_next(series)
+        except NoAnswer as error:
+            self.trace.failure = error.why
+        except Ended as end:
+            self.trace.failure = end.failure
+
+    def _wait(self, deadline: float) -> None:
+        try:
+            self.monitor.wait(deadline)
+        except Ended as end:
+            # The answer that is on its way has to be read first.
+            if end.ending != "finished":
+                raise
+            self.finished = end
 
     def _seconds(self) -> float:
         return time.monotonic() - (self.ready_at or 0) - self.paused
@@ -70,16 +111,20 @@ class _Tracer:
 
     def _is_warm(self, series: Series) -> bool:
         if self.ready_at is None:
-            has_imported = (series.modules[-1] or 0) >= self.plan.modules
-            if series.unit == "second" and not has_imported and series.seconds[-1] < 2 * self.plan.set_up_seconds:
+            has_imported = (series.modules[-1] or 0) >= self.plan.modules - _MODULES_OF_OURS
+            # On a busy machine imports take any time, so only their end shows that this run needs fewer modules.
+            is_quiet = series.measured_seconds() > max(_SLOWDOWN * self.plan.set_up_seconds, _SLOWEST_IMPORT)
+            if series.unit == "second" and not (has_imported or is_quiet):
                 return False
             self.ready_at = time.monotonic()
         has_worked = series.unit == "second" or series.steps[-1] > 0
         return has_worked and (self._position(series) >= self.plan.start or self._seconds() >= self.plan.warm_up)
 
     def _choose(self, series: Series) -> bool:
-        track = growing_track(series, self.plan.label)
-        member_pids = self.tree.pids_by_number
+        track = (
+            _young_worker(series, self.plan.lifetime) if self.plan.lifetime else growing_track(series, self.plan.label)
+        )
+        member_pids = self.monitor.tree.pids_by_number
         if track and self.inspectors.reaches(member_pids.get(track.number, 0)):
             self.number, self.pid = track.number, member_pids[track.number]
             return True
@@ -91,6 +136,15 @@ class _Tracer:
         time.sleep(0.02)
         return False
 
+    def _has_imported(self, series: Series) -> bool:
+        """The series has only the main process's modules, and a child of a plain script imports in its own time."""
+        if series.unit == "step" or self.number == 0 or self.plan.lifetime:
+            return True
+        modules, now = self.inspectors.ask(self.pid, "modules"), self._seconds()
+        if modules != self.modules[0]:
+            self.modules = modules, now
+        return now - self.modules[1] >= self.plan.seconds / 4 or now > self.limits.longest
+
     def _track(self, series: Series) -> Track:
         running = (t for t in series.processes if t.number == self.number and t.end == len(series.steps))
         if (track := next(running, None)) is None:
@@ -101,23 +155,34 @@ class _Tracer:
         track, stages = self._track(series), len(self.orders) - 1
         position, seconds = self._position(series), self._seconds()
         gone, spent = position - self.stage_start[0], seconds - self.stage_start[1]
-        used = track.amounts(LIVE_HEAP)[-1] or track.amounts(RESIDENT)[-1]
+        used = track.amounts(LOWEST_HEAP)[-1] or track.amounts(LIVE_HEAP)[-1] or track.amounts(RESIDENT)[-1]
         self.baseline = used if self.baseline is None else self.baseline
+        grown, stages_left = used - self.baseline, len(self.orders) - len(self.trace.steps)
         if gone <= 0:
             return False
         self.samples += 1
-        if self.plan.end is not None:
-            stages_left = len(self.orders) - len(self.trace.steps)
-            # The next sample may be a quarter further on, so this stops short.
-            if gone >= (0.8 * self.plan.end - self.stage_start[0]) / stages_left:
-                return True
-        if used - self.baseline > self.limits.max_memory / 16 or spent >= self.limits.longest:
+        if stages_left == 1 and self._must_go_on(spent):
+            return False
+        if self.plan.lifetime and gone >= _TRACED_SHARE_OF_A_LIFE * self.plan.lifetime / (stages + 1):
+            return True
+        # The next sample may be a quarter further on, so this stops short.
+        if self.plan.end is not None and gone >= (0.8 * self.plan.end - self.stage_start[0]) / stages_left:
+            return True
+        if grown > self.limits.max_memory / 16 or spent >= self.limits.longest:
             return True
         if series.unit == "step" and gone < _FEWEST_STEPS:
             return False
         # One tick can stand for many steps, and may hold work that is done only once.
         has_lasted = spent >= self.plan.seconds / stages and self.samples >= _FEWEST_SAMPLES
-        return has_lasted or used - self.baseline >= _ENOUGH_GROWTH
+        return has_lasted or grown >= self.plan.enough_growth
+
+    def _must_go_on(self, spent: float) -> bool:
+        if self.plan.reads_at_the_end and spent < PATIENCE * self.plan.seconds:
+            return True
+        if not self.plan.least_growth or spent >= self.limits.longest:
+            return False
+        python, heap = self.inspectors.ask(self.pid, "grown")
+        return bool(max(python, heap - self.plan.other_growth) < self.plan.least_growth)
 
     def _give_next(self, series: Series) -> None:
         asked = time.monotonic()
@@ -134,12 +199,12 @@ def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order
     limits = replace(job.limits, timeout=timeout, budget=timeout + _SLOWDOWN * job.limits.longest)
     with folders.in_use(environment.folder), launched(job.workload, launch, limits, cancel) as source:
         source.collection.is_always_full = True  # so that the tracer hears of each sample once
-        monitor = source.monitor
-        address = f"{monitor.channel.address}-explain"
-        with contextlib.closing(Inspectors(address, monitor.wait, job.limits.timeout)) as inspectors:
-            tracer = _Tracer(plan, orders, job, monitor.tree, inspectors)
+        tracer = _Tracer(plan, orders, job, source.monitor)
+        with contextlib.closing(tracer.inspectors):
             recording = record(source, limits.longest, tracer.on_sample, has_ended_too_soon=lambda _: plan.is_repeated)
+            if recording.ending == "finished" and plan.reads_at_the_end and tracer.trace.steps:
+                tracer.after_the_end(recording.series)
     result = tracer.trace
-    if not result.failure and len(result.steps) < len(orders):
+    if not result.failure and not tracer.is_done:
         result.failure = recording.failure or remark("ended before the trace")
     return result

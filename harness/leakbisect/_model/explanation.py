@@ -36,6 +36,13 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class SourceLine:
+    place: str
+    """As in `train.py:12`."""
+    source: str
+
+
+@dataclass(frozen=True)
 class Site:
     """A place that allocated memory which was still in use when tracing ended."""
 
@@ -45,6 +52,8 @@ class Site:
     size: int
     source: str = ""
     """The text of the innermost line, for Python code."""
+    own: SourceLine | None = None
+    """The innermost line that is the user's own."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,36 @@ class Holder:
     """False where nothing in Python refers to it."""
     size: int
     holds: tuple[Tally, ...]
+    attribute: str = ""
+    """As in `Logger.records`, where it belongs to one of the user's own classes."""
+    added_at: tuple[SourceLine, ...] = ()
+    """The user's own lines that add to it."""
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A run with one setting of the allocator changed. All of an explanation's are read at one point of the work."""
+
+    setting: str
+    """As in `NAME=VALUE`. Empty for the untreated run."""
+    resident: int | None = None
+    rate: float | None = None
+    """Of resident memory after warm-up, in bytes per unit."""
+    seconds: float | None = None
+    """How long the steps took. None for a plain script, which does not count its work."""
+    helps: bool = False
+    failure: Remark | None = None
+
+
+@dataclass(frozen=True)
+class KnownWindow:
+    """A stored bisection found a leak in the very release of a suspect that is installed."""
+
+    package: str
+    version: str
+    first_fixed: str | None
+    case: str
+    use: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +111,7 @@ class Explanation:
     """Whether it tells what accumulates, or that nothing does."""
     process: str | None = None
     traced: float = 0
-    """How long it was traced, in the verdict's unit. Every count and size is growth over that stretch."""
+    """How long it was traced, in the verdict's unit. Counts and sizes are growth over that stretch."""
     shares: Shares | None = None
     types: tuple[Tally, ...] = ()
     sites: tuple[Site, ...] = ()
@@ -83,7 +122,25 @@ class Explanation:
     notes: tuple[Remark, ...] = ()
     packages: tuple[tuple[str, str], ...] = ()
     """The name and version of each that was installed. They tell which release of a bisection it explains."""
+    native_traced: float = 0
+    """As `traced`, for the native sites, which come from a run of their own. 0 in earlier evidence."""
+    suspects: tuple[str, ...] = ()
+    """The packages to bisect next, the likeliest first."""
+    known_leaks: tuple[KnownWindow, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    """The untreated run comes first."""
+    remedies_at: float = 0
+    """Where they were read, in the verdict's unit."""
     kind: Literal["explanation"] = "explanation"
+
+    @property
+    def best_remedy(self) -> Remedy | None:
+        return min((remedy for remedy in self.remedies if remedy.helps), key=lambda r: r.resident or 0, default=None)
+
+    @property
+    def cause(self) -> str | None:
+        """Growth that a setting of the allocator stops is fragmentation, whatever the series looked like."""
+        return self.verdict.cause or ("fragmentation" if self.best_remedy else None)
 
     @property
     def place_outside_python(self) -> str | None:

@@ -8,6 +8,7 @@ from .._model.findings import Bisection
 from .._model.probe import Probe
 from .._model.stored.files import Evidence
 from . import bisection_phrases, peak_phrases
+from .explain_command import explain_advice
 from .summary import CONFIRMED, Row, summary_rows
 from .terminal import print_reasons, print_table, probe_cells, say
 
@@ -36,6 +37,8 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
         say(console, surprise, "bold red")
     if avoidance := bisection_phrases.avoidance(bisection):
         say(console, f"Avoid it with: {avoidance}", "bold")
+    for advice in explain_advice(bisection):
+        say(console, advice)
 
 
 def _where_it_holds(row: Row) -> str:

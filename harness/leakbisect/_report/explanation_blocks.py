@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from .._model.explanation import Explanation, Site, Tally
+from .._model.explanation import Explanation, Holder, Site, Tally
 from .._model.meters import MEMORY
 from .._units import format_bytes
 from . import phrases
 from .blocks import Block, Bullets, Cell, Code, Heading, Span, line, table
-from .explanation_summary import summarise
-from .wording import sentences, words, words_or_none
+from .explanation_summary import holder_name, known_leaks, remedies_heading, remedy_cells, stretch, summarise
+from .wording import sentences, words_or_none
 
 _SHARES = {"python": "Python objects", "native": "native heap", "mappings": "other mappings"}
 
@@ -34,6 +34,19 @@ def _sites(heading: str, sites: Sequence[Site]) -> Iterator[Block]:
         yield table([heading, "blocks", "size"], rows)
 
 
+def _holders(holders: Sequence[Holder]) -> Iterator[Block]:
+    rows: list[list[Cell]] = [
+        [
+            ", added to at ".join([holder_name(holder), *(added.place for added in holder.added_at)]),
+            ", ".join(f"{tally.count:,} {tally.kind}" for tally in holder.holds),
+            _size(holder.size),
+        ]
+        for holder in holders
+    ]
+    if rows:
+        yield table(["held by", "holds", "size"], rows)
+
+
 def explanation_blocks(found: Explanation) -> Iterator[Block]:
     verdict = found.verdict
     yield Heading(3, f"What accumulates in {found.env}")
@@ -48,22 +61,18 @@ def explanation_blocks(found: Explanation) -> Iterator[Block]:
     shares = {_SHARES[place]: rate for place, rate in found.shares.rates.items() if rate} if found.shares else {}
     if shares:
         yield table(["kind of memory", "growth"], ([w, MEMORY.format_rate(r, verdict.unit)] for w, r in shares.items()))
+    yield from _holders(found.holders)
     yield from _tallies("type", found.types)
     yield from _tallies("descriptor or thread", found.handles)
     yield from _sites("allocated at", found.sites)
-    yield from _sites("allocated in native code at", found.native_sites)
-    if found.holders:
-        rows: Iterator[list[Cell]] = (
-            [
-                words(holder.path),
-                ", ".join(f"{tally.count:,} {tally.kind}" for tally in holder.holds),
-                _size(holder.size),
-            ]
-            for holder in found.holders
-        )
-        yield table(["held by", "holds", "size"], rows)
-    if found.notes:
-        yield Bullets(list(map(line, sentences(found.notes))))
+    natively = f", over {stretch(found.native_traced, verdict.unit)}," * bool(found.native_traced)
+    yield from _sites(f"allocated in native code{natively} at", found.native_sites)
+    if found.remedies:
+        yield line(f"{remedies_heading(found)}:")
+        rows = ([*remedy_cells(remedy, verdict.unit)] for remedy in found.remedies)
+        yield table(["setting", "resident", "growth", "took", "outcome"], rows)
+    if notes := [*known_leaks(found), *sentences(found.notes)]:
+        yield Bullets(list(map(line, notes)))
     yield line(
         f"Measured on {found.measured.date()}{f' (Python {found.python})' * bool(found.python)}. To run it again:"
     )

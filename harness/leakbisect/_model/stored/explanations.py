@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Self
 
-from ..explanation import Explanation, Holder, Shares, Site, Tally
+from ..explanation import Explanation, Holder, KnownWindow, Remedy, Shares, Site, SourceLine, Tally
 from ..remark import verbatim
 from . import FORMAT
 from .remarks import StoredRemark, all_facts_of, facts_of, load_remarks, text_of, texts_of
@@ -41,18 +41,34 @@ class StoredTally:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StoredSourceLine:
+    place: str
+    source: str
+
+    @classmethod
+    def of(cls, line: SourceLine) -> Self:
+        return cls(place=line.place, source=line.source)
+
+    def load(self) -> SourceLine:
+        return SourceLine(place=self.place, source=self.source)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StoredSite:
     stack: tuple[str, ...]
     count: int
     size: int
     source: str = ""
+    own: StoredSourceLine | None = None
 
     @classmethod
     def of(cls, site: Site) -> Self:
-        return cls(stack=site.stack, count=site.count, size=site.size, source=site.source)
+        own = StoredSourceLine.of(site.own) if site.own else None
+        return cls(stack=site.stack, count=site.count, size=site.size, source=site.source, own=own)
 
     def load(self) -> Site:
-        return Site(stack=self.stack, count=self.count, size=self.size, source=self.source)
+        own = self.own.load() if self.own else None
+        return Site(stack=self.stack, count=self.count, size=self.size, source=self.source, own=own)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +78,8 @@ class StoredHolder:
     reachable: bool
     size: int
     holds: tuple[StoredTally, ...]
+    attribute: str = ""
+    added_at: tuple[StoredSourceLine, ...] = ()
 
     @classmethod
     def of(cls, holder: Holder) -> Self:
@@ -71,6 +89,8 @@ class StoredHolder:
             reachable=holder.reachable,
             size=holder.size,
             holds=tuple(map(StoredTally.of, holder.holds)),
+            attribute=holder.attribute,
+            added_at=tuple(map(StoredSourceLine.of, holder.added_at)),
         )
 
     def load(self) -> Holder:
@@ -79,7 +99,50 @@ class StoredHolder:
             reachable=self.reachable,
             size=self.size,
             holds=tuple(map(StoredTally.load, self.holds)),
+            attribute=self.attribute,
+            added_at=tuple(map(StoredSourceLine.load, self.added_at)),
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRemedy:
+    setting: str
+    resident: int | None
+    rate: float | None
+    seconds: float | None
+    helps: bool
+    failure: StoredRemark | None
+
+    @classmethod
+    def of(cls, remedy: Remedy) -> Self:
+        return cls(
+            setting=remedy.setting,
+            resident=remedy.resident,
+            rate=remedy.rate,
+            seconds=remedy.seconds,
+            helps=remedy.helps,
+            failure=StoredRemark.of(remedy.failure) if remedy.failure else None,
+        )
+
+    def load(self) -> Remedy:
+        failure = self.failure.load() if self.failure else None
+        return Remedy(self.setting, self.resident, self.rate, self.seconds, self.helps, failure)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredKnownWindow:
+    package: str
+    version: str
+    first_fixed: str | None
+    case: str
+    use: str
+
+    @classmethod
+    def of(cls, window: KnownWindow) -> Self:
+        return cls(**vars(window))
+
+    def load(self) -> KnownWindow:
+        return KnownWindow(**vars(self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +166,11 @@ class StoredExplanation:
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
     packages: tuple[tuple[str, str], ...] = ()
+    native_traced: float = 0
+    suspects: tuple[str, ...] = ()
+    known_leaks: tuple[StoredKnownWindow, ...] = ()
+    remedies: tuple[StoredRemedy, ...] = ()
+    remedies_at: float = 0
     kind: Literal["explanation"] = "explanation"
     format: int = FORMAT
 
@@ -128,6 +196,11 @@ class StoredExplanation:
             notes=texts_of(explanation.notes),
             notes_facts=all_facts_of(explanation.notes),
             packages=explanation.packages,
+            native_traced=explanation.native_traced,
+            suspects=explanation.suspects,
+            known_leaks=tuple(map(StoredKnownWindow.of, explanation.known_leaks)),
+            remedies=tuple(map(StoredRemedy.of, explanation.remedies)),
+            remedies_at=explanation.remedies_at,
         )
 
     def load(self) -> Explanation:
@@ -150,4 +223,9 @@ class StoredExplanation:
             handles=tuple(map(StoredTally.load, self.handles)),
             notes=load_remarks(self.notes, self.notes_facts),
             packages=self.packages,
+            native_traced=self.native_traced,
+            suspects=self.suspects,
+            known_leaks=tuple(map(StoredKnownWindow.load, self.known_leaks)),
+            remedies=tuple(map(StoredRemedy.load, self.remedies)),
+            remedies_at=self.remedies_at,
         )

@@ -30,12 +30,31 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "hardly grew under tracing": lambda: (
         "It hardly grew while it was traced. Make it grow sooner or faster, and try again."
     ),
+    "still importing": lambda: (
+        "It was importing modules while it was traced, which is set-up and no leak. Raise --budget to look later."
+    ),
     "no memray": lambda python: f"No native stacks: memray does not exist for Python {python}.",
     "memray did not install": lambda python, error: (
         f"No native stacks: memray did not install for Python {python} ({error})."
     ),
     "memray failed": lambda cause: f"No native stacks: under memray, {cause}.",
-    "no native allocations": lambda: "memray saw no native allocation that stayed; the heap may be fragmenting.",
+    "no native allocations": lambda: (
+        "memray saw no native allocation that accounts for it; the heap may be fragmenting."
+    ),
+    "one leap left out": lambda size: (
+        f"The heap also took {format_bytes(size)} at one moment. The rates above leave that out, and it was not traced."
+    ),
+    "no jemalloc": lambda error: (
+        f"jemalloc was not tried: the system has none, and conda-forge's could not be had ({error}). "
+        "Install it, as with `apt-get install libjemalloc2`, and run this again."
+    ),
+    "remedies need glibc": lambda: "No remedy was tried: those that leakbisect knows are for glibc's allocator.",
+    "remedy fell short": lambda: "it did not get far enough to compare",
+    # Why a verdict is withheld
+    "watched briefly": lambda seconds: (
+        f"it was watched for only {seconds:g} s, which shows what grows but not that it never stops. "
+        "`leakbisect run` watches for the whole budget, and `explain` then takes its verdict"
+    ),
     # Why a trace failed
     "process ended": lambda: "it ended",
     "no answer": lambda seconds: f"it gave no answer in {seconds:g} s; if it is very large, raise --timeout",

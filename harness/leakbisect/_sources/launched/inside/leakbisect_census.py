@@ -10,7 +10,7 @@ from array import array
 from itertools import chain, filterfalse, starmap
 from types import BuiltinFunctionType, CodeType, ModuleType
 
-from leakbisect_sites import frames_from, is_ours, short_path
+from leakbisect_sites import frames_from, is_ours, is_users, short_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ _HAS_GC, _GC_HEADER = 1 << 14, 16
 class Root:
     """Where a path starts: a module, a local variable, or objects that nothing in Python refers to."""
 
-    def __init__(self, kind: str, name: str, place: str = "") -> None:
-        self.kind, self.name, self.place = kind, name, place
+    def __init__(self, kind: str, name: str, place: str = "", file: str = "") -> None:
+        self.kind, self.name, self.place, self.file = kind, name, place, file
         self.key = (kind, name, place)
 
 
@@ -82,10 +82,13 @@ def _tracked(is_alone: bool) -> "list[Any]":
 class Census:
     """Breadth first, so a parent comes before its children and each path is a shortest one."""
 
-    def __init__(self) -> None:
+    def __init__(self, untracked: "list[object] | None" = None) -> None:
+        """`untracked` are objects that the collector does not list. The list is emptied."""
         stacks = [list(frames_from(top)) for thread, top in sys._current_frames().items() if thread != get_ident()]
         working = sum(not all(is_ours(frame.f_code.co_filename) for frame in stack) for stack in stacks)
         tracked = _tracked(is_alone=working <= 1)
+        while untracked:
+            tracked.append(untracked.pop())
         self.objects: "list[Any]" = []
         self.parents, self.sizes = array("q"), array("q")
         self.roots: "dict[int, Root]" = {}
@@ -106,13 +109,14 @@ class Census:
                     self._seen.discard(id(namespace))
                     self._plant(Root("module", str(name)), [namespace])
             self._walk()
-        for frame in chain(*stacks):
+        # The user's own name for a thing says more than that of a library's parameter.
+        for frame in sorted(chain(*stacks), key=lambda frame: not is_users(frame.f_code.co_filename)):
             code = frame.f_code
             if not is_ours(code.co_filename) and frame.f_locals is not frame.f_globals:
                 place = "{}() in {}".format(code.co_name, short_path(code.co_filename))
                 self._seen.add(id(frame.f_locals))
                 for name, value in list(frame.f_locals.items()):
-                    self._plant(Root("local", str(name), place), [value])
+                    self._plant(Root("local", str(name), place, code.co_filename), [value])
         self._walk()
         self._adopt([thing for thing in tracked if id(thing) not in self._seen])
         del self._seen, tracked[:], stacks[:]

@@ -2,13 +2,13 @@
 
 from array import array
 from collections import deque
-from types import FunctionType, MemberDescriptorType, MethodType
 
-from leakbisect_census import Census, Root, Summary, type_name
+from leakbisect_census import Census, Root, Summary
+from leakbisect_owners import Owners
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
 _MOST_HOLDERS = 6
@@ -19,7 +19,7 @@ _MOST_BRANCHES = 6
 _DEEPEST_IN_NEW = 2
 
 
-def growing(census: Census, before: Summary) -> "list[dict[str, Any]]":
+def growing(census: Census, before: Summary, owners: Owners) -> "list[dict[str, Any]]":
     earlier = dict(zip(before.ids, range(len(before.ids))))
     places = array("q", (earlier.get(id(thing), -1) for thing in census.objects))
     del earlier
@@ -38,16 +38,17 @@ def growing(census: Census, before: Summary) -> "list[dict[str, Any]]":
         return None if places[index] < 0 else totals[index] - before.totals[places[index]]
 
     grown = sum(census.sizes[census.first :]) - sum(size for _, size in before.types.values())
-    return _holders(census, weights, net, max(_SMALLEST, _SMALLEST_SHARE * grown))
+    return _holders(census, owners, weights, net, max(_SMALLEST, _SMALLEST_SHARE * grown))
 
 
-def largest(census: Census) -> "list[dict[str, Any]]":
+def largest(census: Census, owners: Owners) -> "list[dict[str, Any]]":
     totals = census.summed(census.sizes)
-    return _holders(census, census.sizes, totals.__getitem__, max(1 << 20, 2 * _SMALLEST_SHARE * sum(census.sizes)))
+    floor = max(1 << 20, 2 * _SMALLEST_SHARE * sum(census.sizes))
+    return _holders(census, owners, census.sizes, totals.__getitem__, floor)
 
 
 def _holders(
-    census: Census, weights: "array[int]", net: "Callable[[int], int | None]", floor: float
+    census: Census, owners: Owners, weights: "array[int]", net: "Callable[[int], int | None]", floor: float
 ) -> "list[dict[str, Any]]":
     totals = census.summed(weights)
     heavy: "dict[int, list[int]]" = {}
@@ -78,14 +79,18 @@ def _holders(
         if rest >= floor:
             found[index] = rest
     ranked = sorted(found, key=lambda index: -found[index])[:_MOST_HOLDERS]
-    owners = array("q", [-1]) * len(totals)
+    keepers = array("q", [-1]) * len(totals)
     weighed: "dict[int, list[tuple[int, int, int]]]" = {index: [] for index in found}
     for index, parent in enumerate(census.parents):
-        owners[index] = owner = index if index in found else owners[parent] if parent >= 0 else -1
-        if owner >= 0 and weights[index]:
-            weighed[owner].append((index, weights[index] == census.sizes[index], weights[index]))
+        keepers[index] = keeper = index if index in found else keepers[parent] if parent >= 0 else -1
+        if keeper >= 0 and weights[index]:
+            weighed[keeper].append((index, weights[index] == census.sizes[index], weights[index]))
     return [
-        dict(_path(census, index), size=found[index], holds=[(k, *v) for k, v in census.piles(weighed[index]).items()])
+        dict(
+            owners.describe(*_line(census, index)),
+            size=found[index],
+            holds=[(k, *v) for k, v in census.piles(weighed[index]).items()],
+        )
         for index in ranked
     ]
 
@@ -95,61 +100,10 @@ def _is_namespace(census: Census, index: int) -> bool:
     return root is not None and root.kind == "module"
 
 
-def _path(census: Census, index: int) -> "dict[str, Any]":
+def _line(census: Census, index: int) -> "tuple[Root, list[Any]]":
+    """The root above an object, and the objects from there down to it."""
     line = []
     while index >= 0:
         line.append(census.objects[index])
         index = census.parents[index]
-    root: Root = line.pop()
-    line.reverse()
-    text, in_namespace = root.name, root.kind == "module"
-    for holder, held in zip(line, line[1:]):  # noqa: RUF007 (pairwise needs Python 3.10)
-        step = _step(holder, held, in_namespace)
-        in_namespace = step == ""
-        text += step
-    return {"root": root.kind, "name": root.name, "place": root.place, "path": text}
-
-
-def _attributes(holder: "Any") -> "Iterator[tuple[str, object]]":
-    """Read without running any code of the workload's."""
-    if type(holder) is MethodType:
-        yield "__self__", holder.__self__
-    if type(holder) is FunctionType:
-        for name in ("__closure__", "__defaults__", "__kwdefaults__"):
-            yield name, getattr(holder, name)
-    if type(holder).__name__ == "cell":
-        yield "cell_contents", holder.cell_contents
-    for base in type(holder).__mro__:
-        for name, slot in list(vars(base).items()):
-            if type(slot) is MemberDescriptorType:
-                try:
-                    yield name, slot.__get__(holder)
-                except AttributeError:
-                    continue
-    namespace = object.__getattribute__(holder, "__dict__")
-    yield "__dict__", namespace
-    yield from list(namespace.items())
-
-
-def _step(holder: "Any", held: object, in_namespace: bool) -> str:
-    """How to get from one object to the next; empty for the step to an object's own __dict__."""
-    kind = type(holder)
-    try:
-        if issubclass(kind, dict):
-            for key, value in list(dict.items(holder)):
-                if value is held and type(key) is str and in_namespace:
-                    return "." + key
-                if value is held:
-                    return "[{}]".format(repr(key) if type(key) in (str, int) and len(repr(key)) < 40 else "...")
-        for sequence in (list, tuple, deque):
-            if issubclass(kind, sequence):
-                items: Any = sequence.__iter__(holder)
-                return next(("[{}]".format(i) for i, item in enumerate(items) if item is held), "[...]")
-        if issubclass(kind, type) and type(held) is dict:
-            return ""
-        for name, value in _attributes(holder):
-            if value is held:
-                return "" if name == "__dict__" else "." + name
-    except (AttributeError, RuntimeError, TypeError, ValueError):
-        pass
-    return ".<{}>".format(type_name(type(held)))
+    return line.pop(), line[::-1]

@@ -21,13 +21,22 @@ _OWN_THREADS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_agent.py
 _NUMPY_DOMAIN = 389047
 _PYTHONS_ALLOCATOR = re.compile(r"_?Py(Object|Mem)_(Raw|Arena|GC_)?(Malloc|Calloc|Realloc|Alloc|Mmap|New)")
 _PYTHONS_CALL = re.compile(r"_?PyEval_|_?PyObject_(Call|Vectorcall|MakeTpCall)|cfunction_|method_vectorcall")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]")
 _MOST_SITES = 12
-_MOST_FRAMES = 6
+_MOST_FRAMES = 4
+_LONGEST_SYMBOL = 1000
 _LARGEST_SMALL_OBJECT = 512
 
 
 def is_ours(path: str) -> bool:
     return path.startswith(OWN_FOLDER)
+
+
+def is_users(path: str) -> bool:
+    """Neither Python's, nor installed, nor made up by `exec` or by an extension."""
+    is_foreign = is_ours(path) or path.startswith(_STANDARD_LIBRARY) or _INSTALLED.search(path)
+    return not is_foreign and os.path.isabs(path)
 
 
 def frames_from(frame: "FrameType | None") -> "Iterator[FrameType]":
@@ -42,28 +51,40 @@ def short_path(path: str) -> str:
     return path[len(max(folders, key=len)) + 1 :] if folders else os.path.basename(path)
 
 
-def _condensed(frames: "Iterable[tuple[str, str]]") -> "list[str]":
-    """Of (package, text) pairs, the first text of each run of one package."""
-    kept: "list[str]" = []
-    last = None
-    for package, text in frames:
-        if package != last:
-            kept.append(text)
+def _frame(path: str, line: int) -> str:
+    return "{}:{}".format(short_path(path), line)
+
+
+def source_line(path: str, line: int) -> "tuple[str, str]":
+    import linecache
+
+    return _frame(path, line), linecache.getline(path, line).strip()[:160]
+
+
+def own_place(stack: "Stack") -> "tuple[str, int] | None":
+    return next((frame for frame in stack if is_users(frame[0])), None)
+
+
+def _condensed(stack: "Stack") -> "list[str]":
+    """The first frame of each package that the call went through, out to the user's own line."""
+    own, kept, last = own_place(stack), [], None
+    for frame in stack:
+        package = short_path(frame[0]).partition(os.sep)[0]
+        if frame == own or (package != last and not is_ours(frame[0])):
+            kept.append(_frame(*frame))
+        if frame == own:
+            break
         last = package
     return kept if len(kept) <= _MOST_FRAMES else [*kept[: _MOST_FRAMES - 1], kept[-1]]
 
 
-def _python_frame(path: str, line: int) -> "tuple[str, str]":
-    short = short_path(path)
-    return short.partition(os.sep)[0], "{}:{}".format(short, line)
-
-
-def traced(then_stop: bool = False) -> "Traced":
-    """Blocks and bytes in use, by domain and stack."""
+def traced(then_stop: bool = False) -> "tuple[Traced, dict[int, set[Stack]]]":
+    """Blocks and bytes in use, by domain and stack; and the stacks that allocated each large size."""
     traces = _tracemalloc._get_traces()
     if then_stop:
         _tracemalloc.stop()
     totals: "Traced" = {}
+    large: "dict[int, set[Stack]]" = {}
     for trace, count in Counter(traces).items():
         domain, size, stack = trace[:3]
         if stack and not is_ours(stack[0][0]) and stack[-1][0] not in _OWN_THREADS:
@@ -72,64 +93,65 @@ def traced(then_stop: bool = False) -> "Traced":
             total = totals.setdefault((domain, tuple(stack)), [0, 0])
             total[0] += count
             total[1] += count * block
-    return totals
+            if size > _LARGEST_SMALL_OBJECT:
+                large.setdefault(size, set()).add(tuple(stack))
+    return totals, large
 
 
-def growth(before: "Traced", after: "Traced") -> "dict[str, Any]":
-    lines: "dict[tuple[str, int], dict[str, Any]]" = {}
-    arrays = [0, 0]
-    for key in before.keys() | after.keys():
-        count, size = (now - then for now, then in zip(after.get(key, (0, 0)), before.get(key, (0, 0))))
-        domain, stack = key
-        if domain == _NUMPY_DOMAIN:
-            arrays = [arrays[0] + count, arrays[1] + size]
-        line = lines.setdefault(stack[0], {"count": 0, "size": 0, "heaviest": (size, stack)})
-        line.update(count=line["count"] + count, size=line["size"] + size)
+def _is_an_import(stack: "Stack") -> bool:
+    return any(path.startswith("<frozen importlib") for path, _ in stack)
+
+
+def take_imports(totals: "Traced") -> int:
+    """Removes what was allocated while a module was imported, and returns its size."""
+    return sum(totals.pop(key)[1] for key in list(totals) if _is_an_import(key[1]))
+
+
+def lines(marked: "Traced", ended: "Traced") -> "list[dict[str, Any]]":
+    """What each line allocated during the trace and still holds; `late` is its growth since the mark."""
+    found: "dict[tuple[str, int], dict[str, Any]]" = {}
+    for key in ended.keys() | {key for key in marked if not _is_an_import(key[1])}:
+        (domain, stack), (count, size) = key, ended.get(key, (0, 0))
+        late = size - marked.get(key, (0, 0))[1]
+        line = found.setdefault(stack[0], {"count": 0, "size": 0, "late": 0, "arrays": [0, 0], "heaviest": (0, stack)})
+        line.update(count=line["count"] + count, size=line["size"] + size, late=line["late"] + late)
         line["heaviest"] = max(line["heaviest"], (size, stack))
-    sites = []
-    for place, line in sorted(lines.items(), key=lambda item: -item[1]["size"])[:_MOST_SITES]:
-        frames = (_python_frame(*frame) for frame in line["heaviest"][1] if not is_ours(frame[0]))
-        sites.append({"stack": _condensed(frames), "count": line["count"], "size": line["size"], "place": place})
-    return {"sites": sites, "python": sum(line["size"] for line in lines.values()), "arrays": arrays}
+        if domain == _NUMPY_DOMAIN:
+            line["arrays"] = [line["arrays"][0] + count, line["arrays"][1] + size]
+    return sorted(found.values(), key=lambda line: -line["size"])
 
 
-def add_source(sites: "list[dict[str, Any]]") -> None:
-    import linecache
-
-    for site in sites:
-        site["source"] = linecache.getline(*site.pop("place")).strip()[:160]
+def described(stack: "Stack") -> "dict[str, Any]":
+    own = own_place(stack)
+    return {"stack": _condensed(stack), "own": own and source_line(*own), "own_place": own}
 
 
-def _native_frames(record: "Any") -> "list[str] | None":
+def _native_frames(record: "Any") -> "list[tuple[str, str]] | None":
     """Up to where the interpreter called out. None for Python's own memory, which tracemalloc accounts for."""
-    frames: "list[str]" = []
+    frames: "list[tuple[str, str]]" = []
     for function, path, line in record.native_stack_trace():
         if _PYTHONS_ALLOCATOR.match(function):
             return None
         if _PYTHONS_CALL.match(function):
             break
-        name = function.replace("(anonymous namespace)::", "").partition("(")[0][:80]
         place = os.path.basename(path) + (":{}".format(line) if line > 0 else "")
-        known = [text for text in (name, place) if text and not text.startswith("<unknown")]
-        if known and "memray" not in path + function:
-            frames.append("{} ({})".format(*known) if len(known) == 2 else known[0])
+        name, place = ("" if text.startswith("<unknown") else text[:_LONGEST_SYMBOL] for text in (function, place))
+        if (name or place) and "memray" not in path + function:
+            frames.append((name, place))
     return frames
 
 
 def native(records: "Iterable[Any]") -> "list[dict[str, Any]]":
-    sites: "dict[tuple[str, ...], list[int]]" = {}
+    sites: "dict[object, dict[str, Any]]" = {}
     # Finding a stack's symbols is slow, and the light records are never shown.
     for record in sorted(records, key=lambda record: -record.size)[: 4 * _MOST_SITES]:
-        calls = record.stack_trace()
-        if calls and is_ours(calls[0][1]):
+        calls = tuple((path, line) for _, path, line in record.stack_trace())
+        if (calls and is_ours(calls[0][0])) or _is_an_import(calls):
             continue
         inner = _native_frames(record)
         if inner is None:
             continue
-        outer = _condensed(_python_frame(path, line) for _, path, line in calls if not is_ours(path))
-        stack = tuple((inner if len(inner) <= 4 else inner[:2] + inner[-2:]) + outer) or ("unnamed native code",)
-        total = sites.setdefault(stack, [0, 0])
-        total[0] += record.n_allocations
-        total[1] += record.size
-    ranked = sorted(sites.items(), key=lambda item: -item[1][1])[:_MOST_SITES]
-    return [{"stack": list(stack), "count": count, "size": size} for stack, (count, size) in ranked]
+        inner, outer = inner if len(inner) <= 3 else inner[:2] + inner[-1:], described(calls)
+        site = sites.setdefault((*inner, *outer["stack"]), dict(outer, native=inner, count=0, size=0))
+        site.update(count=site["count"] + record.n_allocations, size=site["size"] + record.size)
+    return sorted(sites.values(), key=lambda site: -site["size"])[:_MOST_SITES]

@@ -12,7 +12,10 @@ from time import monotonic
 import leakbisect_agent
 import leakbisect_holders
 import leakbisect_sites
+import leakbisect_source
+import leakbisect_strays
 from leakbisect_census import Census, Summary
+from leakbisect_owners import Owners
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 
 # Deep enough to get from inside a framework out to its caller.
 _FRAMES = 32
+_MOST_LINES, _MOST_LINES_READ = 40, 8
 
 
 def _descriptors() -> "Counter[str]":
@@ -70,8 +74,24 @@ def _importing_from(folders: "list[str]") -> "Iterator[None]":
         del sys.path[-len(folders) :]
 
 
+def _with_libraries(site: "dict[str, Any]", is_heavy: bool) -> "dict[str, Any]":
+    own = site.pop("own_place")
+    return dict(site, libraries=leakbisect_source.libraries_at(*own) if own and is_heavy else [])
+
+
+def _described(lines: "list[dict[str, Any]]") -> "Iterator[dict[str, Any]]":
+    for rank, line in enumerate(lines[:_MOST_LINES]):
+        stack = line.pop("heaviest")[1]
+        line.update(leakbisect_sites.described(stack), source=leakbisect_sites.source_line(*stack[0])[1])
+        yield _with_libraries(line, rank < _MOST_LINES_READ)
+
+
 class Study:
     """The orders come as begin, mark, end; or as begin_native, end_native."""
+
+    def modules(self) -> int:
+        """May be asked at any time."""
+        return len(sys.modules)
 
     def begin(self) -> None:
         _tracemalloc.stop()  # the workload may be tracing, with too few frames
@@ -81,40 +101,53 @@ class Study:
         with closing(Census()) as census:
             self.census = Summary(census)
         self.live = _live_bytes()
-        self.began = monotonic()
+        self.began, self.modules_before = monotonic(), self.modules()
         _tracemalloc.start(_FRAMES)
 
+    def grown(self) -> "tuple[int, int]":
+        """A quick look after the mark, at what Python's objects and the whole heap have gained since `begin`."""
+        now = leakbisect_agent.in_use()  # type: ignore[attr-defined]
+        # tracemalloc's own tables take up to twice what it reports.
+        heap = now - self.live - 2 * _tracemalloc.get_tracemalloc_memory() if now and self.live else 0
+        return _tracemalloc.get_traced_memory()[0] - self.ours, heap - self.ours
+
     def mark(self) -> None:
-        """Objects that replace older, untraced ones look like growth at first, so lines count from here."""
+        """Objects that replace older, untraced ones look like growth at first. Real growth goes on from here."""
         paused = monotonic()
         _collect()
-        self.marked = leakbisect_sites.traced()
+        self.marked = leakbisect_sites.traced()[0]
+        self.ours = max(_tracemalloc.get_traced_memory()[0] - sum(size for _, size in self.marked.values()), 0)
         self.first_seconds = paused - self.began
         self.began = monotonic()
 
-    def end(self, with_largest: bool) -> "dict[str, Any]":
+    def end(self, with_largest: bool, with_untracked: bool = False) -> "dict[str, Any]":
         seconds = monotonic() - self.began
         _collect()
         if not _tracemalloc.is_tracing():
             raise RuntimeError("the workload stopped tracemalloc")
-        answer = leakbisect_sites.growth(self.marked, leakbisect_sites.traced(then_stop=True))
-        del self.marked
+        untracked = leakbisect_strays.untracked_objects() if with_untracked else []
+        ended, large_blocks = leakbisect_sites.traced(then_stop=True)
+        imports = leakbisect_sites.take_imports(ended) if self.modules() > self.modules_before else 0
+        lines = leakbisect_sites.lines(self.marked, ended)
+        answer: "dict[str, Any]" = {"late": sum(line["late"] for line in lines), "imports": imports}
+        del self.marked, ended, lines[_MOST_LINES:]
         # Between these two readings, tracemalloc's own tables have come and gone.
         live = _live_bytes()
-        answer["live"] = None if live is None or self.live is None else live - self.live
-        self.answer = answer  # the census leaves out what it can reach from here
-        with closing(Census()) as census:
+        ours = sys.getsizeof(untracked)
+        answer["live"] = None if live is None or self.live is None else live - self.live - ours
+        self.kept = answer, lines, large_blocks  # the census leaves out what it can reach from here
+        with closing(Census(untracked)) as census:
+            owners = Owners(census.objects, large_blocks)
             answer.update(
                 seconds=(self.first_seconds, seconds),
                 types=census.types_since(self.census),
-                holders=leakbisect_holders.growing(census, self.census),
-                largest=leakbisect_holders.largest(census) if with_largest else [],
+                holders=leakbisect_holders.growing(census, self.census, owners),
+                largest=leakbisect_holders.largest(census, owners) if with_largest else [],
                 fds=(_descriptors() - self.handles["fds"]).most_common(5),
                 threads=(_threads() - self.handles["threads"]).most_common(5),
                 collects=gc.isenabled(),
             )
-        leakbisect_sites.add_source(answer["sites"])
-        return answer
+        return dict(answer, sites=list(_described(lines)), imported=leakbisect_source.imported_libraries())
 
     def begin_native(self, folders: "list[str]") -> None:
         self.folders = folders
@@ -133,4 +166,5 @@ class Study:
         with _importing_from(self.folders):
             self.tracker.__exit__(None, None, None)
             records = self.memray.FileReader(self.capture).get_leaked_allocation_records(merge_threads=True)
-            return {"sites": leakbisect_sites.native(records), "seconds": seconds}
+            sites = [_with_libraries(site, True) for site in leakbisect_sites.native(records)]
+        return {"sites": sites, "seconds": seconds}

@@ -1,0 +1,137 @@
+"""Tries the usual remedies for fragmentation, each in a run of its own, beside an untreated run."""
+
+import ctypes.util
+import os
+import platform
+import subprocess
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._environments.builder import Builder
+from .._environments.recipe import Environment, Recipe
+from .._errors import BuildError, InputError, OutsideError
+from .._measure.job import Job
+from .._measure.pool import Pool
+from .._model.explanation import Explanation, Remedy
+from .._model.meters import RESIDENT
+from .._model.probe import Probe
+from .._model.remark import Remark, remark
+from .._model.series import Series
+
+_GLIBC_SETTINGS = (
+    ("MALLOC_ARENA_MAX", "2"),
+    # Setting either threshold also stops glibc from raising both as large blocks are freed.
+    ("MALLOC_TRIM_THRESHOLD_", "131072"),
+    ("MALLOC_MMAP_THRESHOLD_", "32768"),
+)
+_LONGEST_SECONDS, _SHORTEST_SECONDS = 20.0, 2.0
+# A remedy may make the same steps take this many times as long, and still be read.
+_SLOWEST = 3
+_WARM_UP_SHARE, _LEVEL_SHARE = 0.2, 0.1
+# A remedy helps if it saves this share of what the untreated run gained, and more than any two runs differ by.
+_WORTHWHILE_SHARE, _NOISE = 0.5, 2 << 20
+_USES_JEMALLOC = "import ctypes; ctypes.CDLL(None).mallctl"
+
+
+def _loads(library: str, environment: Environment) -> bool:
+    """The loader goes on without a library that it cannot preload, which would pass for a remedy that failed."""
+    command = [str(environment.python), "-I", "-S", "-c", _USES_JEMALLOC]
+    return subprocess.run(command, env={"LD_PRELOAD": library}, capture_output=True, check=False).returncode == 0
+
+
+def _jemalloc(environment: Environment, builder: Builder) -> str | Remark:
+    """What to preload, or why there is nothing."""
+    if (library := ctypes.util.find_library("jemalloc")) and _loads(library, environment):
+        return library
+    try:
+        prefix = builder.build(Recipe(conda=("libjemalloc",)), threading.Event()).prefix
+    except (BuildError, InputError, OutsideError) as error:
+        return remark("no jemalloc", error=str(error).splitlines()[0][:200].rstrip(". "))
+    working = (str(path) for path in sorted(prefix.glob("lib/libjemalloc.so.*")) if _loads(str(path), environment))
+    return next(working, None) or remark("no jemalloc", error="it does not load into this Python")
+
+
+def _length(probe: Probe) -> tuple[float, float]:
+    """How far the runs must go to show the growth, in units and in seconds."""
+    assert probe.series
+    series, verdict = probe.series.after_set_up(), probe.verdict
+    pace = series.seconds[-1] / (series.positions[-1] or 1)
+    begins = (verdict.started_at or 0) * pace
+    seconds = max((verdict.plateau_at or verdict.horizon) * pace, _SHORTEST_SECONDS)
+    seconds = min(seconds, begins + _LONGEST_SECONDS, series.seconds[-1])
+    return seconds / pace, seconds
+
+
+def _treated(job: Job, setting: tuple[str, str] | None, length: float, seconds: float) -> Job:
+    variables = dict(job.variables)
+    if setting:
+        name, value = setting
+        variables[name] = f"{value} {variables[name]}" if name == "LD_PRELOAD" and name in variables else value
+    budget = seconds if job.workload.unit == "second" else _SLOWEST * seconds
+    limits = replace(job.limits, budget=budget, horizon=max(round(length), 1), outlast=length)
+    label = f"{job.label}, {_shown(setting) or 'untreated'}"
+    return replace(job, variables=tuple(variables.items()), limits=limits, depth="scan", label=label)
+
+
+def _shown(setting: tuple[str, str] | None) -> str:
+    return f"{setting[0]}={os.path.basename(setting[1])}" if setting else ""
+
+
+def _level(series: Series, position: float, width: float) -> tuple[float, float]:
+    """The whole tree's resident size just before a position, at its lowest to leave out temporary data, and where."""
+    samples = [pair for pair in zip(series.positions, series.total(RESIDENT), strict=True) if pair[0] <= position]
+    recent = [pair for pair in samples if pair[0] >= position - width] or samples[-1:] or [(0, 0)]
+    return min(reversed(recent), key=lambda pair: pair[1])
+
+
+def _reading(setting: str, series: Series, length: float) -> Remedy:
+    (start, early), (end, late) = (
+        _level(series, at, _LEVEL_SHARE * length) for at in (_WARM_UP_SHARE * length, length)
+    )
+    steps, seconds = next((p for p in zip(series.steps, series.seconds, strict=True) if p[0] >= length), (0, 0))
+    took = seconds * length / steps if series.unit == "step" and steps else None
+    return Remedy(setting, round(late), (late - early) / (end - start) if end > start else None, took)
+
+
+def compare(settings: Sequence[str], probes: Sequence[Probe], length: float) -> tuple[float, tuple[Remedy, ...]]:
+    """Where all were read, and each run's figures there. The first is the untreated run. Pure."""
+    runs = [
+        probe.series.after_set_up() if probe.series and probe.series.steps and probe.ending != "failed" else None
+        for probe in probes
+    ]
+    reached = [series.positions[-1] if series else 0 for series in runs]
+    # One run that got nowhere must not cut the others short.
+    length = min(length, reached[0], *(end for end in reached if end >= min(length, reached[0]) / 2))
+    found = [
+        _reading(setting, series, length)
+        if series and end >= length > 0
+        else Remedy(setting, failure=probe.verdict.reason if series is None else remark("remedy fell short"))
+        for setting, probe, series, end in zip(settings, probes, runs, reached, strict=True)
+    ]
+    untreated = found[0]
+    gained = (untreated.rate or 0) * (1 - _WARM_UP_SHARE) * length
+
+    def helps(remedy: Remedy) -> bool:
+        if remedy.resident is None or untreated.resident is None or gained <= _NOISE:
+            return False
+        is_slower = (remedy.rate or 0) <= (1 - _WORTHWHILE_SHARE) * (untreated.rate or 0)
+        return is_slower and untreated.resident - remedy.resident >= max(_WORTHWHILE_SHARE * gained, _NOISE)
+
+    return length, tuple(replace(remedy, helps=helps(remedy)) for remedy in found)
+
+
+def try_remedies(found: Explanation, job: Job, probe: Probe, builder: Builder, pool: Pool) -> Explanation:
+    if platform.libc_ver()[0] != "glibc":
+        return replace(found, notes=(*found.notes, remark("remedies need glibc")))
+    settings: list[tuple[str, str] | None] = [None, *(s for s in _GLIBC_SETTINGS if s not in job.variables)]
+    if "jemalloc" not in dict(job.variables).get("LD_PRELOAD", ""):
+        library = _jemalloc(builder.build(job.recipe, threading.Event()), builder)
+        if isinstance(library, Remark):
+            found = replace(found, notes=(*found.notes, library))
+        else:
+            settings.append(("LD_PRELOAD", library))
+    length, seconds = _length(probe)
+    probes = pool.measure_all([_treated(job, setting, length, seconds) for setting in settings])
+    length, remedies = compare(list(map(_shown, settings)), probes, length)
+    return replace(found, remedies=remedies, remedies_at=length)

@@ -1,0 +1,107 @@
+"""`explain` runs the very job that a bisection gave a release."""
+
+import json
+import platform
+import sys
+from dataclasses import replace
+from unittest.mock import Mock
+
+import pytest
+from benchmarks.report import drawn_bisection
+from packaging.version import Version
+
+from leakbisect._cli.commands.bisect import bisect as bisect_command
+from leakbisect._cli.commands.explain import explain as explain_options
+from leakbisect._cli.invocation import Invocation
+from leakbisect._commands import bisect, explained_job
+from leakbisect._commands.options import Options
+from leakbisect._commands.targets import find_target
+from leakbisect._commands.workbench import Workbench
+from leakbisect._measure.local import LocalExecutor
+from leakbisect._model.results import Results
+from leakbisect._releases.settings import user_settings
+from leakbisect._report.explain_command import explain_advice, explain_command
+from support.workloads import calling
+
+MINOR = "{}.{}".format(*sys.version_info)
+CASE = {
+    "budget": 7,
+    "bisect": {"package": "tiny", "range": ">=1", "requirements": "core", "args": ["-x"], "variables": {"A": "1"}},
+}
+
+
+@pytest.fixture
+def project(user, index, as_the_user, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", index.url)
+    monkeypatch.setenv("MODE", "fast")
+    index.publish("core", "1.0", day="2024-01-01")
+    index.publish("tiny", "1.2", day="2024-02-01")
+    user.write("job.py", calling("tiny"))
+    user.write("pins.txt", "core==1.0\ntiny==1.0\n")
+    user.write("corpus/cases/demo.py", calling("tiny"))
+    corpus = user.write("corpus/envs.yaml", json.dumps({"format": 1, "cases": {"demo": CASE}}))
+    monkeypatch.setenv("LEAKBISECT_CORPUS", str(corpus))
+    return user
+
+
+def parsed(command, words):
+    """The parameters as the command line reads them, and a bench with their options."""
+    invocation = Invocation.of(list(words))
+    given = command.make_context(command.name, invocation.own[1:]).params
+    options = Options(**{k: v for k, v in given.items() if hasattr(Options, k)}, arguments=invocation.for_workload)
+    return given, Workbench(options, LocalExecutor(Mock(), False, user_settings()))
+
+
+@pytest.mark.parametrize(
+    ("words", "version"),
+    [
+        ("tiny[fast]>=1 job.py --good 1.2 --all --with core --setenv MODE --budget=9 --network -- --good x", "1.2"),
+        ("--env pins.txt tiny job.py --max-memory 1G --as-script", "1.2"),
+        ("tiny demo", "1.2"),
+        (f"python=={MINOR}.* demo --with tiny", MINOR),
+    ],
+)
+def test_the_printed_command_gives_the_job_that_was_measured(project, monkeypatch, words, version):
+    measured = []
+
+    def search(axis, *_):
+        measured.append(axis.job(version))
+        drawn = drawn_bisection("job.py", releases=6)
+        rows = tuple(replace(row, version=version) for row in drawn.releases if row.version == "1.2")
+        return replace(drawn, package=axis.name, releases=rows, windows=(replace(drawn.windows[0], first_bad=version),))
+
+    monkeypatch.setattr(bisect, "bisect_along", search)
+    monkeypatch.setattr(
+        "leakbisect._environments.interpreters.available_versions", lambda: [Version(platform.python_version())]
+    )
+    words = ["bisect", *words.split()]
+    given, bench = parsed(bisect_command, words)
+    request, target = bisect.parse_spec(given["spec"]), find_target(given["target"])
+    bisection = bisect.bisect_target(target, request, bench, Invocation.of(words).to_repeat())
+
+    given, bench = parsed(explain_options, explain_command(bisection)[1:])
+    assert [explained_job.as_bisect_would(given["release"], find_target(given["target"]), bench)[1]] == measured
+
+
+def test_a_pin_gets_the_packages_of_its_day_or_those_that_a_bisection_measured(project):
+    _, bench = parsed(explain_options, ["explain", "job.py", "--with", "tiny==1.2"])
+    target, results = find_target("job.py"), Results(project.results)
+    _, job = explained_job.as_run_would(target, bench)
+    assert str(explained_job.of_its_time(job, target, bench, results).recipe.as_of) == "2024-02-02"
+
+    results.save(drawn_bisection("job.py", releases=6, packages=1))
+    recipe = explained_job.of_its_time(job, target, bench, results).recipe
+    assert (recipe.python, {*recipe.requirements}) == ("3.11.9", {"tiny==1.2", "other-0==1.0"})
+
+    _, bench = parsed(explain_options, ["explain", "job.py", "--with", "tiny==1.2", "--env", "today"])
+    assert explained_job.of_its_time(explained_job.as_run_would(target, bench)[1], target, bench, results) is None
+
+
+def test_a_bisection_that_follows_a_diff_is_explained_by_its_list_of_packages():
+    words = ("leakbisect", "diff", "~/my job.py", "--good", "a.txt", "--bad=b.txt", "-r", "c.txt", "--setenv", "KEY")
+    drawn = drawn_bisection("job.py", releases=6, packages=1)
+    bisection = replace(drawn, command=words, about=replace(drawn.about, is_case=False))
+    command, reminder = explain_advice(bisection)
+    assert command.endswith("explain ~/'my job.py' --python 3.11.9 --with tiny==1.2 --with other-0==1.0 --setenv KEY")
+    assert "set KEY as you did" in reminder
+    assert explain_advice(replace(bisection, windows=())) == []

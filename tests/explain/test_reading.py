@@ -1,0 +1,143 @@
+"""From a trace's raw answer to what `explain` says, with no process."""
+
+from dataclasses import replace
+
+import pytest
+
+from leakbisect._explain import amounts, brief, reading
+from leakbisect._explain.suspects import Installed, suspects
+from leakbisect._explain.untraced import UntracedGrowth, untraced_growth
+from leakbisect._model.explanation import Explanation, KnownWindow, Remedy, SourceLine
+from leakbisect._model.meters import LIVE_HEAP, LOWEST_HEAP, MEMORY, RESIDENT
+from leakbisect._model.remark import remark
+from leakbisect._model.series import Sample, Series
+from leakbisect._model.stored.explanations import StoredExplanation
+from leakbisect._model.verdict import Verdict
+from leakbisect._report.explanation import explanation_document
+from leakbisect._report.explanation_summary import summarise
+from support.evidence import LEAK, case, explanation
+from support.rendered import printed
+
+MIB = 1 << 20
+INSTALLED = Installed(
+    {"arrays/__init__.py": "arrays", "dumps/__init__.py": "dumps", "wrap/__init__.py": "wrap", "idle.py": "idle"},
+    frozenset({"arrays", "dumps", "wrap-core", "idle"}),
+    {"wrap": ["wrap-core"]},
+)
+
+
+def line(place, count, size, late=None, **more):
+    row = {"stack": [place], "count": count, "size": size, "late": size // 2 if late is None else late}
+    return {"arrays": [0, 0], "own": (place, "text"), "libraries": [], **row, **more}
+
+
+def holder(path, kind, count, size):
+    row = {"root": "module", "name": "job", "place": "", "path": path, "size": size, "holds": [(kind, count, size)]}
+    return {"attribute": "", "added_at": [], "libraries": [], **row}
+
+
+def answer(live, sites=(), holders=()):
+    types = [pile for row in holders for pile in row["holds"]]
+    raw = {"live": live, "sites": list(sites), "holders": list(holders), "types": types, "seconds": (3, 3)}
+    return {**raw, "late": 0, "imports": 0, "largest": [], "collects": True, "imported": ["idle.py"]}
+
+
+def read(raw, untraced, unit="step"):
+    verdict = Verdict("leak", unit, MEMORY, untraced.resident, "main", 1000)
+    found = Explanation(case("job"), (), "active", "3.11.9", verdict, LEAK.measured, process="main")
+    return reading.read(found, raw, [0, 50, 100], untraced)
+
+
+def test_lines_have_the_counts_that_were_measured_and_a_full_cache_is_left_out():
+    raw = answer(100_000, [line("job.py:9", 50, 900_000, late=0), line("job.py:4", 10, 100_000, late=30_000)])
+    [site] = read(raw, UntracedGrowth(1000, 1000, 1000)).sites
+    assert (site.stack, site.count, site.size) == (("job.py:4",), 10, 100_000)
+
+
+def test_objects_with_a_small_share_of_the_growth_do_not_lead():
+    raw = answer(10 * MIB, [line("job.py:4", 100, 9000)], [holder("job.kept", "job.Model", 100, 9000)])
+    summary = summarise(read(raw, UntracedGrowth(MIB / 10, MIB / 10, MIB / 10)))
+    assert summary.index("Nearly all of it is native memory") < summary.index("job.kept")
+
+    raw = answer(280_000, [line("job.py:4", 4, 280_000)], [holder("job.last", "bytearray", 4, 280_000)])
+    found = read(raw, UntracedGrowth(2800, MIB, MIB))
+    assert (found.holders, found.types, found.sites) == ((), (), ())
+
+
+def test_a_scripts_temporary_data_is_not_blamed_for_what_a_library_never_released():
+    made = line(
+        "job.py:4", 5, 70 * MIB, late=0, arrays=[5, 70 * MIB], libraries=["dumps/__init__.py", "arrays/__init__.py"]
+    )
+    raw = answer(70 * MIB, [made], [holder("job.doc", "numpy.ndarray", 2, 22 * MIB)])
+    found = read(raw, UntracedGrowth(20 * MIB, 20 * MIB, 20 * MIB, swing=30 * MIB), "second")
+    [kept] = found.holders
+    assert (kept.reachable, kept.holds[0].count, kept.size) == (False, 3, 48 * MIB)
+    assert suspects(found, raw, [], INSTALLED) == ("dumps", "arrays")
+
+
+@pytest.mark.parametrize(("called", "expected"), [(["wrap/__init__.py"], ("wrap-core",)), (["uuid.py"], ("idle",))])
+def test_the_suspects_of_a_lost_reference_are_native(called, expected):
+    raw = answer(100_000, [line("job.py:4", 100, 100_000, libraries=called)])
+    assert suspects(read(raw, UntracedGrowth(1000, 1000, 1000)), raw, [], INSTALLED) == expected
+
+
+def test_a_small_leak_is_not_taken_for_native_memory_beside_large_temporary_data():
+    raw = answer(MIB, [line("job.py:4", 90, 40_000)], [holder("job.kept", "dict", 90, 40_000)])
+    found = read(raw, UntracedGrowth(12_000, 12_000, 12_000, swing=2 * MIB), "second")
+    assert (found.shares.rates, found.holders[0].size) == ({}, 40_000)
+
+
+def test_a_trace_of_imports_is_no_answer():
+    raw = answer(9 * MIB, [line("job.py:4", 9, 9000)]) | {"imports": 5 * MIB}
+    assert amounts.met_imports(raw, "second")
+    assert not amounts.met_imports(raw | {"imports": 5000}, "second")
+
+
+def scripted(floor, temporary=0, unused=lambda second: 0):
+    series = Series("second")
+    for second in range(16):
+        low = 50 * MIB + floor(second)
+        sizes = {LOWEST_HEAP: low, LIVE_HEAP: low + temporary * (second % 2), RESIDENT: low + unused(second)}
+        series.add(Sample(0, second, {0: ("main", sizes)}, modules=100))
+    verdict = Verdict("inconclusive", "second", MEMORY, 1, "main", 15)
+    return replace(LEAK, series=series, verdict=verdict, ending="budget")
+
+
+def test_the_untraced_rate_leaves_out_temporary_data_and_one_leap():
+    probe = scripted(lambda second: 10_000 * second + 9 * MIB * (second > 11), temporary=MIB)
+    growth = untraced_growth(probe.series, probe.verdict)
+    assert (growth.live, growth.swing, growth.settles_at) == (pytest.approx(10_000, rel=0.2), MIB, 12)
+
+
+def test_a_brief_probe_gives_growth_to_trace_and_never_a_leak():
+    climbing = scripted(lambda second: 10_000 * second)
+    assert brief.shows_growth_to_trace(climbing)
+    assert not brief.has_run_its_course(climbing)
+    assert not brief.shows_growth_to_trace(scripted(lambda second: 0))
+    assert not brief.shows_growth_to_trace(scripted(lambda second: 10_000 * second, unused=lambda second: second * MIB))
+    assert brief.undecided(LEAK).verdict.kind == "inconclusive"
+
+
+def test_every_new_finding_is_stored_printed_and_in_the_json():
+    plain, own = explanation(case("job")), SourceLine("job.py:4", "self.kept.append(x)")
+    found = replace(
+        plain,
+        summary="",
+        process="main",
+        holders=(replace(plain.holders[0], attribute="Log.kept", added_at=(own,)),),
+        sites=(replace(plain.sites[0], own=own),),
+        suspects=("tiny",),
+        known_leaks=(KnownWindow("tiny", "1.2", "1.5", "demo", "a demo"),),
+        remedies=(
+            Remedy("", 9 * MIB, 900),
+            Remedy("A=2", MIB, 0, 1.5, True),
+            Remedy("B=1", failure=remark("process ended")),
+        ),
+    )
+    assert StoredExplanation.of(found).load() == found
+    text = printed([found])
+    assert [
+        part for part in ("With A=2 it held 1 MiB", "fixed in 1.5", "Log.kept", "it ended") if part not in text
+    ] == []
+    [entry] = explanation_document(found)["explanations"]
+    assert (entry["cause"], entry["suspects"]) == ("fragmentation", ("tiny",))
