@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from benchmarks import accuracy
 from benchmarks.accuracy import family, parts, subjects
+from benchmarks.accuracy.causes import family as causes
 from benchmarks.accuracy.phases import activities
 from benchmarks.accuracy.phases import family as phases
 from benchmarks.accuracy.programs import catalogue, environment
@@ -96,6 +97,31 @@ def test_programs_with_phases_are_set_up_as_run_would_in_their_intended_forms(tm
         workload, limits = subject.job.workload, subject.job.limits
         assert (workload.form, limits.is_program, limits.budget) == (member.form, True, None)
         assert not member.truth.leaks or member.truth.unit == workload.unit
+
+
+def test_every_cause_has_scripts_in_both_forms() -> None:
+    members = causes.family(family.DEVELOPMENT_SEED, causes.DEFAULT_COUNT)
+    assert {(m.truth.cause, m.form) for m in members} == set(itertools.product(causes.SHAPES, ["step", "script"]))
+    assert not {m.source for m in members} & {m.source for m in causes.family(family.REPORTING_SEED, 10)}
+    for member in members:
+        compile(member.source, member.name, "exec")
+        assert member.truth.leaks == (member.truth.cause is None)
+
+
+def test_a_cause_is_named_correctly_only_beside_the_right_verdict() -> None:
+    buffer = Truth(False, cause="buffer")
+    pairs = [
+        (buffer, Answer("clean", cause="buffer")),
+        (buffer, Answer("inconclusive", cause="buffer")),
+        (buffer, Answer("clean", cause="garbage")),
+        (buffer, Answer("leak", cause="buffer")),
+        (LEAK, Answer("leak")),
+        (LEAK, Answer("clean", cause="buffer")),
+    ]
+    assert list(causes.rows("idle", [Trial("script", truth, answer) for truth, answer in pairs])) == [
+        ("buffer", "idle", "2/4 (50.0%)", "1/4 (25.0%)", "1/4 (25.0%)", "1/4 (25.0%)"),
+        ("none: a leak", "idle", "1/2 (50.0%)", "1/2 (50.0%)", "1/2 (50.0%)", "0/2 (0.0%)"),
+    ]
 
 
 class Clock:

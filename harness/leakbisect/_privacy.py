@@ -2,9 +2,10 @@
 
 import os
 import re
+import shlex
 import socket
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from . import _cache
@@ -93,3 +94,8 @@ def suspected_secrets(source: str, variables: Mapping[str, str], arguments: Sequ
         for number, line in enumerate(source.split("\n"), 1)
         if (what := next((what for what, pattern in signs.items() if re.search(pattern, line)), None))
     }
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """For a scrubbed command. It has `~` for the home folder, which a shell only reads outside quotes."""
+    return " ".join("~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word) for word in words)

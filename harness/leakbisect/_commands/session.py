@@ -1,7 +1,6 @@
 """One command's measuring: each finding is stored as soon as it is made, and the table is rendered at the end."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -11,7 +10,7 @@ from .._measure.local import LocalExecutor
 from .._model.findings import About
 from .._model.results import Results
 from .._model.stored.files import Evidence
-from .._privacy import suspected_secrets
+from .._privacy import shell_line, suspected_secrets
 from .._report.publish import publish
 from .options import Options
 from .workbench import Workbench
@@ -43,7 +42,7 @@ class Session:
         replaced = self.results.save(evidence)
         self._has_stored = True
         if replaced and replaced.command != evidence.command:
-            earlier = shlex.join(replaced.command)
+            earlier = shell_line(replaced.command)
             self.listener.note(f"This replaces the result of `{earlier}`. Give each its own --results to keep both.")
         self.listener.stored(evidence)
         self._warn_of_secrets(evidence.about)

@@ -102,10 +102,13 @@ def _newest(bisection: Bisection) -> Iterator[str]:
         yield f"The newest release in the range, {row.version}, was {outcome}, so the leak may be back there."
 
 
-def explanations(bisection: Bisection) -> Iterator[str]:
-    """What a reader needs beside the headline and the table, a sentence or two at a time."""
+def explanations(bisection: Bisection, with_flags: bool = True) -> Iterator[str]:
+    """What a reader needs beside the headline and the table, a sentence or two at a time.
+
+    A maintainer who gets a report has no use for our flags.
+    """
     if bisection.threshold:
-        yield from (*dict.fromkeys(rise_phrases.explanations(bisection)), coverage(bisection))
+        yield from (*dict.fromkeys(rise_phrases.explanations(bisection)), coverage(bisection, with_flags))
         return
     package, probes = bisection.package, bisection.probes
     yield from dict.fromkeys(window_phrases.confirmations(bisection))
@@ -126,7 +129,7 @@ def explanations(bisection: Bisection) -> Iterator[str]:
             max((p.verdict for p in probes.values() if p.verdict.kind == "leak"), key=lambda v: v.horizon)
         )
     yield from sentences(bisection.notes)
-    yield coverage(bisection)
+    yield coverage(bisection, with_flags)
 
 
 def _stretches(bisection: Bisection, status: ReleaseStatus) -> list[str]:
@@ -134,13 +137,13 @@ def _stretches(bisection: Bisection, status: ReleaseStatus) -> list[str]:
     return [" to ".join(dict.fromkeys([rows[0].version, rows[-1].version])) for rows in groups]
 
 
-def coverage(bisection: Bisection) -> str:
+def coverage(bisection: Bisection, with_flags: bool) -> str:
     statuses: list[str] = [row.status for row in bisection.releases]
     inside, inference = ("inferred rise", "need more too") if bisection.threshold else ("inferred leak", "leak")
     measured, skipped, inferred = map(statuses.count, ("measured", "not installable", inside))
     testable = len(statuses) - skipped
     text = f"Measured {measured} of {testable} releases" + (
-        "; --all measures the rest." if measured < testable else "."
+        "; --all measures the rest." if measured < testable and with_flags else "."
     )
     if bisection.package == PYTHON and (untried := _stretches(bisection, "not measured")):
         text += f" Not tried: {', '.join(untried)}."

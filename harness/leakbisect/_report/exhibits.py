@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from .._model.findings import Change, Check
 from .._model.probe import Probe
 from .._model.verdict import Verdict
+from .._privacy import shell_line
 from . import curves, peak_phrases, phrases
 from .blocks import Block, Bullets, Cell, Code, Details, Figure, Line, Span, line, table
 from .charts import growth
@@ -108,4 +109,4 @@ def when_and_where(probes: Iterable[Probe]) -> str:
 
 def provenance(command: Sequence[str], probes: Iterable[Probe]) -> Iterator[Block]:
     yield line(when_and_where(probes), "To run it again:")
-    yield Code(shlex.join(command), "sh")
+    yield Code(shell_line(command), "sh")

@@ -1,12 +1,12 @@
 """The `explain` command for the release that a bisection found to leak. Pure."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from .._model.contents import Contents
 from .._model.findings import Bisection
+from .._privacy import shell_line
 
 # What steers a search has no meaning for one release. `explain` takes every other option of `bisect` and `diff`.
 _SEARCH_FLAGS = {"--all", "--pre", "--no-bisect"}
@@ -62,11 +62,6 @@ def explain_command(bisection: Bisection) -> tuple[str, ...] | None:
     return (command[0], "explain", arguments[-1], *environment, *kept, *command[end:]) if environment else None
 
 
-def _quoted(word: str) -> str:
-    """A stored command has `~` for the home folder, which a shell only reads outside quotes."""
-    return "~/" + shlex.quote(word[2:]) if word.startswith("~/") else shlex.quote(word)
-
-
 def explain_advice(bisection: Bisection) -> list[str]:
     """The lines to print under a bisection. There may be none."""
     if (command := explain_command(bisection)) is None:
@@ -74,4 +69,4 @@ def explain_advice(bisection: Bisection) -> list[str]:
     own = command[2 : command.index("--") if "--" in command else None]
     names = [words[-1] for name, words in _grouped(own) if name == "--setenv"]
     reminder = f"Values of variables are not stored, so set {', '.join(names)} as you did before."
-    return [f"See what accumulates with: {' '.join(map(_quoted, command))}", *[reminder] * bool(names)]
+    return [f"See what accumulates with: {shell_line(command)}", *[reminder] * bool(names)]

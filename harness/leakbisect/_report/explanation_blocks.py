@@ -1,10 +1,10 @@
 """What `explain` found, as blocks."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from .._model.explanation import Explanation, Holder, Site, Tally
 from .._model.meters import MEMORY
+from .._privacy import shell_line
 from .._units import format_bytes
 from . import phrases
 from .blocks import Block, Bullets, Cell, Code, Heading, Span, line, table
@@ -76,4 +76,4 @@ def explanation_blocks(found: Explanation) -> Iterator[Block]:
     yield line(
         f"Measured on {found.measured.date()}{f' (Python {found.python})' * bool(found.python)}. To run it again:"
     )
-    yield Code(shlex.join(found.command), "sh")
+    yield Code(shell_line(found.command), "sh")

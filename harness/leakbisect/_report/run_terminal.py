@@ -1,10 +1,9 @@
 """What `run` found, as it is printed."""
 
-import shlex
-
 from rich.console import Console
 
 from .._model.findings import Run, Runs
+from .._privacy import shell_line
 from . import phrases
 from .settling import settling_command
 from .terminal import print_reasons, print_table, probe_cells, say
@@ -31,7 +30,7 @@ def print_runs(console: Console, finding: Runs) -> None:
     print_reasons(console, {run.env: run.probe for run in runs}, with_output=True)
     for run in runs:
         if command := settling_command(finding.command, run.probe, run.env if len(runs) > 1 else None):
-            say(console, f"To settle it: {shlex.join(command)}", "bold")
+            say(console, f"To settle it: {shell_line(command)}", "bold")
     for run in runs:
         _print_processes(console, run, is_alone=len(runs) == 1)
     for sentence in phrases.gauges(finding):

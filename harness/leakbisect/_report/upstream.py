@@ -83,7 +83,7 @@ def upstream_report(bisection: Bisection, explanations: Iterable[Explanation] = 
     yield from instructions(bisection)
     yield Heading(2, "How it was checked")
     method = "leakbisect ran each release in fresh processes, in an environment of its own."
-    yield Bullets(list(map(line, [method, *bisection_phrases.explanations(bisection)])))
+    yield Bullets(list(map(line, [method, *bisection_phrases.explanations(bisection, with_flags=False)])))
     yield from edge_details(bisection)
     yield from exhibits.packages(edge_probes(bisection))
     yield from exhibits.provenance(bisection.command, bisection.probes.values())
