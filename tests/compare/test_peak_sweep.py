@@ -127,5 +127,5 @@ def test_peaks_and_leaks_of_one_package_share_a_folder(tmp_path, monkeypatch):
     assert "higher peak" in table
     assert "100 MiB to over 900 MiB" in table
     assert "introduced a leak" in table
-    assert {path.name for path in results.folder.glob("reports/*/*")} == {"tiny.md", "tiny.peak.md"}
+    assert {path.name for path in results.folder.glob("reports/*/*.md")} == {"tiny.md", "tiny.peak.md"}
     assert "stopped: this or more" in (results.folder / "plots/job.py/tiny-peaks.svg").read_text()

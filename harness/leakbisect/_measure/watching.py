@@ -40,7 +40,12 @@ def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[V
     # A leak stands, but not as a release's: it may be the queue of a reader that this release broke.
     if lost and (criteria.is_compared or verdict(recording.series, recording.ending).kind != "leak"):
         return replace(recording, ending="failed", failure=lost)
-    if recording.ending != "failed" and criteria.depth == "full" and not criteria.is_compared:
+    if (
+        recording.series.steps
+        and recording.ending != "failed"
+        and criteria.depth == "full"
+        and not criteria.is_compared
+    ):
         found = verdict(recording.series, recording.ending)
         if found.kind != "flat" and found.clause != "too few samples":
             source.weigh_buffers(recording.series, is_growing=not found.is_clean)

@@ -152,10 +152,9 @@ def _filling_buffer(run: Growing) -> Named | None:
     length, seconds = run.series.positions[-1], run.series.seconds[-1]
     horizon = t.SETTLING_FACTOR * max(length + (b.capacity - b.length) / b.pace for b in stated)
     budget = t.HORIZON_MARGIN * seconds * horizon / length
-    facts = {"gaps": _gaps(run, rate), "horizon": horizon, "budget": budget, "buffers": _facts(run.buffers)}
-    if run.verdict.kind == "leak":
-        facts["beside"] = {"process": run.verdict.process, "rate": run.other_rate, "unit": run.series.unit}
-    account = remark("apparent buffers", None, **facts)
+    other = {"process": run.verdict.process, "rate": run.other_rate, "unit": run.series.unit}
+    buffers, gaps, beside = _facts(run.buffers), _gaps(run, rate), other if run.verdict.kind == "leak" else None
+    account = remark("apparent buffers", buffers=buffers, gaps=gaps, horizon=horizon, budget=budget, beside=beside)
     return Named(run.as_("inconclusive", "buffer", **sizes), account, has_advice=True)
 
 
@@ -164,8 +163,10 @@ def _recycled_workers(run: Growing) -> Named | None:
     """Each leaks, and the tree holds no more than all of them do at the end of their lives."""
     if not (found := run.recycling):
         return None
-    facts = {"workers": found.at_once, "rate": found.rate, "lifetime": found.lifetime, "ceiling": found.ceiling}
-    account = remark("recycled workers", None, **facts, unit=run.series.unit)
+    workers, life, unit = found.at_once, found.lifetime, run.series.unit
+    account = remark(
+        "recycled workers", workers=workers, rate=found.rate, lifetime=life, ceiling=found.ceiling, unit=unit
+    )
     if run.verdict.kind == "leak":
         return Named(run.verdict, account)
     sizes = {"rate": found.rate, "grown": found.ceiling, "ceiling": found.ceiling, "process": found.workers[0].label}

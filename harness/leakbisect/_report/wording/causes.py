@@ -50,7 +50,7 @@ def _bookkeeping(process: str, rate: float, unit: str) -> str:
 
 
 def _apparent_buffers(
-    buffers: Sequence[dict[str, Any]], gaps: float, horizon: float, budget: float, beside: dict[str, Any] | None = None
+    buffers: Sequence[dict[str, Any]], gaps: float, horizon: float, budget: float, beside: dict[str, Any] | None
 ) -> str:
     more = _with_gaps(gaps) + (_bookkeeping(**beside) if beside else "")
     return (

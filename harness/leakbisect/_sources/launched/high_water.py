@@ -32,7 +32,7 @@ class _Holding:
 
 
 @dataclass
-class _Watched:
+class _Followed:
     usage: _Holding
     counted_elsewhere: int = 0
     """Of its private bytes: those that a fork left in other processes too."""
@@ -69,7 +69,7 @@ class HighWater:
         self.shared_folder: Path | None = None
         """The tree's own /dev/shm, whose files count even where no process maps them."""
         self._work_per_look = work_per_look
-        self._processes: dict[int, _Watched] = {}
+        self._processes: dict[int, _Followed] = {}
         self._known_pids: set[int] = set()
         self._seen = self._shared = 0
         self._next_look = self._next_exact = 0.0
@@ -118,10 +118,10 @@ class HighWater:
             if process is None or process.usage.is_fork != usage.is_fork:
                 parents = (usages.get(usage.parent), earlier[usage.parent].usage if usage.parent in earlier else None)
                 inherited = max((parent.private for parent in parents if parent), default=usage.private)
-                process = _Watched(usage, min(inherited, usage.private) if usage.is_fork else 0)
+                process = _Followed(usage, min(inherited, usage.private) if usage.is_fork else 0)
             unmaps_files = process.unmaps_files or process.usage.files - usage.files > _UNMAPPED
             spike = 0 if unmaps_files else process.spike
-            self._processes[pid] = _Watched(usage, process.counted_elsewhere, spike, unmaps_files)
+            self._processes[pid] = _Followed(usage, process.counted_elsewhere, spike, unmaps_files)
         for pid in earlier.keys() - usages.keys():
             self.note(earlier[pid].spike)
         if not any(usage.is_fork for usage in usages.values()):

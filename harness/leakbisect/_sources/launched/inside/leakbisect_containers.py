@@ -80,13 +80,13 @@ class Watched:
         return {name: (length_of(part), kind_of(part).__sizeof__(part)) for name, part in self.parts().items()}
 
 
-class _State:
+class _Watchlist:
     watched: "list[Watched]" = []  # noqa: RUF012 (one for each process)
     numbered = searches = ordered = heap_to_search_at = 0
     next_search = 0.0
 
 
-state = _State()
+state = _Watchlist()
 
 
 def kind_of(value: object) -> "Any":
