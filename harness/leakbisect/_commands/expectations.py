@@ -32,7 +32,6 @@ def check_run(run: Run, expectation: Expectation) -> Run:
     verdict = run.probe.verdict
     expected = remark(
         "expected verdict",
-        None,
         verdicts=list(expectation.verdicts),
         min_rate=expectation.min_rate,
         max_rate=expectation.max_rate,
@@ -40,7 +39,7 @@ def check_run(run: Run, expectation: Expectation) -> Run:
         process=expectation.process,
         measured_resource=(verdict.resource or MEMORY).name,
         unit=verdict.unit,
-        **({"named_cause": expectation.cause} if expectation.cause else {}),
+        named_cause=expectation.cause or "",
     )
     return replace(run, expected=expected, as_expected=all(_meets(verdict, expectation)), reason=expectation.reason)
 
