@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from leakbisect._model.buffer import Buffer
-from leakbisect._model.meters import AGE, BORNE_BY_OTHERS, BUFFERED, FREE_HEAP
+from leakbisect._model.meters import AGE, BORNE_BY_OTHERS, BUFFERED, FREE_HEAP, THREAD_COUNT
 from leakbisect._model.remark import remark
 from leakbisect._report.wording import words
 from leakbisect._sources.source import record
@@ -151,6 +151,20 @@ def test_raw_mappings_and_small_blocks_that_pin_the_heap_are_leaks():
     pinned = judged(fragmenting(lambda step: 8000 * step, live=lambda step: 400 * step))
     assert (raw.kind, raw.cause, pinned.kind, pinned.cause) == ("leak", None, "leak", None)
     assert "the live heap leaks 400 B/step" in words(pinned.reason)
+
+
+def test_a_live_gain_that_the_threads_caches_could_hold_does_not_hide_fragmentation():
+    def with_threads(threads, live):
+        def shape(step):
+            free = 20_000 * min(step, 20_000)
+            return reading(live * step, anon=live * step + free) | {FREE_HEAP: free, THREAD_COUNT: threads}
+
+        return judged(series_of(shape))
+
+    cached = with_threads(16, 20)
+    assert (cached.kind, cached.cause) == ("inconclusive", "fragmentation")
+    assert "gains 20 B/step, which may be a leak" in words(cached.reason)
+    assert with_threads(1, 20).kind == with_threads(16, 400).kind == "leak"
 
 
 def pool(size_at, life, in_main=0):

@@ -108,7 +108,7 @@ def _fragmentation(run: Growing) -> Named | None:
         return None
     if not (found := fragmentation(run.series, run.signals, verdict.process)):
         return None
-    if found.live.state == "leaking" and found.live.rate >= t.PINNED_SHARE * found.resident.rate:
+    if found.has_live_growth and not found.may_be_cached:
         pinned = remark("pinned heap", rate=found.live.rate, unit=verdict.unit)
         return Named(verdict, pinned) if verdict.kind == "leak" else None
     account = remark("fragmentation", free=found.free, resident=found.resident.trend.total, live=found.live.trend.total)
@@ -117,7 +117,9 @@ def _fragmentation(run: Growing) -> Named | None:
     # A search has to tell releases apart, whatever makes them grow.
     is_searched = run.criteria.is_compared or run.criteria.depth == "scan"
     if verdict.kind == "leak" and not (is_searched or run.is_at_a_limit):
-        return Named(run.as_("inconclusive", "fragmentation", reason=remark("still climbing")), account)
+        cached = remark("thread caches", rate=found.live.rate, unit=verdict.unit)
+        doubt = cached if found.has_live_growth else remark("still climbing")
+        return Named(run.as_("inconclusive", "fragmentation", reason=doubt), account)
     resident = found.resident
     if verdict.kind == "inconclusive" and resident.state != "unclear":
         verdict = replace(verdict, plateau_at=resident.trend.knee, ceiling=resident.trend.total)
@@ -141,7 +143,7 @@ def _filling_buffer(run: Growing) -> Named | None:
     rate, filling = sum(b.rate for b in run.buffers), [b for b in run.buffers if b.is_filling]
     if run.is_leaking or not (run.is_without_buffers and run.buffers and rate > 0):
         return None
-    if rate < t.WORTH_NAMING * run.other_rate:
+    if rate < t.WORTH_NAMING * run.other_rate or (run.verdict.is_clean and not filling):
         return None
     ceiling = sum(buffer.full_size if buffer.is_filling else buffer.size for buffer in run.buffers)
     sizes = {"rate": rate, "process": _holder(run), "grown": sum(b.size for b in run.buffers), "ceiling": ceiling}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._model.meters import FREE_HEAP, LIVE_HEAP, RESIDENT
+from .._model.meters import FREE_HEAP, LIVE_HEAP, RESIDENT, THREAD_COUNT
 from .._model.series import Series
 from . import thresholds as t
 from .metered import Signal
@@ -15,6 +15,17 @@ class Fragmentation(NamedTuple):
     live: Signal
     free: float
     """What the allocator's free memory gained."""
+    threads: int
+
+    @property
+    def may_be_cached(self) -> bool:
+        """The churn that fragments a heap also fills each thread's cache of freed blocks, slowly and steadily."""
+        live = self.live.trend
+        return live.gain <= self.threads * t.THREAD_CACHE and live.total < t.PINNED_SHARE * self.resident.trend.total
+
+    @property
+    def has_live_growth(self) -> bool:
+        return self.live.state == "leaking" and self.live.rate >= t.PINNED_SHARE * self.resident.rate
 
 
 def _of(series: Series, resident: Signal, live: Signal) -> Fragmentation | None:
@@ -28,7 +39,7 @@ def _of(series: Series, resident: Signal, live: Signal) -> Fragmentation | None:
     needed = max(used for used, _ in known) - known[0][0]
     free = min(held[-2] - held[0], resident.trend.total) - needed
     is_most = free >= max(t.NOTABLE_FREE_HEAP, t.FREE_HEAP_SHARE * resident.trend.total)
-    return Fragmentation(resident, live, free) if is_most else None
+    return Fragmentation(resident, live, free, max(track.amounts(THREAD_COUNT))) if is_most else None
 
 
 def fragmentation(series: Series, signals: Sequence[Signal], process: str | None) -> Fragmentation | None:

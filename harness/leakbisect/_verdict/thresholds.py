@@ -148,6 +148,8 @@ NOTABLE_FREE_HEAP, FREE_HEAP_SHARE = 16 * MIB, 3 / 4
 """Free heap is the cause from this size on, and from this share of the resident growth."""
 PINNED_SHARE = 1 / 100
 """Of the resident growth. A live heap that gains less beside fragmentation may be that of its own warm-up."""
+THREAD_CACHE = 240 * KIB
+"""glibc keeps up to 7 freed blocks of each of 64 sizes for each thread, and counts them as in use."""
 FEWEST_REPLACED, FEWEST_SIGHTINGS = 2, 12
 """Workers that ended, and readings of any of them, before they are said to be recycled."""
 OLD_QUANTILE = 0.9

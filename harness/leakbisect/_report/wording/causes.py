@@ -106,6 +106,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "beside buffers": _beside_buffers,
     "fragmentation": _fragmentation,
     "still climbing": lambda: "it is still climbing, and may or may not level off",
+    "thread caches": lambda rate, unit: (
+        f"the live heap gains {MEMORY.format_rate(rate, unit)}, which may be a leak or the allocator's cache for "
+        "each thread"
+    ),
     "pinned heap": lambda rate, unit, cause="": (
         f"the live heap leaks {MEMORY.format_rate(rate, unit)}, and the rest is free memory between those blocks, "
         f"which the allocator cannot give back{_besides(cause)}"
