@@ -30,6 +30,36 @@ def test_a_tuple_that_is_half_built_during_an_order_can_be_finished():
     assert (done.stderr, done.stdout.split()) == ("", ["200"] * 3)
 
 
+LOOKING_AT_A_THREAD_THAT_BUILDS_TUPLES = """
+import sys, threading, leakbisect_census, leakbisect_containers
+
+class Proxy:
+    __class__ = property(lambda self: Proxy)
+
+def build():
+    while not done.is_set():
+        tuple(n for n in range(300))
+
+proxies, done = [Proxy() for _ in range(3000)], threading.Event()
+sys.addaudithook(lambda event, arguments: None)
+sys.setswitchinterval(1e-5)
+for _ in range(2):  # a census takes a lone thread to be parked
+    threading.Thread(target=build).start()
+try:
+    for _ in range(3):
+        {look}
+finally:
+    done.set()
+"""
+
+
+@pytest.mark.parametrize("look", ["leakbisect_containers.search()", "leakbisect_census.Census().close()"])
+def test_audit_hooks_and_proxies_let_no_thread_in_while_its_tuple_is_held(look):
+    command = [sys.executable, "-B", "-c", LOOKING_AT_A_THREAD_THAT_BUILDS_TUPLES.format(look=look)]
+    done = subprocess.run(command, cwd=INSIDE, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 FRAMEWORK = """
 cache = []
 

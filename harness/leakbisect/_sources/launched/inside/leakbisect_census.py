@@ -7,9 +7,10 @@ import gc
 import sys
 from _thread import get_ident
 from array import array
-from itertools import chain, filterfalse, starmap
+from itertools import chain
 from types import BuiltinFunctionType, CodeType, ModuleType
 
+from leakbisect_containers import all_but_tuples
 from leakbisect_sites import frames_from, is_ours, is_users, short_path
 
 TYPE_CHECKING = False
@@ -72,13 +73,6 @@ def _hidden_referents(kind: type) -> "Callable[[Any], Iterable[object]] | None":
     return None
 
 
-def _tracked(is_alone: bool) -> "list[Any]":
-    if is_alone:
-        return gc.get_objects()
-    # A thread that is building a tuple fails if we hold it. This runs in C, so no thread gets in between.
-    return list(filterfalse(tuple.__instancecheck__, chain.from_iterable(starmap(gc.get_objects, [()]))))
-
-
 class Census:
     """Breadth first, so a parent comes before its children and each path is a shortest one."""
 
@@ -86,7 +80,7 @@ class Census:
         """`untracked` are objects that the collector does not list. The list is emptied."""
         stacks = [list(frames_from(top)) for thread, top in sys._current_frames().items() if thread != get_ident()]
         working = sum(not all(is_ours(frame.f_code.co_filename) for frame in stack) for stack in stacks)
-        tracked = _tracked(is_alone=working <= 1)
+        tracked = gc.get_objects() if working <= 1 else all_but_tuples()
         while untracked:
             tracked.append(untracked.pop())
         self.objects: "list[Any]" = []

@@ -8,8 +8,9 @@ import os
 import sys
 from _collections import OrderedDict, deque  # type: ignore[import-not-found]
 from _functools import _lru_cache_wrapper  # type: ignore[import-not-found]
+from _operator import is_not
 from _weakref import ref
-from itertools import chain, compress, starmap
+from itertools import chain, compress, repeat, starmap
 from time import monotonic
 from types import MemberDescriptorType
 
@@ -21,7 +22,10 @@ if TYPE_CHECKING:
     Lengths = dict[str, tuple[int, int]]
 
 Memo = _lru_cache_wrapper
-IS_WANTED = "_LEAKBISECT_BUFFERS" in os.environ
+# As unique as id(), which is slow under an audit hook.
+_identity = object.__hash__
+# A traced run weighs nothing, and a search's list of all objects would pass for the workload's temporary data.
+IS_WANTED = "_LEAKBISECT_BUFFERS" in os.environ and "_LEAKBISECT_EXPLAIN" not in os.environ
 BOUND_WORDS = [
     *("capacity", "maxlen", "maxsize", "maxitems", "maxentries", "sizelimit"),
     *("buffersize", "bufsize", "memorysize", "memsize", "cachesize", "replaysize"),
@@ -152,8 +156,8 @@ def _may_state_a_bound(members: "Any") -> bool:
 
 
 def _owning_types(users: "dict[str, Any]") -> "set[int]":
-    """The ids of the user's own classes, of any that name a bound, and of those that derive from these."""
-    wanted, seen, pending = {id(Memo)}, set(), [(object, False)]
+    """The identities of the user's own classes, of any that name a bound, and of those that derive from these."""
+    wanted, seen, pending = {_identity(Memo)}, set(), [(object, False)]
     while pending:
         kind, is_wanted = pending.pop()
         if (id(kind), is_wanted) not in seen:
@@ -162,17 +166,28 @@ def _owning_types(users: "dict[str, Any]") -> "set[int]":
             module = members.get("__module__")
             is_wanted = is_wanted or kind is deque or (type(module) is str and module in users)
             is_wanted = is_wanted or _may_state_a_bound(members)
-            wanted.update([id(kind)] * is_wanted)
+            wanted.update([_identity(kind)] * is_wanted)
             pending += [(child, is_wanted) for child in type.__subclasses__(kind)]
     return wanted
 
 
-def _instances(types: "set[int]") -> "list[Any]":
-    # A thread that is building a tuple fails if we hold it. These three run as one call in C, so none gets in between.
+def all_but_tuples() -> "list[Any]":
+    """Of what the collector tracks. A thread that is building a tuple fails if we hold it.
+
+    So these three run as one call in C, and call nothing that could run Python and let another thread in: not id(),
+    which calls audit hooks, nor isinstance(), which reads `__class__`.
+    """
     everything: "list[Any]" = []
     gather: "Iterable[Any]" = filter(None, map(everything.extend, starmap(gc.get_objects, [()])))
-    choose = compress(everything, map(types.__contains__, map(id, map(type, everything))))
+    choose = compress(everything, map(is_not, map(type, everything), repeat(tuple)))
     return list(chain(gather, choose, iter(everything.clear, None)))
+
+
+def _instances(types: "set[int]") -> "list[Any]":
+    objects = all_but_tuples()
+    found = list(compress(objects, map(types.__contains__, map(_identity, map(type, objects)))))
+    objects.clear()  # it holds itself
+    return found
 
 
 def _family(owner: "Any") -> object:
