@@ -451,7 +451,12 @@ cases:
     budget: 120
     environments:
       reported: {expect: {verdicts: [bounded, inconclusive], cause: fragmentation}}
-      mmap-threshold: {variables: {MALLOC_MMAP_THRESHOLD_: "16384"}, expect: [flat, bounded]}
+      mmap-threshold:
+        variables: {MALLOC_MMAP_THRESHOLD_: "16384"}
+        expect:
+          verdicts: [bounded, inconclusive]
+          cause: buffer
+          reason: No free heap piles up. What is left is dask's cache of task names, and a slow creep of the live heap.
 
   not-jsonschema-cache:
     title: jsonschema.validate seems to leak, and levels off

@@ -39,7 +39,7 @@ def holder(path, kind, count, size):
 def answer(live, sites=(), holders=()):
     types = [pile for row in holders for pile in row["holds"]]
     raw = {"live": live, "sites": list(sites), "holders": list(holders), "types": types, "seconds": (3, 3)}
-    return {**raw, "late": 0, "imports": 0, "largest": [], "collects": True, "imported": ["idle.py"]}
+    return {**raw, "late": 0, "given_back": 0, "imports": 0, "largest": [], "collects": True, "imported": ["idle.py"]}
 
 
 def read(raw, untraced, unit="step"):

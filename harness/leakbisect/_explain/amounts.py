@@ -14,6 +14,10 @@ NOISE_BYTES = 4096
 """Any Python process, with our thread in it, moves by about this much between two censuses."""
 LEAST_SEEN = 0.3
 """__sizeof__ misses up to about half of what some objects take, so only a wider gap means unseen objects."""
+CLEAR_OF_THE_SWING = 2
+"""Times the swing. Less growth than this could be the script's temporary data."""
+# Of the swing. A peak inside native code may be taller than any sample saw.
+_MOST_GIVEN_BACK = 0.75
 # A line that keeps less than this share of its pace after the mark was replacing older objects.
 _KEPT_PACE = 0.25
 _NEARLY = 0.8
@@ -75,6 +79,11 @@ def without_set_up(answer: dict[str, Any], untraced: UntracedGrowth | None) -> d
     return {**answer, "live": max(rest, _counted(answer))} if has_leapt else answer
 
 
+def _grew_in_both_stages(answer: dict[str, Any]) -> bool:
+    lines = [line for line in answer["sites"] if 0 < line["late"] < line["size"]]
+    return bool(_size_of(lines) >= _NEARLY * answer["live"] > 0)
+
+
 def missed_growth(
     answer: dict[str, Any], steps: Sequence[int], untraced: UntracedGrowth | None, unit: Unit, awaited: float
 ) -> bool:
@@ -91,7 +100,15 @@ def missed_growth(
     python = min(max(_counted(answer), answer["late"]), answer["live"] + untraced.swing)
     # Temporary data must not pass for growth, unless the trace has waited until it could not.
     heap = answer["live"] - untraced.swing * (untraced.swing > awaited)
+    if awaited > untraced.swing and _grew_in_both_stages(answer):
+        # Tracing may slow it too much for that. But what was given back since the peak is no longer in the way.
+        awaited -= CLEAR_OF_THE_SWING * min(answer["given_back"], _MOST_GIVEN_BACK * untraced.swing)
     return bool(max(heap, python) < max(untraced.live * length, awaited / 2, NOISE_BYTES))
+
+
+def may_be_temporary(answer: dict[str, Any], untraced: UntracedGrowth, awaited: float) -> bool:
+    """Whether a plain script's trace had to settle for less growth than the data that comes and goes."""
+    return 0 < awaited <= untraced.swing and _size_of(answer["sites"]) < untraced.swing
 
 
 def met_imports(answer: dict[str, Any], unit: Unit) -> bool:

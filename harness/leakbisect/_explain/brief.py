@@ -8,7 +8,7 @@ from .._model.remark import remark
 from .amounts import NOTABLE_SHARE
 from .untraced import track_of, untraced_growth
 
-SECONDS = 15.0
+SECONDS = 8.0
 
 
 def is_worth_trying(job: Job) -> bool:

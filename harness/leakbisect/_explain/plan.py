@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from .._model.meters import LIVE_HEAP
 from .._model.series import Ending, Series, Track
 from .._model.verdict import Verdict
-from .amounts import NOTABLE_SHARE
+from .amounts import CLEAR_OF_THE_SWING, NOTABLE_SHARE
 from .untraced import LATE_SHARE, WARM_UP_SHARE, UntracedGrowth, floors, resident, track_of
 
 # A workload that ends, or runs out of something, must be read well before it does.
@@ -15,10 +15,9 @@ _WELL_AFTER = 1.5
 _LONGEST_WAIT_FOR_A_LEAP = 8.0
 _LONGEST_SHORT_SCRIPT = 15.0
 _ENOUGH_GROWTH = 24 << 20
-# Of the swing. Less growth than this could be the script's temporary data.
-_CLEAR_OF_THE_SWING = 2
 # Of what the heap gained in the ordinary probe. A lesser phase of the work is unlikely to gain as much.
 _TELLING_SHARE = 0.1
+_EVEN_SECONDS, _LEAST_TELLING = 0.5, 32 << 10
 PATIENCE = 3
 """How many times longer than planned a trace may last, for a clearer answer."""
 
@@ -39,6 +38,8 @@ class Plan:
     is_repeated: bool = False
     least_growth: float = 0
     """Bytes that the trace of a plain script waits for."""
+    clear_growth: float = 0
+    """Bytes that stand out from its temporary data, and are worth a longer wait."""
     other_growth: float = 0
     """Bytes that its heap may gain meanwhile without any of that."""
     enough_growth: float = _ENOUGH_GROWTH
@@ -106,13 +107,25 @@ def plan(
 
 def _waiting_for_growth(found: Plan, untraced: UntracedGrowth) -> Plan:
     """Seconds are no measure of a script's work: tracing slows it, and it may grow in only one of its phases."""
-    rate, clear = max(untraced.live or 0, 0), _CLEAR_OF_THE_SWING * untraced.swing
+    rate, clear = max(untraced.live or 0, 0), CLEAR_OF_THE_SWING * untraced.swing
     found = replace(found, enough_growth=max(_ENOUGH_GROWTH, clear))
     if (found.end and not found.reads_at_the_end) or found.lifetime or rate < NOTABLE_SHARE * untraced.resident:
         return found
     telling = min(max(rate * found.seconds / 2, _TELLING_SHARE * untraced.steady_gain), _ENOUGH_GROWTH)
+    if untraced.heap_climbs:  # it has no lesser phase to speak of
+        telling = min(telling, max(rate * _EVEN_SECONDS, _LEAST_TELLING))
     can_clear = clear <= PATIENCE * found.seconds * rate
-    return replace(found, least_growth=max(telling, clear * can_clear), other_growth=untraced.swing + untraced.set_up)
+    other = untraced.swing + untraced.set_up
+    return replace(found, least_growth=telling, clear_growth=clear * can_clear, other_growth=other)
+
+
+def awaited_growth(plan: Plan, gained: float, given_back: int, spent: float) -> float:
+    """Bytes that the last stage waits for. It gives up on what tracing has put out of reach, unless it meets temporary
+    data, which could pass for the answer."""
+    is_out_of_reach = spent >= plan.seconds / 2 and gained * PATIENCE * plan.seconds < plan.clear_growth * spent
+    if is_out_of_reach and given_back < gained:
+        return plan.least_growth
+    return max(plan.least_growth, plan.clear_growth)
 
 
 def later(early: Plan, verdict: Verdict, longest: float) -> Plan:

@@ -58,11 +58,11 @@ class _Subject:
         with_largest = amounts.fills_reserved_memory(self.untraced)
         return self.traced(when, ("begin",), ("mark",), ("end", with_largest, untracked_too))
 
-    def is_useless(self, traced: Trace, when: Plan) -> bool:
+    def is_useless(self, traced: Trace) -> bool:
         unit, answer = self.job.workload.unit, traced.answer
         if traced.failure or amounts.met_imports(answer, unit):
             return True
-        return amounts.missed_growth(answer, traced.steps, self.untraced, unit, when.least_growth)
+        return amounts.missed_growth(answer, traced.steps, self.untraced, unit, traced.awaited)
 
 
 def _traced(before: Explanation, job: Job, probe: Probe, builder: Builder) -> Explanation:
@@ -73,21 +73,23 @@ def _traced(before: Explanation, job: Job, probe: Probe, builder: Builder) -> Ex
     subject = _Subject(job, builder.build(job.recipe, threading.Event()), builder, untraced)
     when = plan(probe.series, probe.verdict, probe.ending, untraced, min(TRACING_SECONDS, job.limits.longest))
     traced = subject.with_objects(when)
-    if not traced.failure and subject.is_useless(traced, when):
+    if not traced.failure and subject.is_useless(traced):
         when = later(when, probe.verdict, job.limits.longest)
         traced = subject.with_objects(when)
     if traced.failure:
         return _noting(before, remark("not traced", traced.failure, process=before.process))
     if amounts.met_imports(traced.answer, job.workload.unit):
         return _noting(before, remark("still importing"))
-    if subject.is_useless(traced, when):
+    if subject.is_useless(traced):
         return _noting(before, remark("hardly grew under tracing"))
     found = reading.read(before, traced.answer, traced.steps, untraced)
     # Searching memory is slow, and has to be done before the census that shows whether it is needed.
     if reading.lacks_a_type(found):
         again = subject.with_objects(when, untracked_too=True)
-        if not subject.is_useless(again, when):
+        if not subject.is_useless(again):
             found, traced = reading.read(before, again.answer, again.steps, untraced), again
+    if untraced and amounts.may_be_temporary(traced.answer, untraced, traced.awaited):
+        found = _noting(found, remark("less than temporary data", swing=untraced.swing))
     parts = amounts.parts(found.shares)
     native_rows: list[dict[str, Any]] = []
     outside_python = parts.get("native", 0) + parts.get("mappings", 0)

@@ -17,7 +17,7 @@ from .._sources.launched.monitor import Monitor
 from .._sources.launched.workload import launched
 from .._sources.source import Ended, record
 from .inspectors import Inspectors, NoAnswer
-from .plan import PATIENCE, Plan, growing_track
+from .plan import PATIENCE, Plan, awaited_growth, growing_track
 
 _FEWEST_STEPS, _FEWEST_SAMPLES = 8, 4
 _SLOWDOWN = 4
@@ -38,6 +38,8 @@ class Trace:
     failure: Remark | None = None
     steps: list[int] = field(default_factory=list)
     """At which each order was given."""
+    awaited: float = 0
+    """Bytes of growth that it waited for."""
 
 
 def _young_worker(series: Series, lifetime: float) -> Track | None:
@@ -54,7 +56,7 @@ class _Tracer:
         self.plan, self.orders, self.limits, self.monitor = plan, orders, job.limits, monitor
         self.inspectors = Inspectors(f"{monitor.channel.address}-explain", self._wait, job.limits.timeout)
         self.finished: Ended | None = None
-        self.trace = Trace()
+        self.trace = Trace(awaited=max(plan.least_growth, plan.clear_growth))
         self.pid = self.number = self.samples = 0
         self.ready_at: float | None = None
         self.paused = 0.0
@@ -181,8 +183,10 @@ class _Tracer:
             return True
         if not self.plan.least_growth or spent >= self.limits.longest:
             return False
-        python, heap = self.inspectors.ask(self.pid, "grown")
-        return bool(max(python, heap - self.plan.other_growth) < self.plan.least_growth)
+        python, heap, given_back = self.inspectors.ask(self.pid, "grown")
+        gained: float = max(python, heap - self.plan.other_growth)
+        self.trace.awaited = awaited_growth(self.plan, gained, given_back, spent)
+        return gained < self.trace.awaited
 
     def _give_next(self, series: Series) -> None:
         asked = time.monotonic()

@@ -30,6 +30,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "hardly grew under tracing": lambda: (
         "It hardly grew while it was traced. Make it grow sooner or faster, and try again."
     ),
+    "less than temporary data": lambda swing: (
+        f"The trace saw less growth than the {format_bytes(swing)} that comes and goes in this script, so some of what "
+        "is listed may be temporary."
+    ),
     "still importing": lambda: (
         "It was importing modules while it was traced, which is set-up and no leak. Raise --budget to look later."
     ),

@@ -104,12 +104,13 @@ class Study:
         self.began, self.modules_before = monotonic(), self.modules()
         _tracemalloc.start(_FRAMES)
 
-    def grown(self) -> "tuple[int, int]":
-        """A quick look after the mark, at what Python's objects and the whole heap have gained since `begin`."""
+    def grown(self) -> "tuple[int, int, int]":
+        """After the mark: the gains of Python's objects and of the whole heap, and how far the former have fallen."""
         now = leakbisect_agent.in_use()  # type: ignore[attr-defined]
         # tracemalloc's own tables take up to twice what it reports.
         heap = now - self.live - 2 * _tracemalloc.get_tracemalloc_memory() if now and self.live else 0
-        return _tracemalloc.get_traced_memory()[0] - self.ours, heap - self.ours
+        held, most = _tracemalloc.get_traced_memory()
+        return held - self.ours, heap - self.ours, most - held
 
     def mark(self) -> None:
         """Objects that replace older, untraced ones look like growth at first. Real growth goes on from here."""
@@ -125,11 +126,13 @@ class Study:
         _collect()
         if not _tracemalloc.is_tracing():
             raise RuntimeError("the workload stopped tracemalloc")
+        held, most = _tracemalloc.get_traced_memory()
         untracked = leakbisect_strays.untracked_objects() if with_untracked else []
         ended, large_blocks = leakbisect_sites.traced(then_stop=True)
         imports = leakbisect_sites.take_imports(ended) if self.modules() > self.modules_before else 0
         lines = leakbisect_sites.lines(self.marked, ended)
         answer: "dict[str, Any]" = {"late": sum(line["late"] for line in lines), "imports": imports}
+        answer["given_back"] = most - held
         del self.marked, ended, lines[_MOST_LINES:]
         # Between these two readings, tracemalloc's own tables have come and gone.
         live = _live_bytes()
