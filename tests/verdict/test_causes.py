@@ -163,6 +163,7 @@ def test_a_live_gain_that_the_threads_caches_could_hold_does_not_hide_fragmentat
 
     cached = with_threads(16, 20)
     assert (cached.kind, cached.cause) == ("inconclusive", "fragmentation")
+    assert cached.ceiling == pytest.approx(400e6, rel=0.02)
     assert "gains 20 B/step, which may be a leak" in words(cached.reason)
     assert with_threads(1, 20).kind == with_threads(16, 400).kind == "leak"
 

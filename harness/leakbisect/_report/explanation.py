@@ -6,6 +6,7 @@ from rich.console import Console
 
 from .._model.explanation import Explanation, Holder, Remedy, Site, SourceLine, Tally
 from .._model.meters import MEMORY
+from .._model.remark import Remark
 from .._units import format_bytes
 from . import phrases
 from .documents import SCHEMA, Document
@@ -79,8 +80,14 @@ def print_explanation(console: Console, found: Explanation) -> None:
         say(console, note)
     if found.verdict.kind == "leak" and found.holders and found.holders[0].reachable:
         say(console, phrases.buffer_caveat(found.verdict))
-    elif (found.process or found.cause) and found.verdict.reason:
-        say(console, f"The verdict is {found.verdict.kind}: {words(found.verdict.reason)}")
+    elif (found.process or found.cause) and (reason := _reason(found)):
+        say(console, f"The verdict is {found.verdict.kind}: {words(reason)}")
+
+
+def _reason(found: Explanation) -> Remark | None:
+    """Without the advice to try the remedies that have just been tried."""
+    reason = found.verdict.reason
+    return reason.cause if reason and reason.kind == "fragmentation" and found.remedies else reason
 
 
 def _tally_documents(tallies: Sequence[Tally]) -> list[Document]:

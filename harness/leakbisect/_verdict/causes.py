@@ -116,11 +116,14 @@ def _fragmentation(run: Growing) -> Named | None:
         return None
     # A search has to tell releases apart, whatever makes them grow.
     is_searched = run.criteria.is_compared or run.criteria.depth == "scan"
+    resident = found.resident
     if verdict.kind == "leak" and not (is_searched or run.is_at_a_limit):
         cached = remark("thread caches", rate=found.live.rate, unit=verdict.unit)
         doubt = cached if found.has_live_growth else remark("still climbing")
-        return Named(run.as_("inconclusive", "fragmentation", reason=doubt), account)
-    resident = found.resident
+        has_levelled = resident.trend.gain < t.SETTLED_SHARE * resident.trend.total
+        level = {"plateau_at": resident.trend.knee, "ceiling": resident.trend.total} if has_levelled else {}
+        sizes = {"grown": resident.trend.total, **level}
+        return Named(run.as_("inconclusive", "fragmentation", reason=doubt, **sizes), account)
     if verdict.kind == "inconclusive" and resident.state != "unclear":
         verdict = replace(verdict, plateau_at=resident.trend.knee, ceiling=resident.trend.total)
     return Named(replace(verdict, cause="fragmentation", grown=resident.trend.total), account)
