@@ -168,6 +168,15 @@ def test_a_live_gain_that_the_threads_caches_could_hold_does_not_hide_fragmentat
     assert with_threads(1, 20).kind == with_threads(16, 400).kind == "leak"
 
 
+@pytest.mark.parametrize(("threads", "free"), [(1, 5000), (64, 20_000)])
+def test_a_trickle_that_pins_far_more_is_a_leak_at_the_resident_rate(threads, free):
+    def shape(step):
+        return reading(20 * step, anon=(20 + free) * step) | {FREE_HEAP: free * step, THREAD_COUNT: threads}
+
+    verdict = judged(series_of(shape))
+    assert (verdict.kind, verdict.cause, verdict.rate) == ("leak", None, pytest.approx(free, rel=0.02))
+
+
 def pool(size_at, life, in_main=0):
     """Two workers, one half a life behind the other."""
 

@@ -108,7 +108,7 @@ def _fragmentation(run: Growing) -> Named | None:
         return None
     if not (found := fragmentation(run.series, run.signals, verdict.process)):
         return None
-    if found.has_live_growth and not found.may_be_cached:
+    if found.live.state == "leaking" and not found.may_be_cached:
         pinned = remark("pinned heap", rate=found.live.rate, unit=verdict.unit)
         return Named(verdict, pinned) if verdict.kind == "leak" else None
     account = remark("fragmentation", free=found.free, resident=found.resident.trend.total, live=found.live.trend.total)
@@ -119,9 +119,8 @@ def _fragmentation(run: Growing) -> Named | None:
     resident = found.resident
     if verdict.kind == "leak" and not (is_searched or run.is_at_a_limit):
         cached = remark("thread caches", rate=found.live.rate, unit=verdict.unit)
-        doubt = cached if found.has_live_growth else remark("still climbing")
-        has_levelled = resident.trend.gain < t.SETTLED_SHARE * resident.trend.total
-        level = {"plateau_at": resident.trend.knee, "ceiling": resident.trend.total} if has_levelled else {}
+        doubt = cached if found.live.state == "leaking" else remark("still climbing")
+        level = {"plateau_at": resident.trend.knee, "ceiling": resident.trend.total} if found.has_levelled else {}
         sizes = {"grown": resident.trend.total, **level}
         return Named(run.as_("inconclusive", "fragmentation", reason=doubt, **sizes), account)
     if verdict.kind == "inconclusive" and resident.state != "unclear":

@@ -18,14 +18,15 @@ class Fragmentation(NamedTuple):
     threads: int
 
     @property
-    def may_be_cached(self) -> bool:
-        """The churn that fragments a heap also fills each thread's cache of freed blocks, slowly and steadily."""
-        live = self.live.trend
-        return live.gain <= self.threads * t.THREAD_CACHE and live.total < t.PINNED_SHARE * self.resident.trend.total
+    def has_levelled(self) -> bool:
+        return self.resident.trend.gain < t.SETTLED_SHARE * self.resident.trend.total
 
     @property
-    def has_live_growth(self) -> bool:
-        return self.live.state == "leaking" and self.live.rate >= t.PINNED_SHARE * self.resident.rate
+    def may_be_cached(self) -> bool:
+        """The churn that fragments a heap also fills each thread's cache of freed blocks, slowly and steadily."""
+        live, grown = self.live.trend, self.resident.trend.total
+        is_small = live.gain <= self.threads * t.THREAD_CACHE and live.total < t.CACHED_SHARE * grown
+        return is_small and (self.has_levelled or grown < t.RUNAWAY_GROWTH)
 
 
 def _of(series: Series, resident: Signal, live: Signal) -> Fragmentation | None:

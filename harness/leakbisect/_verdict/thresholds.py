@@ -146,8 +146,8 @@ NOTABLE_COPIES = 8 * MIB
 """For each forked process. Any Python copies a few MiB of its parent as it starts to work."""
 NOTABLE_FREE_HEAP, FREE_HEAP_SHARE = 16 * MIB, 3 / 4
 """Free heap is the cause from this size on, and from this share of the resident growth."""
-PINNED_SHARE = 1 / 100
-"""Of the resident growth. A live heap that gains less beside fragmentation may be that of its own warm-up."""
+CACHED_SHARE, RUNAWAY_GROWTH = 1 / 100, 512 * MIB
+"""A live gain under this share of the resident growth may be the allocator's, unless that is this large and goes on."""
 THREAD_CACHE = 240 * KIB
 """glibc keeps up to 7 freed blocks of each of 64 sizes for each thread, and counts them as in use."""
 FEWEST_REPLACED, FEWEST_SIGHTINGS = 2, 12
