@@ -118,6 +118,13 @@ def test_our_own_collections_copy_nothing(user):
     assert user.measure("job.py")["cause"] is None
 
 
+def test_copies_of_containers_are_the_workers_and_not_made_by_us_beforehand(user):
+    user.write("job.py", counted(FORKED.replace("str(number) * 20", "[number]"), steps=600))
+    run = user.measure("job.py")
+    assert (run["verdict"], run["cause"]) == ("bounded", "copy-on-write")
+    assert run["rate"] > 50_000
+
+
 def test_recycled_workers(user):
     source = """
         import multiprocessing, time

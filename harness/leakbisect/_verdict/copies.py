@@ -36,7 +36,8 @@ def _steady_stretch(series: Series) -> Series | None:
 
 def copies(series: Series) -> Copies | None:
     is_forked = any(BORNE_BY_OTHERS in track.columns for track in series.processes)
-    if not (stretch := is_forked and _steady_stretch(series)):
+    # The last sample's full collection makes copies of its own.
+    if not (stretch := is_forked and _steady_stretch(series.between(0, len(series.steps) - 1))):
         return None
     whole = [track for track in stretch.processes if track.length == len(stretch.steps)]
     sharing = [track for track in whole if track.amounts(BORNE_BY_OTHERS)[0] >= t.NOTABLE_COPIES / 4]

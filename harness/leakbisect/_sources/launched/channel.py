@@ -57,9 +57,9 @@ class Channel:
         assert self._main
         self._send(self._main, line)
 
-    def ask_agents(self, serial: int, full: bool, then_glance: bool, searches: int) -> None:
+    def ask_agents(self, serial: int, collection: int, then_glance: bool, searches: int) -> None:
         for agent in self._agents.values():
-            self._send(agent, f"{serial} {full:d} {then_glance:d} {searches}")
+            self._send(agent, f"{serial} {collection} {then_glance:d} {searches}")
 
     def tell(self, pid: int, line: str) -> None:
         """Through its agent, or else as the main process."""

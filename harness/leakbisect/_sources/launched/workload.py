@@ -60,6 +60,8 @@ class LaunchedWorkload(Source):
         self._seconds = 0.0
         """Of work, at the last sample."""
         self._paused_at = 0.0
+        self._was_spared = False
+        """Whether a process left out the last sample's full collection."""
 
     def samples(self, so_far: Series) -> Iterator[Sample]:
         self.monitor.series = so_far
@@ -103,7 +105,7 @@ class LaunchedWorkload(Source):
         return self.monitor.has_dead_children or self._may_hang(so_far) or may_be_garbage or may_have_lost_work
 
     def exact_resample(self) -> Callable[[], Sample] | None:
-        return None if self.collection.is_full else self._after_full_collection
+        return None if self.collection.is_full and not self._was_spared else self._after_full_collection
 
     def weigh_buffers(self, so_far: Series, is_growing: bool) -> None:
         # What an emptied buffer makes the workload print is not its own fault.
@@ -136,7 +138,7 @@ class LaunchedWorkload(Source):
             step, seconds = pace.next_sample(so_far, cost, left, self._limits.is_program)
             self.collection.plan(so_far, cost)
             self._filling.plan(so_far)
-            self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.is_full:d} {self._filling.searches}")
+            self.monitor.channel.tell_main(f"{step} {seconds} {self.collection.order} {self._filling.searches}")
             resumed = time.monotonic()
             message = self.monitor.expect("sample", seconds + self._limits.timeout)
             self._seconds += max(time.monotonic() - resumed - message["spent"], 1e-6)
@@ -163,10 +165,10 @@ class LaunchedWorkload(Source):
                 monitor.wait(deadline)
 
     def _after_full_collection(self) -> Sample:
-        self.collection.is_full = True
+        self.collection.is_full = self.collection.is_needed = True
         if self.unit == "second":
             return self._sample(None)
-        self.monitor.channel.tell_main("0 0 1 0")
+        self.monitor.channel.tell_main(f"0 0 {self.collection.order} 0")
         return self._sample(self.monitor.expect("sample", self._limits.timeout))
 
     def _last_sample(self) -> Sample:
@@ -181,6 +183,7 @@ class LaunchedWorkload(Source):
         counters = self._counters(main)
         if any(reading["garbage"] for reading in counters.values()):
             self.collection.found_garbage(self._seconds)
+        self._was_spared = any(reading["is_sharing"] for reading in counters.values())
         self._lost_work.observe(counters, self._seconds)
         if not main:
             self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
@@ -206,7 +209,7 @@ class LaunchedWorkload(Source):
         monitor, channel = self.monitor, self.monitor.channel
         self._serial += 1
         then_glance = self.unit == "second" and self._limits.is_program
-        channel.ask_agents(self._serial, self.collection.is_full, then_glance, self._filling.searches)
+        channel.ask_agents(self._serial, self.collection.order, then_glance, self._filling.searches)
         asked = channel.agent_pids
         collecting = _COLLECTIONS_PER_AGENT * len(asked) * main["spent"] if main else 0
         deadline = time.monotonic() + _AGENT_PATIENCE + collecting

@@ -33,6 +33,8 @@ _ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
 # Children that exec or exit at once are gone by then, and cost no connection.
 _CONNECT_DELAY = 0.02
 _WORK_PER_GLANCE, _SHORTEST_GLANCE_INTERVAL = 20, 0.02
+NO_COLLECTION, ROUTINE_COLLECTION, NEEDED_COLLECTION = range(3)
+_HEAP_WORTH_SHARING, _GROWTH_WHILE_SHARING = 16 << 20, 8 << 20
 _links: "list[Link]" = []
 
 
@@ -44,6 +46,8 @@ class _Books:
         self.lock = allocate_lock()
         self.lowest: "int | None" = None
         self.rounds = 0
+        self.shares_until = 0
+        """After a fork: the size of the heap at which its old objects may be visited again."""
 
     def note(self, size: "int | None") -> None:
         if size is not None:
@@ -97,7 +101,14 @@ def _weighed(*orders: int) -> "list[dict[str, object]]":
         return []
 
 
-def reading(full: bool, searches: int = 0) -> "dict[str, object]":
+def _is_sharing(collection: int) -> bool:
+    """A full collection writes to every container, and so would copy the pages that children share."""
+    if books.shares_until and (collection == NEEDED_COLLECTION or (in_use() or 0) >= books.shares_until):
+        books.shares_until = 0
+    return bool(books.shares_until)
+
+
+def reading(collection: int = NEEDED_COLLECTION, searches: int = 0) -> "dict[str, object]":
     """`searches` is how many searches for containers the harness has asked for."""
     process = sys.modules.get("multiprocessing.process")
     name = getattr(getattr(process, "_current_process", None), "name", "MainProcess")
@@ -105,7 +116,8 @@ def reading(full: bool, searches: int = 0) -> "dict[str, object]":
         leakbisect_containers.let_go()
         if leakbisect_containers.is_search_due(searches):
             leakbisect_containers.search_if_grown(in_use())
-        live, garbage = live_bytes(full)
+        is_sharing = _is_sharing(collection)
+        live, garbage = live_bytes(collection != NO_COLLECTION and not is_sharing)
         free = sum(spare.values())
         if books.lowest:
             books.note(live)
@@ -116,6 +128,7 @@ def reading(full: bool, searches: int = 0) -> "dict[str, object]":
         "lowest": lowest,
         "born": books.born,
         "is_forked": books.is_forked,
+        "is_sharing": is_sharing,
         "searches": leakbisect_containers.state.searches,
         "lengths": leakbisect_containers.changed(),
         "step": books.rounds,
@@ -148,7 +161,7 @@ def _serve() -> None:
         try:
             link = Link("agent")
             for request in iter(link.receive, []):
-                link.send(dict(reading(request[1] == b"1", int(request[3])), event="reading", serial=int(request[0])))
+                link.send(dict(reading(int(request[1]), int(request[3])), event="reading", serial=int(request[0])))
                 if request[2] == b"1":
                     _glance_until_asked(link)
             return
@@ -162,6 +175,19 @@ def serve_in_background() -> None:
         start_new_thread(_serve, ())
     except RuntimeError:
         pass
+
+
+def _before_fork() -> None:
+    leakbisect_containers.search_before_fork()
+    # A finaliser may fork while this thread has the lock.
+    if not books.shares_until and books.lock.acquire(timeout=1):
+        try:
+            if (in_use() or 0) >= _HEAP_WORTH_SHARING:
+                heap = live_bytes(True)[0] or 0
+                books.shares_until = heap + _GROWTH_WHILE_SHARING
+                leakbisect_containers.search_if_grown(heap)
+        finally:
+            books.lock.release()
 
 
 def _after_fork() -> None:
@@ -180,7 +206,7 @@ def _after_fork() -> None:
 
 def follow_forks() -> None:
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=leakbisect_containers.search_before_fork, after_in_child=_after_fork)
+        os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
         return
     plain_fork = os.fork
 

@@ -234,7 +234,7 @@ def is_search_due(ordered: int) -> bool:
 
 
 def search_if_grown(heap: "int | None") -> None:
-    if heap is not None and heap >= state.heap_to_search_at:
+    if IS_WANTED and heap is not None and heap >= state.heap_to_search_at:
         state.heap_to_search_at = heap + _GROWTH_TO_SEARCH
         search()
 

@@ -24,7 +24,7 @@ class Pacer:
         self.lock = allocate_lock()
         self.steps = self.next_step = 0
         self.deadline = 0.0
-        self.full, self.searches = True, 1
+        self.collection, self.searches = leakbisect_agent.ROUTINE_COLLECTION, 1
 
     def tick(self, count: int = 1) -> None:
         self.steps += count
@@ -41,13 +41,13 @@ class Pacer:
         paused = monotonic()
         values = self.gauges() if self.gauges else {}
         gauges = {str(name): str(float(value)) for name, value in values.items()}
-        reading = leakbisect_agent.reading(self.full, self.searches)
+        reading = leakbisect_agent.reading(self.collection, self.searches)
         message = dict(reading, event="sample", step=int(self.steps), gauges=gauges)
         self.link.send(dict(message, spent=monotonic() - paused))
         order = self.link.receive()
         if not order:
             os._exit(0)
-        self.next_step, seconds, self.full = int(order[0]), float(order[1]), order[2] == b"1"
+        self.next_step, seconds, self.collection = int(order[0]), float(order[1]), int(order[2])
         self.searches = int(order[3])
         self.deadline = seconds and monotonic() + seconds
 
@@ -91,7 +91,7 @@ def drive_script(path: str, link: leakbisect_agent.Link) -> None:
     arguments, import_path, folder = list(sys.argv), list(sys.path), os.getcwd()
     leakbisect_agent.serve_in_background()
     run_script(path)
-    if os.getpid() != OWN_PID or not say_ended(link, leakbisect_agent.reading(full=True)):
+    if os.getpid() != OWN_PID or not say_ended(link, leakbisect_agent.reading()):
         return
     while os.getpid() == OWN_PID:
         # A library may hold one of the script's functions, and through it all of its data.

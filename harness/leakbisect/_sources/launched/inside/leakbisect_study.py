@@ -55,7 +55,7 @@ def _threads() -> "Counter[str]":
 
 
 def _live_bytes() -> "int | None":
-    live: "Any" = leakbisect_agent.reading(full=True)["live"]
+    live: "Any" = leakbisect_agent.reading()["live"]
     return None if live is None else int(live)
 
 
