@@ -141,7 +141,7 @@ def test_recycled_workers(user):
             pool.apply(task)
             pace()
     """
-    user.write("job.py", counted(source, steps=3000, seconds=0))
+    user.write("job.py", counted(source, steps=7000, seconds=0))
     run = user.measure("job.py")
     assert (run["verdict"], run["cause"]) == ("bounded", "recycled workers")
     assert run["rate"] == pytest.approx(20_000, rel=0.25)
