@@ -12,6 +12,7 @@ from leakbisect._report.wording import words
 from leakbisect._sources.source import record
 from leakbisect._verdict.burden import Criteria
 from leakbisect._verdict.rule import judge
+from leakbisect._verdict.trend import trend
 from support.drawn import MIB, Drawn, probe, reading
 from support.recorded import trace
 
@@ -92,6 +93,12 @@ def test_rare_large_losses_are_a_leak(period, size):
 @given(st.integers(50, 5000), st.integers(3, 200))
 def test_stairs_that_double_are_a_leak(rate, first):
     assert probe(lambda n: reading(rate * first * 2 ** math.ceil(math.log2(max(n / first, 1))))).kind == "leak"
+
+
+def test_one_late_rise_after_a_warm_up_and_a_trickle_is_no_table_that_doubles():
+    xs = [0.5 * n for n in range(1, 121)]
+    ys = [min(x, 2) * 4 * MIB + 5000 * (x > 14) + 200_000 * (x > 57) for x in xs]
+    assert not trend(xs, ys).steady
 
 
 @few

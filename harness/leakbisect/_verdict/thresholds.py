@@ -28,6 +28,8 @@ STAIR_SHARE, FEWEST_STAIRS = 1 / 2, 3
 """A rise at this share of the overall rate is a stair. Fewer stairs have no rate of their own."""
 FEWEST_DOUBLING_STAIRS, STAIR_SPACING = 4, 1.3
 """A table that doubles needs four tops to give three rates, and the last is this much further on and taller."""
+GREATEST_STAIR_FACTOR = 8
+"""A table at most quadruples. One rise that dwarfs the one before may be temporary data in the last samples."""
 CREEP_IN_NOISE = 1 / 4, 1 / 8, 0
 """Gains in the last three doublings, the latest first, that are regular enough to stand out of taller noise."""
 FEWEST_CLIMBS, EARLY_GAIN_SHARE = 4, 1 / 2

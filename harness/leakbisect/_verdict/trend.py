@@ -97,7 +97,7 @@ def _rates_along_stairs(xs: Sequence[float], floor: Sequence[float], rate: float
     if not spans_three_doublings or places[-1] < t.STAIR_SPACING * places[-2]:
         return [0, 0, 0]
     before_last, last = (floor[top] - floor[top - 1] for top in tops[-2:])
-    if last < t.STAIR_SPACING * before_last:
+    if not t.STAIR_SPACING <= last / before_last <= t.GREATEST_STAIR_FACTOR:
         return [0, 0, 0]
 
     def height(x: float) -> float:
