@@ -59,7 +59,7 @@ class _Tracer:
         self.trace = Trace(awaited=max(plan.least_growth, plan.clear_growth))
         self.pid = self.number = self.samples = 0
         self.ready_at: float | None = None
-        self.paused = 0.0
+        self.paused = self.last_gained = 0.0
         self.stage_start = (0.0, 0.0)
         self.baseline: int | None = None
         self.modules = (0, 0.0)
@@ -184,7 +184,9 @@ class _Tracer:
         if not self.plan.least_growth or spent >= self.limits.longest:
             return False
         python, heap, given_back = self.inspectors.ask(self.pid, "grown")
-        gained: float = max(python, heap - self.plan.other_growth)
+        # One look may fall on temporary data.
+        now: float = max(python, heap - self.plan.other_growth)
+        gained, self.last_gained = min(now, self.last_gained), now
         self.trace.awaited = awaited_growth(self.plan, gained, given_back, spent)
         return gained < self.trace.awaited
 

@@ -23,4 +23,6 @@ def links_in(metadata: str) -> tuple[tuple[str, str], ...]:
     fields = HeaderParser().parsestr(metadata)
     labelled = [*fields.get_all("Project-URL", []), *(f"{HOME_PAGE}, {url}" for url in fields.get_all("Home-page", []))]
     pairs = ((label.strip(), url.strip()) for label, _, url in (text.partition(",") for text in labelled))
-    return tuple(dict.fromkeys(pair for pair in pairs if _is_public_page(pair[1])))[:_MOST_LINKS]
+    # A download page is an index's, which may be private, and says nothing of what changed.
+    pages = (pair for pair in pairs if _is_public_page(pair[1]) and not pair[0].lower().startswith("download"))
+    return tuple(dict.fromkeys(pages))[:_MOST_LINKS]

@@ -1,0 +1,6 @@
+from leakbisect._releases.links import links_in
+
+
+def test_a_download_page_is_not_kept():
+    metadata = "Project-URL: Download, https://index.example/p\nProject-URL: Source, https://code.example/p\n"
+    assert links_in(metadata) == (("Source", "https://code.example/p"),)
