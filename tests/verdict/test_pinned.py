@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from leakbisect._measure.peaks import judge_peak
 from leakbisect._verdict.burden import Criteria
 from leakbisect._verdict.rule import judge
 from leakbisect._verdict.stopping import is_settled
@@ -24,6 +25,8 @@ def criteria_of(probe):
 
 
 def judged_again(probe):
+    if probe.limits.peak:
+        return judge_peak(probe.series, probe.ending, probe.verdict.reason, probe.limits)
     return judge(probe.series, probe.ending, probe.verdict.reason, criteria_of(probe))
 
 

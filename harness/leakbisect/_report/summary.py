@@ -108,15 +108,15 @@ def _bracket(runs: Runs) -> Row | None:
 
 
 def _from_runs(runs: Runs) -> list[Row]:
-    """A row for each kind of verdict, since the worst alone would speak for environments that it does not describe.
+    """A row for each verdict and cause, since the worst alone would speak for environments that it does not describe.
 
     Flat environments are controls, and get a row only where there is nothing else.
     """
     if row := _bracket(runs):
         return [replace(row, is_surprise=any(run.as_expected is False for run in runs.runs))]
-    groups: dict[str, list[Run]] = {}
+    groups: dict[tuple[str, str | None], list[Run]] = {}
     for run in runs.runs:
-        groups.setdefault(run.probe.verdict.kind, []).append(run)
+        groups.setdefault((run.probe.verdict.kind, run.probe.verdict.cause), []).append(run)
     return [
         Row(
             runs.about,
@@ -127,7 +127,7 @@ def _from_runs(runs: Runs) -> list[Row]:
             environments=tuple(run.env for run in group),
             is_surprise=any(run.as_expected is False for run in group),
         )
-        for kind, group in groups.items()
+        for (kind, _), group in groups.items()
         if kind != "flat" or len(groups) == 1 or any(run.as_expected is False for run in group)
     ]
 

@@ -59,7 +59,7 @@ class Channel:
 
     def ask_agents(self, serial: int, collection: int, then_glance: bool, searches: int) -> None:
         for agent in self._agents.values():
-            self._send(agent, f"{serial} {collection} {then_glance:d} {searches}")
+            self._send(agent, f"{serial} {collection:d} {then_glance:d} {searches}")
 
     def tell(self, pid: int, line: str) -> None:
         """Through its agent, or else as the main process."""

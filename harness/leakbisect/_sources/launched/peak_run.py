@@ -89,7 +89,7 @@ class PeakRun(Source):
         monitor, channel, peak = self._monitor, self._monitor.channel, so_far.peak
         asked, deadline = channel.agent_pids, time.monotonic() + _AGENT_PATIENCE
         readings: dict[int, Message] = {}
-        channel.ask_agents(1, False, False, 0)
+        channel.ask_agents(1, 0, False, 0)
         try:
             while (asked & channel.agent_pids) - readings.keys() and time.monotonic() < deadline:
                 monitor.wait(deadline)
