@@ -72,7 +72,7 @@ def overview(rows: Sequence[Row]) -> Iterator[Block]:
     each = "each run of leaking releases" + ", for each rise of its peak" * has_peaks
     yield line(
         f"Every release in this table was measured.{incidents} A case has a row for {each} or, "
-        "where it compares environments, for each kind of verdict."
+        "where it compares environments, for each kind of verdict and cause."
     )
     glossary = _GLOSSARY | (_PEAK_GLOSSARY if has_peaks else {})
     yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in glossary.items()])])
