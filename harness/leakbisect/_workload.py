@@ -33,6 +33,11 @@ class Workload:
         return "second" if self.form == "script" else "step"
 
     @property
+    def words(self) -> tuple[str, ...]:
+        """What the runner is given after the form."""
+        return (str(self.script), *self.arguments)
+
+    @property
     def skips_main_block(self) -> bool:
         return self.form != "script" and has_main_block(parse(self.source.encode()))
 

@@ -14,6 +14,7 @@ from leakbisect._model.limits import Limits
 from leakbisect._model.remark import remark
 from leakbisect._sources.launched import sandbox
 from leakbisect._sources.launched.journal import Journal
+from leakbisect._sources.launched.launch import INSIDE, Launch
 from leakbisect._workload import load_workload
 from support.workloads import counted
 
@@ -38,7 +39,7 @@ if sys.platform == "linux":
 def journal_of(script):
     """Of a plain script, run to its end."""
     journal, workload = Journal(), load_workload("job", script, script.parent, ())
-    with sandbox.started(workload, sandbox.Launch(Path(sys.executable), journal=journal), Limits()) as box:
+    with sandbox.started(workload, Launch(Path(sys.executable), journal=journal), Limits()) as box:
         assert box.supervisor.stderr.readline() == b"done\n"
     return journal
 
@@ -108,7 +109,7 @@ def test_following_files_takes_no_more_memory_or_descriptors_and_changes_no_func
     """
     (path := tmp_path / "scratch/journal").parent.mkdir()
     path.touch()
-    variables = {"PYTHONPATH": str(sandbox.INSIDE), "_LEAKBISECT_JOURNAL": str(path)}
+    variables = {"PYTHONPATH": str(INSIDE), "_LEAKBISECT_JOURNAL": str(path)}
     command = [sys.executable, "-B", "-c", program]
     subprocess.run(command, env=os.environ | variables, cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
     journal = Journal()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from leakbisect._model.limits import Limits
-from leakbisect._sources.launched.sandbox import Launch
+from leakbisect._sources.launched.launch import Launch
 from leakbisect._sources.launched.workload import launched
 from leakbisect._sources.source import record
 from leakbisect._workload import load_workload

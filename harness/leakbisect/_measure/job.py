@@ -10,7 +10,7 @@ from .._model.limits import Depth, Limits
 from .._model.probe import Probe
 from .._model.verdict import Verdict
 from .._privacy import scrub, secrets_among
-from .._sources.launched import sandbox
+from .._sources.launched.launch import Launch
 from .._workload import Workload
 
 _SHORTEST_SECRET = 8
@@ -52,8 +52,8 @@ def scrubbed_for(job: Job, text: str) -> str:
     return scrub(text, private, job.workload.source)
 
 
-def launch_for(job: Job, environment: Environment) -> sandbox.Launch:
-    return sandbox.Launch(
+def launch_for(job: Job, environment: Environment) -> Launch:
+    return Launch(
         environment.python,
         (environment.python.parent, environment.prefix / "bin"),
         tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),

@@ -24,6 +24,7 @@ from .._verdict.burden import Criteria
 from .._verdict.rule import judge
 from . import advice, opened, peaks, store
 from .accidents import may_be_accident
+from .build_advice import failed_build
 from .job import Job, Progress, launch_for, scrubbed_for
 from .machine import describe_machine
 from .privacy import scrubbed_series
@@ -79,7 +80,7 @@ class LocalExecutor:
         except BuildError as error:
             if name := next((name for name in unknown_packages(error) if name in job.typed), None):
                 raise unknown_package(name) from error
-            return unbuilt_probe(job, advice.failed_build(error), error.output, time.monotonic() - started), False
+            return unbuilt_probe(job, failed_build(error), error.output, time.monotonic() - started), False
         key = store.key_of(job, environment.contents)
         # Another job or another run may be making this very measurement.
         with _cache.locked(f"probe-{key}", cancel):
@@ -177,7 +178,7 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         series=recording.series,
         ending=recording.ending,
         output=scrub(circumstances.output),
-        isolated=circumstances.isolated,
+        isolated=circumstances.isolation.has_namespaces,
         notes=(
             *shadowing,
             *(note.scrubbed(scrub) for note in circumstances.notes),

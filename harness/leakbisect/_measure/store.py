@@ -14,7 +14,7 @@ from .._environments.builder import CHEAP_TO_RETRY
 from .._model.contents import Contents
 from .._model.probe import Probe
 from .._model.stored.probes import StoredProbe
-from .._sources.launched import sandbox
+from .._sources.launched import sandbox, variables
 from . import opened
 from .job import Job
 
@@ -39,7 +39,7 @@ def key_of(job: Job, contents: Contents) -> str:
     return _cache.digest(
         [
             own_facts(job),
-            [contents.python_build, contents.packages, sandbox.inherited_variables()],
+            [contents.python_build, contents.packages, variables.inherited_variables()],
             [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
         ]
     )

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import causes, evidence, explanations, findings, probes
+from . import builds, causes, evidence, explanations, findings, isolation, probes
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
     **probes.SENTENCES,
+    **builds.SENTENCES,
+    **isolation.SENTENCES,
     **causes.SENTENCES,
     **evidence.SENTENCES,
     **findings.SENTENCES,

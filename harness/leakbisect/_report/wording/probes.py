@@ -88,7 +88,6 @@ SENTENCES: dict[str, Callable[..., str]] = {
     ),
     "long run failed": lambda cause: f"it grew in a short run, and its long run failed: {cause}",
     # Failures
-    "did not build": lambda error: f"did not build: {error}",
     "raised": lambda error: str(error),
     "timed out": _timed_out,
     "hangs": lambda seconds, limit: f"it hangs: nothing ran for {seconds:.0f} s; if that is normal, raise --{limit}",
@@ -99,25 +98,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"the main process {_exit(status)}" + ", perhaps for lack of memory" * (status == -signal.SIGKILL)
     ),
     # Their likely causes
-    "needs another python": lambda cause: f"{cause} (another --python may have a wheel, or build it)",
     "needs a package": lambda cause: (
         f"{cause}; add the package that provides it with --with, or use your environment with --env"
     ),
-    "needs the network": lambda cause: f"{cause}; workloads have no network unless you pass --network",
-    "needs to write in place": lambda cause: (
-        f"{cause}; the layer that discards its writes may be the cause, so try --in-place"
-    ),
-    "needs the home folder": lambda cause: (
-        f"{cause}; a workload's home folder is empty, so give a full path, or pass yours with --setenv HOME"
-    ),
-    "wrote outside its folder": lambda cause: (
-        f"{cause}; a workload can write only below its own folder and /tmp, unless you pass --in-place"
-    ),
     # Notes on a run
-    "no namespaces": lambda: (
-        "No Linux namespaces here: workloads can reach the network and write outside their folder, and files in "
-        "/dev/shm are neither measured nor removed."
-    ),
     "no proc": lambda: (
         "No /proc here: memory is read from the resident size, which cannot tell a leak from a mapped file being "
         "read. Failed children and a plain script that hangs go unnoticed."
@@ -131,11 +115,4 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "hidden package": lambda package, module: (
         f"The script's folder has its own `{module}`, which is imported in place of the installed {package}."
     ),
-    # Notes on an environment
-    "pins moved": lambda packages: f"{', '.join(packages)} could not stay pinned",
-    "requirement overruled": lambda requirements: (
-        f"your project's requirement was overruled to install {', '.join(requirements)}"
-    ),
-    "date moved": lambda asked, used: f"nothing fits on {asked}; resolved as of {used or 'today'}",
-    "installed by pip": lambda error: f"pip installed it, since uv could not: {error}",
 }

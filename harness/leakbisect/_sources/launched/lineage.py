@@ -4,7 +4,7 @@ import contextlib
 import shlex
 from pathlib import Path
 
-from .sandbox import INSIDE
+from .launch import INSIDE
 
 _RUNNER = str(INSIDE / "leakbisect_runner.py")
 _SHARES = {b"Anonymous": 1, b"Swap": 1, b"Pss_Anon": -1, b"SwapPss": -1}

@@ -4,17 +4,16 @@ import threading
 import time
 from pathlib import Path
 
-from ..._errors import Cancelled, InputError
+from ..._errors import Cancelled
 from ..._model.limits import Limits
 from ..._model.meters import Unit
 from ..._model.remark import Remark, remark
 from ..._model.series import Series
-from ..._units import format_bytes
 from ..source import Ended
-from . import shield
 from .channel import Channel, Message
 from .headroom import Guard
 from .high_water import HighWater
+from .isolation import Isolation
 from .tree import Tree
 
 _WATCH_INTERVAL = 0.025
@@ -33,7 +32,8 @@ class Monitor:
         self.channel, self.tree = channel, tree
         self.series = Series(unit)
         """What has been recorded so far."""
-        self.isolated = self.has_raised = False
+        self.isolation = Isolation()
+        self.has_raised = False
         self.main_pid = 0
         self.last_words: Message = {}
         """What the main process said as the workload finished."""
@@ -126,21 +126,11 @@ class Monitor:
     def _handle(self, message: Message) -> None:
         match message["event"]:
             case "isolation":
-                self.isolated = message["namespaces"]
-                if self._limits.needs_isolation and not self._limits.network and not self.isolated:
-                    raise InputError(
-                        "this workload starts servers, and this machine cannot give it a network of its own "
-                        "(no Linux namespaces). Pass --network to run it on the machine's network anyway."
-                    )
-            case "too large":
-                raise InputError(
-                    f"{message['folder']} is over {format_bytes(shield.COPY_LIMIT)}, too large to copy for each "
-                    "probe. Run from a smaller folder, or pass --in-place to let the workload write there."
-                )
+                self.isolation = Isolation.reported(message, self._limits)
             case "hello" if message["role"] == "main":
                 self.main_pid = message["pid"]
-                self.tree.adopt_main(self.main_pid, self.isolated)
-                if self.isolated:
+                self.tree.adopt_main(self.main_pid, self.isolation.has_namespaces)
+                if self.isolation.has_namespaces:
                     self._high_water.shared_folder = Path(f"/proc/{self.main_pid}/root/dev/shm")
                 self._inbox.append(message)
             case "ended" if message["error"] is None:

@@ -20,18 +20,10 @@ from ... import _cache
 from ..._model.limits import Limits
 from ..._workload import Workload
 from .headroom import full_disk
-from .journal import Journal
+from .launch import INSIDE, Launch
+from .variables import variables_of
 
-INSIDE = Path(__file__).with_name("inside")
 _SOURCE_ROOT = Path(__file__).parents[3]
-_ALLOWED = (
-    *("LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME"),
-    # Without these, older OpenBLAS builds crash on processors that they misjudge.
-    *("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"),
-)
-# mimalloc would make a gigabyte writable at once, and a leak inside that looks like a buffer being filled. Committing
-# memory as it is handed out, which is mimalloc's way on other systems, touches no more pages and no fewer.
-_LAZY_MIMALLOC = {"MIMALLOC_ARENA_EAGER_COMMIT": "0", "MIMALLOC_EAGER_COMMIT": "0"}
 _SUPERVISOR = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from leakbisect._sources.launched import supervisor; supervisor.main(sys.argv[2])"
@@ -40,19 +32,6 @@ _SUPERVISOR = (
 _LONGEST_TEMPORARY_PATH = 24
 _PROJECT_SIGNS = (".git", "pyproject.toml", "setup.py")
 _MOST_LINKS = 32
-
-
-@dataclass(frozen=True)
-class Launch:
-    """An interpreter to run a workload with."""
-
-    python: Path
-    search_path: tuple[Path, ...] = ()
-    variables: tuple[tuple[str, str], ...] = ()
-    own_folder: Path | None = None
-    """Our environment's folder, which takes bytecode. None for the user's, which is never written to."""
-    journal: Journal | None = None
-    """Filled in once the workload has ended. Without one, its processes note nothing."""
 
 
 @dataclass(frozen=True)
@@ -67,33 +46,17 @@ def switched_off(feature: str) -> bool:
     return sys.platform != "linux" or feature in os.environ.get("_LEAKBISECT_WITHOUT", "").split(",")
 
 
-def inherited_variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in _ALLOWED if name in os.environ}
-
-
 def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, str]:
-    search_path = [*map(str, launch.search_path), os.environ.get("PATH", os.defpath)]
-    variables = {
-        "LANG": "C.UTF-8",
-        **inherited_variables(),
-        "PATH": os.pathsep.join(search_path),
+    return {
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "t"),
-        "MPLBACKEND": "Agg",
-        **_LAZY_MIMALLOC,
-        **({} if launch.own_folder else {"PYTHONDONTWRITEBYTECODE": "1"}),
-        **dict(launch.variables),
+        **variables_of(launch),
         "_LEAKBISECT_SOCKET": str(scratch / "socket"),
         "_LEAKBISECT_MAIN": "1",
         **({"_LEAKBISECT_JOURNAL": str(scratch / "journal")} if launch.journal else {}),
         # In a search, a buffer that every environment shares cancels out.
         **({} if limits.is_compared or limits.peak else {"_LEAKBISECT_BUFFERS": "1"}),
     }
-    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(INSIDE), variables.get("PYTHONPATH")]))
-    # The user's own interpreter may keep its packages below their real home.
-    if launch.own_folder is None:
-        variables.setdefault("PYTHONUSERBASE", os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")))
-    return variables
 
 
 def _written_to(workload: Workload) -> list[str]:
@@ -118,7 +81,7 @@ def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -
     own, likely = [str(workload.cwd), str(workload.script.parent)], sorted(_written_to(workload))
     return {
         "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
-        "arguments": [str(workload.script), *workload.arguments],
+        "arguments": list(workload.words),
         "cwd": str(workload.cwd),
         "variables": _variables(launch, limits, scratch),
         "scratch": str(scratch),

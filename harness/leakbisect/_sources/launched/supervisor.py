@@ -65,7 +65,7 @@ def _supervise(orders: "dict[str, Any]", unshielded: list[str]) -> int | None:
     try:
         copies = shield.copy(unshielded, orders["leave_out"], orders["scratch"])
     except shield.TooLargeToCopy as error:
-        _report(event="too large", folder=str(error))
+        _report(event="isolation", too_large=str(error))
         return None
     watched = [shield.relocate(folder, copies) for folder in orders["watched"]]
     openings = Openings(watched, orders["leave_out"], f"{orders['scratch']}/journal")

@@ -21,6 +21,8 @@ from .channel import Channel, Message
 from .collection import CollectionSchedule
 from .filling import Filling
 from .hangs import HangDetector
+from .isolation import Isolation
+from .launch import Launch
 from .lost_work import LostWork
 from .monitor import Monitor
 from .tree import Tree
@@ -39,7 +41,7 @@ class Circumstances:
     """What is known of a run besides its samples."""
 
     output: str
-    isolated: bool
+    isolation: Isolation
     sees_anonymous_memory: bool
     uses_gpu: bool
     notes: tuple[Remark, ...] = ()
@@ -119,7 +121,7 @@ class LaunchedWorkload(Source):
         channel, tree = self.monitor.channel, self.monitor.tree
         channel.receive(0)
         notes = (*self._error_notes(), *[remark("repeated")] * (self._rounds > 0))
-        return Circumstances(channel.output, self.monitor.isolated, tree.sees_anonymous_memory, tree.uses_gpu(), notes)
+        return Circumstances(channel.output, self.monitor.isolation, tree.sees_anonymous_memory, tree.uses_gpu(), notes)
 
     def _error_notes(self) -> list[Remark]:
         count = 0 if self.monitor.has_raised else self.monitor.channel.tracebacks
@@ -222,9 +224,7 @@ class LaunchedWorkload(Source):
 
 
 @contextlib.contextmanager
-def launched(
-    workload: Workload, launch: sandbox.Launch, limits: Limits, cancel: threading.Event
-) -> Iterator[LaunchedWorkload]:
+def launched(workload: Workload, launch: Launch, limits: Limits, cancel: threading.Event) -> Iterator[LaunchedWorkload]:
     """On leaving, every process of the workload has ended."""
     with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
         monitor = Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel)
