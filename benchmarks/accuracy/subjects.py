@@ -11,7 +11,8 @@ from pathlib import Path
 
 from leakbisect._commands.expectations import check_run
 from leakbisect._commands.options import Options
-from leakbisect._commands.targets import case_target, find_target, make_job
+from leakbisect._commands.target_choice import case_target, find_target
+from leakbisect._commands.targets import make_job
 from leakbisect._commands.workbench import Workbench
 from leakbisect._corpus.load import load_corpus
 from leakbisect._corpus.schema import Expectation

@@ -17,6 +17,13 @@ def unknown_package(name: str) -> InputError:
     return InputError(f"the package index has no package named {name!r}. Check its spelling and your index settings.")
 
 
+def unknown_target(name: str, suggestion: str = "") -> InputError:
+    return InputError(
+        f"there is no case or script named {name!r}, nor such a console script in the environment.{suggestion} "
+        "`leakbisect list` shows the cases, and --command runs any program."
+    )
+
+
 class OutsideError(LeakbisectError):
     """The index, the network or the disk failed. It says nothing about a release and is never stored."""
 

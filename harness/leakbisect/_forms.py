@@ -7,7 +7,9 @@ from typing import Literal
 
 from ._errors import InputError
 
-Form = Literal["step", "async step", "run", "script"]
+Form = Literal["step", "async step", "run", "script", "module", "command", "test", "notebook"]
+"""The first four are those of a script."""
+IN_STEPS: tuple[Form, ...] = ("step", "async step", "run", "test")
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 # A loop over `step` that is this long is the script's work, and no warm-up.

@@ -1,17 +1,18 @@
 """The files that a script is made of: its neighbours and data, as far as its source and arguments name them."""
 
 import ast
+import contextlib
 import glob
 import io
 import os
 import re
 import tempfile
 import tokenize
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from . import _cache
+from . import _cache, _notebooks
 
 CODE = (".py", ".so")
 COMPUTED_IMPORTS = re.compile(rb"import_module|__import__|runpy|spec_from_file_location|sys\.path|pkgutil")
@@ -32,6 +33,17 @@ def text_of(source: bytes) -> str:
         return source.decode(tokenize.detect_encoding(io.BytesIO(source).readline)[0], errors="replace")
     except (SyntaxError, LookupError):
         return source.decode("utf-8-sig", errors="replace")
+
+
+def without_magics(cells: str) -> bytes:
+    """Near enough to Python to find what a notebook imports and opens."""
+    return re.sub(r"(?m)^([ \t]*)(?:\w+ *= *)?[%!](.*)", lambda m: f"{m[1]}{m[2].split()!r}", cells).encode()
+
+
+def _python_in(path: Path) -> bytes:
+    if path.suffix == ".ipynb":
+        return without_magics(_notebooks.code_of(path))
+    return path.read_bytes() if os.access(path, os.R_OK) else b""
 
 
 def _files_below(folder: Path) -> Iterator[Path]:
@@ -86,10 +98,46 @@ def _mentions(module: ast.Module) -> Iterator[str]:
             yield node.value
 
 
-def parts_of(script: Path, cwd: Path, arguments: tuple[str, ...]) -> set[Path]:
-    """The script, and the neighbours and data files that it, they or the arguments name."""
-    folders, above = {script.parent, cwd}, script.parents[:-1][:_LEVELS_ABOVE]
-    pending = [script, *(path for word in arguments for path in _named_by(word.rpartition("=")[2], {cwd}, True))]
+def is_shell_script(path: Path) -> bool:
+    return path.suffix in (".sh", ".bash", ".zsh") or bool(re.search(rb"^#!.*\b(ba|z|da|k)?sh\b", first_line(path)))
+
+
+def first_line(path: Path) -> bytes:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.readline(256)
+    return b""
+
+
+def _code_named_by(word: str, cwd: Path) -> Iterator[Path]:
+    """As a command names it: `train.py`, `./start.sh`, or a module as in `shop.wsgi:application`."""
+    name = word.rpartition("=")[2].partition(":")[0]
+    if os.path.isfile(path := cwd / name):
+        yield from [Path(os.path.normpath(path))] * (path.suffix == ".py" or is_shell_script(path))
+    elif all(part.isidentifier() for part in name.split(".")) and len(name) <= 255:
+        stem = cwd.joinpath(*name.split("."))
+        files = (stem / "__main__.py", stem.with_suffix(".py"), stem / "__init__.py")
+        yield from islice(filter(os.path.isfile, files), 1)
+
+
+def code_named_by(words: Iterable[str], cwd: Path) -> tuple[Path, ...]:
+    """The user's own scripts and modules that a command starts, itself or through a shell script."""
+    found = list(dict.fromkeys(path for word in words for path in _code_named_by(word, cwd)))
+    for script in filter(is_shell_script, found):
+        named = (_code_named_by(word, folder) for word in _words_of(script) for folder in (cwd, script.parent))
+        found += dict.fromkeys(path for paths in named for path in paths if path not in found)
+    return tuple(found)
+
+
+def _words_of(shell_script: Path) -> list[str]:
+    """Without a leading variable, as in `$HERE/train.py`."""
+    text = text_of(shell_script.read_bytes()) if os.access(shell_script, os.R_OK) else ""
+    return re.findall(r"[\w./:-]+", re.sub(r"""(?m)^\s*#.*|(\$\w+|[})])"?/""", " ", text))
+
+
+def parts_of(scripts: Sequence[Path], home: Path, cwd: Path, arguments: Iterable[str]) -> set[Path]:
+    """The scripts, and the neighbours and data files that they, those or the arguments name. `home` is their folder."""
+    folders, above = {home, cwd, *(script.parent for script in scripts)}, [home, *home.parents][:-1][:_LEVELS_ABOVE]
+    pending = [*scripts, *(path for word in arguments for path in _named_by(word.rpartition("=")[2], {cwd}, True))]
     found: set[Path] = set()
     words: set[str] = set()
     looked_above: set[str] = set()
@@ -99,13 +147,15 @@ def parts_of(script: Path, cwd: Path, arguments: tuple[str, ...]) -> set[Path]:
         if path in found:
             continue
         found.add(path)
-        if path.suffix == ".py" or path == script:
-            source = path.read_bytes() if os.access(path, os.R_OK) else b""
+        if path in scripts and is_shell_script(path):
+            pending += (named for word in _words_of(path) for named in _named_by(word, folders))
+        elif path.suffix == ".py" or path in scripts:
+            source = _python_in(path)
             module = parse(source)
             widens_path = widens_path or bool(WIDER_PATH.search(source))
             if not took_all and (module is None or COMPUTED_IMPORTS.search(source)):
                 took_all = True
-                pending += (p for p in _files_below(script.parent) if p.suffix == ".py")
+                pending += (p for p in _files_below(home) if p.suffix == ".py")
             for word in set(_mentions(module)) - words if module else ():
                 words.add(word)
                 pending += _named_by(word, folders)

@@ -42,7 +42,16 @@ def secrets_among(arguments: Sequence[str]) -> dict[str, str]:
         value = value if has_value else following if name.startswith("-") and not following.startswith("-") else ""
         if _SECRET_OPTION.fullmatch(name) and len(value) >= _SHORTEST_SECRET:
             secrets[value] = f"<{name.lstrip('-')}>"
+        if "://" in word and "?" in word:
+            secrets |= secrets_among(word.partition("?")[2].split("&"))
     return secrets
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Of a variable that would be passed on unasked, so a doubt is enough."""
+    is_suspect = _SECRET_NAME.search(name) or re.search(r"(^|_)(AUTH\w*|PASS|PWD|PRIVATE|COOKIE|DSN)($|_)", name)
+    signs = (*_SIGNS_OF_SECRETS.values(), r"://[^\s/]*@|^[^\s/:@]+:[^\s/@]+@")
+    return bool(is_suspect or secrets_among(value.split()) or any(re.search(sign, value) for sign in signs))
 
 
 def _secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
@@ -79,6 +88,13 @@ def scrub(text: str, private: Mapping[str, str] | None = None, source: str = "")
         if len(secret) > 3:
             text = re.sub(rf"(?<![\w>~]){re.escape(secret)}(?!\w)", places[secret].replace("\\", r"\\"), text)
     return text
+
+
+def loopback_url(url: str) -> str:
+    """The address of a workload's own server tells nothing of this machine, so only its secrets go."""
+    for secret, stand_in in (_secrets_in(os.environ) | secrets_among([url])).items():
+        url = url.replace(secret, stand_in) if len(secret) >= _SHORTEST_SECRET else url
+    return url
 
 
 def suspected_secrets(source: str, variables: Mapping[str, str], arguments: Sequence[str]) -> dict[int, str]:

@@ -15,7 +15,7 @@ from leakbisect._cli.commands.explain import explain as explain_options
 from leakbisect._cli.invocation import Invocation
 from leakbisect._commands import bisect, explained_job
 from leakbisect._commands.options import Options
-from leakbisect._commands.targets import find_target
+from leakbisect._commands.target_choice import find_target
 from leakbisect._commands.workbench import Workbench
 from leakbisect._measure.local import LocalExecutor
 from leakbisect._model.results import Results

@@ -23,7 +23,7 @@ from leakbisect._model.verdict import Growth, Verdict
 from leakbisect._workload import Workload
 
 SUBJECT = About("job.py", False, "job.py", "")
-BASE = Job(Workload("job.py", Path("job.py"), Path(), (), "step", "", ""), Recipe(python="3.11"), Limits())
+BASE = Job(Workload("job.py", Path("job.py"), Path(), (), "step"), Recipe(python="3.11"), Limits())
 PROGRAM = replace(BASE, limits=Limits(is_program=True))
 SCAN_STEPS, CLEAN_STEPS, LONG_STEPS = 2048, 4096, 100_000
 

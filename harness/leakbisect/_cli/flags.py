@@ -16,7 +16,7 @@ from .._units import format_bytes, parse_size
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class _Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
 
@@ -67,7 +67,7 @@ def _variable(text: str) -> tuple[str, str]:
     return name, value if has_value else os.environ[name]
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -76,8 +76,8 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]
     return apply
 
 
-REQUIREMENT = _Parsed("req", _requirement)
-VARIABLE = _Parsed("variable", _variable)
+REQUIREMENT = Parsed("req", _requirement)
+VARIABLE = Parsed("variable", _variable)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document and nothing else.")
 results = click.option(
@@ -94,7 +94,7 @@ peak = click.option(
 cluster = click.option(
     "--ray", metavar="ADDRESS", help="Run the probes on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT."
 )
-environment = _together(
+environment = together(
     click.option("--python", metavar="VERSION", help="3.6 or later, or an interpreter's path."),
     click.option(
         "--with",
@@ -112,7 +112,7 @@ environment = _together(
         metavar="FILE",
         help="Add the packages of a requirements file. Repeatable.",
     ),
-    click.option("--as-of", type=_Parsed("date", _date), help="Resolve packages as of this day (UTC)."),
+    click.option("--as-of", type=Parsed("date", _date), help="Resolve packages as of this day (UTC)."),
     click.option(
         "--env",
         metavar="ENV",
@@ -125,10 +125,10 @@ environment = _together(
         help="Compile releases that have no wheel for this Python.",
     ),
 )
-measuring = _together(
+measuring = together(
     click.option(
         "--budget",
-        type=_Parsed("seconds", _seconds),
+        type=Parsed("seconds", _seconds),
         help=f"Measuring time of a long run. A case of the corpus may end sooner.  [default: "
         f"{limits.DEFAULT_BUDGET:g}, or up to {limits.BUDGET_FOR_A_HORIZON:g} to reach --horizon]",
     ),
@@ -141,12 +141,12 @@ measuring = _together(
     ),
     click.option(
         "--timeout",
-        type=_Parsed("seconds", _seconds),
+        type=Parsed("seconds", _seconds),
         help=f"Longest silence: set-up or one step.  [default: {limits.DEFAULT_TIMEOUT:g}]",
     ),
     click.option(
         "--max-memory",
-        type=_Parsed("size", _memory),
+        type=Parsed("size", _memory),
         help=f"Cap for a probe's whole process tree.  "
         f"[default: {format_bytes(limits.DEFAULT_MAX_MEMORY)}, at most half the machine]",
     ),
@@ -165,7 +165,8 @@ measuring = _together(
         type=VARIABLE,
         multiple=True,
         metavar="NAME[=VALUE]",
-        help="Pass a variable to the workload. Repeatable.",
+        help="Pass a variable to the workload. Repeatable. Of your shell's, a program gets only those that shape how "
+        "it runs (CUDA_*, PYTHON*, thread counts, allocator, framework and cache settings), and no secret.",
     ),
     click.option("--fresh", is_flag=True, help="Measure again instead of reusing evidence."),
     results,

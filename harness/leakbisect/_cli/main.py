@@ -56,8 +56,9 @@ def _status_of(words: list[str]) -> int:
         return int(leakbisect.main(invocation.own, "leakbisect", standalone_mode=False, obj=invocation) or 0)
     except click.ClickException as error:
         error.show()
-        if isinstance(error, click.NoSuchOption) and any(word.endswith(".py") for word in words):
-            click.echo("The script's own arguments go after `--`.", err=True)
+        is_stray = isinstance(error, click.NoSuchOption) or "unexpected extra argument" in error.message
+        if is_stray and words[:1] in (["run"], ["bisect"], ["diff"], ["explain"]):
+            click.echo("The script's own arguments go after `--`, as does a whole command.", err=True)
         return 2
     except LeakbisectError as error:
         _complain(str(error))

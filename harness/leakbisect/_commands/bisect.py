@@ -12,17 +12,20 @@ from .._axes.versions import BisectRequest
 from .._compare.bisection import bisect_along
 from .._compare.equal_work import steps_for
 from .._corpus.load import load_corpus, nearest
-from .._environments.recipe import merge_requirements
+from .._environments.recipe import merge_requirements, name_of
 from .._errors import InputError
 from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings
 from .._measure.job import Job, Progress
 from .._model.findings import Bisection
 from .._search.plan import spread_over
+from .about import about
 from .commits import find_commits, open_repository
 from .expectations import check_bisection
 from .links import project_links
+from .options import Options
 from .session import Session
-from .targets import Target, about, case_target, find_target, make_job
+from .target_choice import Target, case_target, find_target, is_program
+from .targets import make_job
 from .workbench import Workbench
 
 _MOST_TIMINGS = 4
@@ -53,6 +56,17 @@ def _cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
         progress.note(f"Left for --slow: {', '.join(names[len(quick) :])}.")
         names = quick
     return [case_target(corpus, name) for name in names]
+
+
+def _names_a_program(package: str, options: Options) -> bool:
+    """Without TARGET, the words after `--` are a command, unless they can be meant for the package's cases."""
+    if options.module is not None or options.command or options.url or options.driver:
+        return True
+    if not options.arguments or options.arguments[0].startswith("-"):
+        return False
+    has_cases = any(case.bisect and case.bisect.package == package for case in load_corpus().cases.values())
+    first = options.arguments[0]
+    return not has_cases or is_program(first) or first in map(name_of, options.requirements)
 
 
 def _ordered(specifier: SpecifierSet) -> str:
@@ -112,7 +126,8 @@ def bisect(
 ) -> list[Bisection]:
     """Without a target, of every case that bisects the package. With `repo`, on to the commits."""
     bench = session.bench
-    targets = [find_target(target)] if target else _cases_for(request.package, slow, bench.progress)
+    is_named = bool(target) or _names_a_program(request.package, bench.options)
+    targets = [find_target(target, bench.options)] if is_named else _cases_for(request.package, slow, bench.progress)
     repository = open_repository(repo, request.package, build, bench.progress)
     found: list[Bisection] = []
     refusals: list[InputError] = []
@@ -120,7 +135,7 @@ def bisect(
         for each in targets:
             try:
                 bisection = bisect_target(
-                    each, request, bench, session.command if target else _naming(each.name, session.command)
+                    each, request, bench, session.command if is_named else _naming(each.name, session.command)
                 )
             except InputError as error:
                 # A range or a hint that suits one case need not suit the others.

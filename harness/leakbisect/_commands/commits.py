@@ -19,7 +19,8 @@ from .._measure.job import Job, Progress
 from .._model.findings import Bisection, CommitSearch, Edge, Window
 from .._model.probe import Probe
 from .._model.remark import remark
-from .targets import Target, make_job
+from .target_choice import Target
+from .targets import make_job
 from .workbench import Workbench
 
 

@@ -10,7 +10,7 @@ from .bisect import bisect_target, parse_spec
 from .run import run_target
 from .session import Session
 from .status import Status, status_of, worst
-from .targets import Target, case_target, find_target
+from .target_choice import Target, case_target, find_target
 from .workbench import Workbench
 
 

@@ -25,9 +25,11 @@ from .._model.probe import Probe
 from .._model.remark import remark
 from .._privacy import scrub
 from .._search.outcomes import carries
+from .about import about
 from .bisect import bisect_target
 from .session import Session
-from .targets import Target, about, as_date, find_target, make_job
+from .target_choice import Target, find_target
+from .targets import as_date, make_job
 from .workbench import Workbench
 
 
@@ -142,12 +144,12 @@ def diff_target(
 
 
 def diff(
-    target: str, good: str, bad: str, session: Session, with_bisections: bool = True
+    target: str | None, good: str, bad: str, session: Session, with_bisections: bool = True
 ) -> tuple[Diff, list[Bisection]]:
     """The comparison, then the bisection of each culprit."""
     bench, bisections = session.bench, []
     with session.publishing():
-        found, follow_ups = diff_target(find_target(target), (good, bad), bench, session.command)
+        found, follow_ups = diff_target(find_target(target, bench.options), (good, bad), bench, session.command)
         session.keep(found)
         for follow_up in follow_ups if with_bisections else ():
             try:

@@ -18,8 +18,9 @@ from .._model.probe import Probe
 from .._model.results import Results
 from .._model.verdict import Verdict
 from . import explained_job
+from .about import about
 from .session import Session
-from .targets import Target, about, find_target
+from .target_choice import Target, find_target
 from .workbench import Workbench
 
 
@@ -111,9 +112,9 @@ def _of_options(target: Target, session: Session) -> tuple[Explanation, Probe]:
     return _explained(target, name, job, session)
 
 
-def explain(target: str, session: Session, release: str | None = None) -> tuple[Explanation, Probe]:
+def explain(target: str | None, session: Session, release: str | None = None) -> tuple[Explanation, Probe]:
     """With the ordinary probe. An explanation of a workload that does not run is not stored."""
-    found_target = find_target(target)
+    found_target = find_target(target, session.bench.options)
     found, probe = _of_release(found_target, release, session) if release else _of_options(found_target, session)
     with session.publishing():
         (session.listener.found if found.verdict.kind == "untestable" else session.keep)(found)

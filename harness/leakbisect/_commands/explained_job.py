@@ -15,7 +15,8 @@ from .._model.findings import Bisection
 from .._model.results import Results, slug
 from .._model.stored.files import read_evidence
 from .bisect import parse_spec
-from .targets import Target, make_job
+from .target_choice import Target
+from .targets import make_job
 from .workbench import Workbench
 
 

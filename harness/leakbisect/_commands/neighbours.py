@@ -6,9 +6,9 @@ A fingerprint may safely take in too much. What is published may not, so here a 
 import ast
 import contextlib
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from .._inputs import COMPUTED_IMPORTS, WIDER_PATH, parse, text_of
+from .._inputs import COMPUTED_IMPORTS, WIDER_PATH, parse, text_of, without_magics
 from .._workload import Workload
 
 _MOST_MODULES = 40
@@ -47,18 +47,28 @@ def _needed_by(source: bytes, own: PurePosixPath, roots: list[PurePosixPath], kn
     return set(map(str, set(paths).intersection(known)))
 
 
+def published_name(workload: Workload, path: Path) -> str:
+    """One from outside its folder is put beside the others."""
+    return str(path.relative_to(workload.folder)) if path.is_relative_to(workload.folder) else path.name
+
+
 def neighbour_sources(workload: Workload) -> tuple[tuple[str, str], ...]:
     """The name and text of each that the script imports or names, the nearest first, as far as they fit."""
     known = [PurePosixPath(name) for name in workload.neighbours if name.endswith(".py")]
     named = {PurePosixPath(word.rpartition("=")[2]) for word in workload.arguments}
-    roots, room = [PurePosixPath()], _MOST_BYTES
-    sources: dict[str, str] = {}
-    pending = sorted(_needed_by(workload.source.encode(), PurePosixPath(workload.script.name), roots, known))
+    own = {published_name(workload, path): path for path in workload.own_files}
+    first = next(iter(own), "") if workload.source or workload.script else ""
+    roots, room = list(dict.fromkeys(PurePosixPath(name).parent for name in ("", *own))), _MOST_BYTES
+    source = without_magics(workload.source) if workload.form == "notebook" else workload.source.encode()
+    pending = [*own, *sorted(_needed_by(source, PurePosixPath(first or "."), roots, known))]
     pending += (str(path) for path in known if path in named)
+    packages = (folder / "__init__.py" for name in own for folder in PurePosixPath(name).parents[:-1])
+    pending += (str(path) for path in packages if path in known)
+    sources: dict[str, str] = {}
     for name in pending:
-        path = workload.script.parent / name
+        path = own.get(name) or workload.folder / name
         with contextlib.suppress(OSError):
-            if name not in sources and len(sources) < _MOST_MODULES and path.stat().st_size <= room:
+            if name not in (first, *sources) and len(sources) < _MOST_MODULES and path.stat().st_size <= room:
                 source = path.read_bytes()
                 sources[name], room = text_of(source), room - len(source)
                 pending += sorted(_needed_by(source, PurePosixPath(name), roots, known))

@@ -15,6 +15,10 @@ class Options:
     env: str | None = None
     from_source: bool = False
     arguments: tuple[str, ...] = ()
+    module: str | None = None
+    command: tuple[str, ...] = ()
+    url: str | None = None
+    driver: Path | None = None
     as_script: bool = False
     variables: tuple[tuple[str, str], ...] = ()
     budget: float | None = None
@@ -36,4 +40,4 @@ class Options:
     def changes_the_experiment(self) -> bool:
         """Whether a case's expectations no longer apply."""
         packages = (self.python, self.requirements, self.requirement_files, self.as_of)
-        return any((*packages, self.arguments, self.as_script, self.variables))
+        return any((*packages, self.arguments, self.as_script, self.variables, self.url, self.driver))

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from .._errors import InputError
 from .._model.findings import Run, Runs
+from .about import about
 from .expectations import check_run
 from .session import Session
-from .targets import Target, about, find_target, make_job
+from .target_choice import Target, find_target
+from .targets import make_job
 from .workbench import Workbench
 
 
@@ -33,8 +35,8 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
     return Runs(about(target, labelled[0]), command, tuple(runs), (*named, "custom") if target.case else ())
 
 
-def run(target: str, session: Session) -> Runs:
+def run(target: str | None, session: Session) -> Runs:
     with session.publishing():
-        found = run_target(find_target(target), session.bench, session.command)
+        found = run_target(find_target(target, session.bench.options), session.bench, session.command)
         session.keep(found)
     return found

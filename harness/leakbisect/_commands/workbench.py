@@ -12,7 +12,7 @@ from .._measure.pool import Executor, Pool
 from .._releases.index import Index
 from .._units import format_bytes
 from .options import Options
-from .targets import Target
+from .target_choice import Target
 
 
 class Remote(Executor, Protocol):

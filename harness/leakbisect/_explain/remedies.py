@@ -11,7 +11,7 @@ from dataclasses import replace
 from .._environments.builder import Builder
 from .._environments.recipe import Environment, Recipe
 from .._errors import BuildError, InputError, OutsideError
-from .._measure.job import Job
+from .._measure.job import Job, variables_for
 from .._measure.pool import Pool
 from .._model.explanation import Explanation, Remedy
 from .._model.meters import RESIDENT
@@ -64,10 +64,10 @@ def _length(probe: Probe) -> tuple[float, float]:
 
 
 def _treated(job: Job, setting: tuple[str, str] | None, length: float, seconds: float) -> Job:
-    variables = dict(job.variables)
+    variables, given = dict(job.variables), variables_for(job)
     if setting:
         name, value = setting
-        variables[name] = f"{value} {variables[name]}" if name == "LD_PRELOAD" and name in variables else value
+        variables[name] = f"{value} {given[name]}" if name == "LD_PRELOAD" and name in given else value
     budget = seconds if job.workload.unit == "second" else _SLOWEST * seconds
     limits = replace(job.limits, budget=budget, horizon=max(round(length), 1), outlast=length)
     label = f"{job.label}, {_shown(setting) or 'untreated'}"
@@ -124,8 +124,9 @@ def compare(settings: Sequence[str], probes: Sequence[Probe], length: float) -> 
 def try_remedies(found: Explanation, job: Job, probe: Probe, builder: Builder, pool: Pool) -> Explanation:
     if platform.libc_ver()[0] != "glibc":
         return replace(found, notes=(*found.notes, remark("remedies need glibc")))
-    settings: list[tuple[str, str] | None] = [None, *(s for s in _GLIBC_SETTINGS if s not in job.variables)]
-    if "jemalloc" not in dict(job.variables).get("LD_PRELOAD", ""):
+    given = variables_for(job)
+    settings: list[tuple[str, str] | None] = [None, *(s for s in _GLIBC_SETTINGS if s not in given.items())]
+    if "jemalloc" not in given.get("LD_PRELOAD", ""):
         library = _jemalloc(builder.build(job.recipe, threading.Event()), builder)
         if isinstance(library, Remark):
             found = replace(found, notes=(*found.notes, library))

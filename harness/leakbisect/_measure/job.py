@@ -8,10 +8,13 @@ from .._corpus.schema import SystemNeed
 from .._environments.recipe import Environment, Recipe
 from .._model.limits import Depth, Limits
 from .._model.probe import Probe
+from .._model.remark import Remark
 from .._model.verdict import Verdict
 from .._privacy import scrub, secrets_among
 from .._sources.launched.launch import Launch
+from .._sources.launched.variables import DEVICES, of_this_machine
 from .._workload import Workload
+from .search_paths import behind_the_packages
 
 _SHORTEST_SECRET = 8
 
@@ -24,12 +27,16 @@ class Job:
     variables: tuple[tuple[str, str], ...] = ()
     depth: Depth = "full"
     repeat: int = 0
+    inherited: tuple[tuple[str, str], ...] = ()
+    """Variables of the caller's shell. A case gets none."""
     label: str = field(default="", compare=False)
     private: tuple[str, ...] = field(default=(), compare=False)
     """Variables that the user passed, whose values must not be stored."""
     typed: tuple[str, ...] = field(default=(), compare=False)
     """Packages that the user named on the command line."""
     system: tuple[SystemNeed, ...] = field(default=(), compare=False)
+    needs_console_script: bool = field(default=False, compare=False)
+    """Whether its program was a bare name, which may as well be a misspelt case."""
     bisected: str | None = field(default=None, compare=False)
 
 
@@ -48,17 +55,33 @@ class Progress(Protocol):
 
 def scrubbed_for(job: Job, text: str) -> str:
     secrets = {v: f"<{name}>" for name, v in job.variables if name in job.private and len(v) >= _SHORTEST_SECRET}
-    private = {str(job.workload.script.parent): ".", **secrets_among(job.workload.arguments), **secrets}
+    workload = job.workload
+    words = (*workload.arguments, workload.client.url if workload.client else "")
+    private = {str(workload.folder): ".", **secrets_among(words), **secrets}
     return scrub(text, private, job.workload.source)
 
 
+def variables_for(job: Job) -> dict[str, str]:
+    """All that it is given, besides those that every workload gets."""
+    return dict(job.inherited) | of_this_machine(DEVICES * job.limits.is_program) | dict(job.variables)
+
+
+def variables_in(job: Job, environment: Environment) -> tuple[dict[str, str], list[Remark]]:
+    """With notes on what was changed. The user's own environment, measured alone, runs as they run it."""
+    stated = {name: value.replace("{prefix}", str(environment.prefix)) for name, value in job.variables}
+    variables = variables_for(job) | stated
+    if job.workload.form == "command" and (environment.python.parents[1] / "pyvenv.cfg").exists():
+        variables.setdefault("VIRTUAL_ENV", str(environment.python.parents[1]))  # for launchers such as Poetry
+    if job.limits.peak:
+        variables["_LEAKBISECT_PEAK"] = "1"
+    if job.limits.is_program and (environment.folder or job.limits.is_compared):
+        return behind_the_packages(variables, environment, job.workload.cwd)
+    return variables, []
+
+
 def launch_for(job: Job, environment: Environment) -> Launch:
-    return Launch(
-        environment.python,
-        (environment.python.parent, environment.prefix / "bin"),
-        tuple((name, value.replace("{prefix}", str(environment.prefix))) for name, value in job.variables),
-        environment.folder,
-    )
+    search_path = environment.python.parent, environment.prefix / "bin"
+    return Launch(environment.python, search_path, tuple(variables_in(job, environment)[0].items()), environment.folder)
 
 
 def keyed_by_sources(job: Job) -> Job:

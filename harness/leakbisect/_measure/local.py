@@ -25,7 +25,7 @@ from .._verdict.rule import judge
 from . import advice, opened, peaks, store
 from .accidents import may_be_accident
 from .build_advice import failed_build
-from .job import Job, Progress, launch_for, scrubbed_for
+from .job import Job, Progress, launch_for, scrubbed_for, variables_in
 from .machine import describe_machine
 from .privacy import scrubbed_series
 from .watching import watch
@@ -63,6 +63,8 @@ class LocalExecutor:
             return self.measure(_with_setuptools(job), cancel)
         self.progress.measured(job, probe, reused)
         self._warn_of_edits(probe)
+        if sentence := advice.on_withheld_variables(job, probe.verdict):
+            self.progress.note(sentence)
         return probe
 
     def _warn_of_edits(self, probe: Probe) -> None:
@@ -117,6 +119,11 @@ def _with_setuptools(job: Job) -> Job:
     return replace(job, recipe=replace(job.recipe, requirements=(*job.recipe.requirements, _SETUPTOOLS)))
 
 
+def _as_published(job: Job, name: str, value: str) -> str:
+    is_local = os.sep in value or "proxy" in name.lower()
+    return name if is_local else f"{name}={scrubbed_for(job, value)}"
+
+
 def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
     return Probe(
         key="",
@@ -129,6 +136,7 @@ def _blank(job: Job, verdict: Verdict, seconds: float) -> Probe:
         limits=job.limits,
         arguments=tuple(scrubbed_for(job, argument) for argument in job.workload.arguments),
         variables=tuple(name for name, _ in job.variables),
+        inherited=tuple(_as_published(job, *pair) for pair in job.inherited if pair[0] not in dict(job.variables)),
         isolated=False,
         machine=describe_machine(),
         measured=datetime.now(UTC),
@@ -142,7 +150,9 @@ def unbuilt_probe(job: Job, reason: Remark, output: str, seconds: float = 0) -> 
 
 def _shadowing(job: Job, environment: Environment) -> list[Remark]:
     """A checkout beside the script is imported in place of every release, and would make them all look alike."""
-    hidden = modules.hidden_by(job.workload.script.parent, environment)
+    hidden = modules.hidden_by(job.workload.folder, environment)
+    for folder in {path.parent for path in job.workload.own_files[:1]} if job.workload.form == "command" else ():
+        hidden |= {} if (folder / "__init__.py").exists() else modules.hidden_by(folder, environment)
     if job.bisected in hidden:
         raise InputError(
             f"the script's folder has its own `{hidden[job.bisected]}`, which is imported in place of the installed "
@@ -155,6 +165,8 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
     started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
     started_ns, journal, shadowing = time.time_ns(), Journal(), _shadowing(job, environment)
     launch = replace(launch_for(job, environment), journal=journal)
+    if failure := advice.missing_program(job, launch):
+        return replace(unbuilt_probe(job, failure, ""), contents=environment.contents)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
         if job.limits.peak:
             recording = peaks.watch_peak(source.monitor, job.limits)
@@ -164,9 +176,7 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
     job.workload.check_unchanged()
     recording = replace(recording, series=scrubbed_series(job, recording.series))
     scrub = functools.partial(scrubbed_for, job)
-    failure = recording.failure and advice.with_likely_cause(
-        recording.failure.scrubbed(scrub), circumstances, job.limits
-    )
+    failure = recording.failure and advice.with_likely_cause(recording.failure.scrubbed(scrub), circumstances, job)
     if job.limits.peak:
         verdict = peaks.judge_peak(recording.series, recording.ending, failure, job.limits)
     else:
@@ -181,8 +191,9 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         isolated=circumstances.isolation.has_namespaces,
         notes=(
             *shadowing,
+            *variables_in(job, environment)[1],
             *(note.scrubbed(scrub) for note in circumstances.notes),
             *advice.blind_spots(circumstances, journal),
         ),
-        inputs=None if may_be_accident(recording.failure) else inputs,
+        inputs=inputs if circumstances.is_all_known and not may_be_accident(recording.failure) else None,
     )

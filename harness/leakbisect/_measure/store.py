@@ -16,7 +16,7 @@ from .._model.probe import Probe
 from .._model.stored.probes import StoredProbe
 from .._sources.launched import sandbox, variables
 from . import opened
-from .job import Job
+from .job import Job, variables_for
 
 _METHOD_FOLDERS = ("_model", "_sources", "_verdict", "_measure")
 
@@ -31,7 +31,7 @@ def _method() -> str:
 
 def own_facts(job: Job) -> list[object]:
     """What can change a job's outcome, apart from its environment and the machine."""
-    workload = [job.workload.fingerprint, job.workload.form, job.workload.arguments]
+    workload = [job.workload.fingerprint, job.workload.form, job.workload.arguments, job.inherited]
     return [_method(), *workload, job.limits, sorted(job.variables), job.depth, job.repeat]
 
 
@@ -39,7 +39,7 @@ def key_of(job: Job, contents: Contents) -> str:
     return _cache.digest(
         [
             own_facts(job),
-            [contents.python_build, contents.packages, variables.inherited_variables()],
+            [contents.python_build, contents.packages, variables.of_this_machine(), variables_for(job)],
             [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
         ]
     )

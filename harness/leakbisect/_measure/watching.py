@@ -11,6 +11,7 @@ from .._verdict.rule import judge
 from .._verdict.stopping import is_settled
 
 _SECONDS_BETWEEN_REPORTS = 1.0
+_WAIT_FOR_TRAFFIC = 30.0
 
 
 def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[Verdict, float], None]) -> Recording:
@@ -26,6 +27,8 @@ def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[V
             report(verdict(series), series.measured_seconds())
         if source.lost_work(is_over=False) and (criteria.is_compared or verdict(series).is_clean):
             return True
+        if criteria.stands_alone and series.measured_seconds() >= _WAIT_FOR_TRAFFIC and source.no_traffic():
+            return verdict(series).is_clean or is_settled(series, criteria)
         return is_settled(series, criteria)
 
     def has_ended_too_soon(series: Series) -> bool:
@@ -40,6 +43,10 @@ def watch(source: Source, budget: float, criteria: Criteria, report: Callable[[V
     # A leak stands, but not as a release's: it may be the queue of a reader that this release broke.
     if lost and (criteria.is_compared or verdict(recording.series, recording.ending).kind != "leak"):
         return replace(recording, ending="failed", failure=lost)
+    # Beside a leak that needs no requests, a run without any is a fair witness.
+    idle = recording.ending in ("settled", "budget") and criteria.stands_alone and source.no_traffic()
+    if idle and verdict(recording.series, recording.ending).kind != "leak":
+        return replace(recording, ending="failed", failure=idle)
     if (
         recording.series.steps
         and recording.ending != "failed"

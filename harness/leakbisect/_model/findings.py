@@ -11,6 +11,19 @@ from .remark import Remark
 
 
 @dataclass(frozen=True)
+class Start:
+    """How a workload is started, unless it is a script on its own."""
+
+    form: str
+    """`script`, `module`, `command`, `test` or `notebook`."""
+    entry: str = ""
+    """The module, the program or the test."""
+    url: str = ""
+    driver: str = ""
+    """Its name among the neighbours."""
+
+
+@dataclass(frozen=True)
 class About:
     """The workload that a finding is about."""
 
@@ -30,6 +43,7 @@ class About:
     """The names of other files that the script uses."""
     neighbour_sources: tuple[tuple[str, str], ...] = ()
     """The name and text of those that are Python modules. Data is not stored."""
+    start: Start | None = None
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Probe:
     seconds: float
     """Wall time, with set-up and sampling."""
     notes: tuple[Remark, ...] = ()
+    inherited: tuple[str, ...] = ()
+    """The variables that came from the caller's shell, as NAME=VALUE, or by name where the value is of that machine."""
     inputs: Mapping[str, str] | None = field(default=None, compare=False)
     """Each path that it used, and its state; None if no later command may reuse it. Kept in the cache alone."""
     reused: bool = field(default=False, compare=False)

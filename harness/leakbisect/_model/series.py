@@ -133,8 +133,11 @@ class Series:
             gauges={name: values[start:end] for name, values in self.gauges.items()},
         )
 
+    def cut_at(self, end: int | None) -> None:
+        vars(self).update(vars(self.between(0, len(self.steps) if end is None else end)))
+
     def drop_last(self) -> None:
-        vars(self).update(vars(self.between(0, max(len(self.steps) - 1, 0))))
+        self.cut_at(max(len(self.steps) - 1, 0))
 
     def _set_up_end(self) -> int:
         """A plain script does not say where its set-up ends, so its last burst of imports does."""

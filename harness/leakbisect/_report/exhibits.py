@@ -82,6 +82,7 @@ def _inventory(probe: Probe) -> dict[str, str]:
         "resolved as of": contents.as_of.isoformat() if contents.as_of else "",
         "workload arguments": shlex.join(probe.arguments),
         "variables set": " ".join(probe.variables),
+        "from the shell": " ".join(probe.inherited),
         **{p.name + (f" ({p.source})" if p.source != "index" else ""): p.version for p in contents.packages},
     }
 

@@ -52,14 +52,16 @@ def explain_command(bisection: Bisection) -> tuple[str, ...] | None:
         return None
     groups = list(_grouped(command[2:end]))
     arguments, dropped = [words[0] for name, words in groups if not name], {"", *_SEARCH_FLAGS, *_SEARCH_OPTIONS}
-    if command[1] == "bisect" and len(arguments) == 2:
-        environment = _release(arguments[0], bisection.package, version)
-    elif command[1] == "diff" and len(arguments) == 1 and not bisection.about.is_case:
+    if command[1] == "bisect" and arguments:
+        environment = _release(arguments.pop(0), bisection.package, version)
+    elif command[1] == "diff" and not bisection.about.is_case:
         environment, dropped = _pinned(probe.contents), dropped | _PACKAGE_OPTIONS
     else:
         return None
     kept = (word for name, words in groups if name not in dropped for word in words)
-    return (command[0], "explain", arguments[-1], *environment, *kept, *command[end:]) if environment else None
+    if not (environment and (arguments or bisection.about.start)):
+        return None
+    return (command[0], "explain", *arguments, *environment, *kept, *command[end:])
 
 
 def explain_advice(bisection: Bisection) -> list[str]:

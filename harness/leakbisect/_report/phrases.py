@@ -27,7 +27,9 @@ def growth(verdict: Verdict) -> str:
     resource = verdict.resource or MEMORY
     rate = resource.format_rate(verdict.rate, verdict.unit)
     if verdict.ceiling is None:
-        return rate
+        # How a server's workers share the requests is chance, so one worker's rate says little.
+        is_shared = len(verdict.growing) > 1 and verdict.total_rate
+        return f"{resource.format_rate(verdict.total_rate or 0, verdict.unit)} in all" if is_shared else rate
     ceiling = resource.format(verdict.ceiling)
     if verdict.plateau_at is not None:
         return f"{ceiling} by {_position(verdict.plateau_at, verdict)}"

@@ -47,6 +47,7 @@ def probe_document(probe: Probe) -> dict[str, Any]:
         "python": contents and contents.python,
         "installer": contents and contents.installer,
         "packages": contents and {package.name: package.version for package in contents.packages},
+        "inherited": probe.inherited,
         "measured": probe.measured.isoformat(),
         "reused": probe.reused,
     }

@@ -82,6 +82,7 @@ def _finding(record: Evidence) -> Iterator[Block]:
 
 def section(records: Sequence[Evidence]) -> Section:
     about = newest_about(records)
-    script = Details(f"The script, {about.script_name}", [Code(about.source, "python")])
+    language = "sh" if about.start and not about.script_name.endswith((".py", ".ipynb")) else "python"
+    scripts = [Details(f"The script, {about.script_name}", [Code(about.source, language)])] * bool(about.script_name)
     findings = (block for record in records for block in _finding(record))
-    return Section(paths.anchor(about), about.name, [*_introduction(about), script, *findings])
+    return Section(paths.anchor(about), about.name, [*_introduction(about), *scripts, *findings])

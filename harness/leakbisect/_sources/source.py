@@ -33,6 +33,10 @@ class Source(ABC):
         """Why some of the work is not being done, as when a thread has died, though the process goes on."""
         return None
 
+    def no_traffic(self) -> Remark | None:
+        """Set if it is a server that has been left without work, so that its flat memory proves nothing."""
+        return None
+
     def again(self, so_far: Series) -> Iterator[Sample] | None:
         """Once the work has finished: the samples of doing it over and over, if that can be done."""
         return None

@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from .. import flags
+from .. import flags, target_flags
 from ..completion import complete_targets
 
 
 @click.command()
 @click.argument("spec")
 @click.argument("target", required=False, shell_complete=complete_targets)
+@target_flags.target
 @click.option("--good", metavar="VERSION", help="A release that you believe is clean.")
 @click.option("--bad", metavar="VERSION", help="A release that you believe leaks.")
 @click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")
@@ -37,14 +38,15 @@ from ..completion import complete_targets
 def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given: Any) -> int:
     """Find the releases of a package that leak or, with --peak, need more memory.
 
-    SPEC is a requirement, or `python` for the interpreter. TARGET is a script or a case; without it,
-    every case that bisects the package is taken. Arguments after -- go to the workload.
+    SPEC is a requirement, or `python` for the interpreter. TARGET is as for `run`; with no
+    target, every case that bisects the package is taken. Arguments after -- go to the workload.
 
     \b
     Examples:
       leakbisect bisect numpy
       leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
       leakbisect bisect multidict my_script.py --repo ../multidict
+      leakbisect bisect starlette --command 'uvicorn app:app' --url localhost:8000 --env .venv
       leakbisect bisect pandas report.py --peak
     """
     from dataclasses import replace

@@ -2,12 +2,13 @@ from typing import Any
 
 import click
 
-from .. import flags
+from .. import flags, target_flags
 from ..completion import complete_targets
 
 
 @click.command()
-@click.argument("target", shell_complete=complete_targets)
+@click.argument("target", required=False, shell_complete=complete_targets)
+@target_flags.target
 @click.option("--good", metavar="ENV", required=True, help="The environment that is clean.")
 @click.option("--bad", metavar="ENV", required=True, help="The environment that leaks.")
 @click.option("--no-bisect", is_flag=True, help="Stop at the culprit, without bisecting its releases.")
@@ -15,11 +16,12 @@ from ..completion import complete_targets
 @flags.environment
 @flags.cluster
 @flags.measuring
-def diff(target: str, good: str, bad: str, no_bisect: bool, **given: Any) -> int:
+def diff(target: str | None, good: str, bad: str, no_bisect: bool, **given: Any) -> int:
     """Find what makes one of two environments leak or, with --peak, need more memory.
 
-    ENV is a requirements, lock or conda file, an environment's folder, a date or `today`, or a case's
-    environment. The other environment options apply to both sides. Arguments after -- go to the workload.
+    TARGET is as for `run`. ENV is a requirements, lock or conda file, an environment's folder, a date or
+    `today`, or a case's environment. The other environment options apply to both sides. Arguments after --
+    go to the workload.
 
     \b
     Examples:

@@ -2,12 +2,13 @@ from typing import Any
 
 import click
 
-from .. import flags
+from .. import flags, target_flags
 from ..completion import complete_targets
 
 
 @click.command()
-@click.argument("target", shell_complete=complete_targets)
+@click.argument("target", required=False, shell_complete=complete_targets)
+@target_flags.target
 @click.option(
     "--release",
     type=flags.REQUIREMENT,
@@ -16,12 +17,12 @@ from ..completion import complete_targets
 )
 @flags.environment
 @flags.measuring
-def explain(target: str, release: str | None, **given: Any) -> int:
+def explain(target: str | None, release: str | None, **given: Any) -> int:
     """Show what accumulates, where it is allocated, and what keeps it.
 
     An ordinary probe finds the process that grows; a second run traces it. For fragmentation, the
     usual remedies are measured. A case runs in its first environment that is meant to grow, unless --env
-    names another. Arguments after -- go to the workload.
+    names another. TARGET is as for `run`, and arguments after -- go to the workload.
 
     \b
     Examples:

@@ -2,24 +2,28 @@ from typing import Any
 
 import click
 
-from .. import flags
+from .. import flags, target_flags
 from ..completion import complete_targets
 
 
 @click.command()
-@click.argument("target", shell_complete=complete_targets)
+@click.argument("target", required=False, shell_complete=complete_targets)
+@target_flags.target
 @flags.environment
 @flags.cluster
 @flags.measuring
-def run(target: str, **given: Any) -> int:
-    """Measure a script, or a case in all its environments.
+def run(target: str | None, **given: Any) -> int:
+    """Measure a program, or a case in all its environments.
 
-    Arguments after -- go to the workload. With no environment options and no PEP 723 block, a script
-    runs in the active environment.
+    TARGET is a script, a notebook, a test (FILE::NAME), a console script or a case. Words after -- are
+    its arguments or, without TARGET, the command to measure. With no environment options and no PEP 723
+    block, it runs in the active environment.
 
     \b
     Examples:
       leakbisect run pipe-pickle
+      leakbisect run -- torchrun --nproc-per-node 2 train.py
+      leakbisect run --command 'gunicorn -w 2 app:app' --url http://localhost:8000/predict
       leakbisect run train.py --python 3.10 --with numpy==1.24.0 -- --batch 32
     """
     from ..._commands import run as command

@@ -11,7 +11,6 @@ from pathlib import Path
 from ... import _cache
 from ..._environments import folders, interpreters
 from ..._errors import InputError
-from ..._inputs import parts_of
 from ..._sources.launched.shield import relocate
 from ..._units import format_bytes
 from ..._workload import Workload
@@ -46,11 +45,11 @@ def check_travels(job: Job) -> None:
 def pack(workload: Workload) -> Bundle:
     """What the script names by an absolute path stays behind, since we could not point it at a copy."""
     workload.check_unchanged()
-    given = {Path(word.rpartition("=")[2]) for word in workload.arguments}
+    given = {Path(word.rpartition("=")[2]) for word in workload.arguments} | set(workload.own_files)
     paths = [
         path
-        for path in sorted(parts_of(workload.script, workload.cwd, workload.arguments))
-        if path in given or path.is_relative_to(workload.cwd) or path.is_relative_to(workload.script.parent)
+        for path in sorted(workload.parts())
+        if path in given or path.is_relative_to(workload.cwd) or path.is_relative_to(workload.folder)
         if os.path.isfile(path) and os.access(path, os.R_OK)
     ]
     if (size := sum(path.stat().st_size for path in paths)) > LARGEST:
@@ -66,7 +65,7 @@ def pack(workload: Workload) -> Bundle:
 def unpacked(workload: Workload, bundle: Bundle) -> Iterator[Workload]:
     """The workload in a folder of the cache, from where pruning removes it should we be killed."""
     root = _cache.root() / "parcels" / secrets.token_hex(12)
-    originals = (str(workload.cwd), str(workload.script.parent), *(file.path for file in bundle))
+    originals = (str(workload.cwd), str(workload.folder), *(file.path for file in bundle))
     copies = {path: f"{root}{path}" for path in originals}
     with folders.hold(root):
         try:
@@ -77,9 +76,13 @@ def unpacked(workload: Workload, bundle: Bundle) -> Iterator[Workload]:
                     copy.parent.mkdir(parents=True, exist_ok=True)
                     copy.write_bytes(file.content)
                     copy.chmod(file.mode | 0o600)
+            client = workload.client
             yield replace(
                 workload,
-                script=Path(copies[str(workload.script)]),
+                script=workload.script and Path(copies[str(workload.script)]),
+                entry=relocate(workload.entry, copies),
+                client=client and replace(client, driver=client.driver and Path(copies[str(client.driver)])),
+                own_files=tuple(Path(relocate(str(path), copies)) for path in workload.own_files),
                 cwd=Path(copies[str(workload.cwd)]),
                 arguments=tuple(relocate(word, copies) for word in workload.arguments),
                 code=(),

@@ -124,6 +124,7 @@ class StoredProbe:
     seconds: float
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
+    inherited: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, probe: Probe) -> Self:
@@ -138,6 +139,7 @@ class StoredProbe:
             limits=StoredLimits.of(probe.limits),
             arguments=probe.arguments,
             variables=probe.variables,
+            inherited=probe.inherited,
             isolated=probe.isolated,
             machine=probe.machine,
             measured=probe.measured,
@@ -158,6 +160,7 @@ class StoredProbe:
             limits=self.limits.load(),
             arguments=self.arguments,
             variables=self.variables,
+            inherited=self.inherited,
             isolated=self.isolated,
             machine=self.machine,
             measured=self.measured,

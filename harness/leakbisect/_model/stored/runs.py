@@ -3,11 +3,26 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from ..findings import About, Change, Diff, Run, Runs
+from ..findings import About, Change, Diff, Run, Runs, Start
 from ..peaks import Threshold
 from . import FORMAT
 from .probes import StoredCheck, StoredProbe
 from .remarks import StoredRemark, all_facts_of, facts_of, load_remark, load_remarks, text_of, texts_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredStart:
+    form: str
+    entry: str = ""
+    url: str = ""
+    driver: str = ""
+
+    @classmethod
+    def of(cls, start: Start) -> Self:
+        return cls(form=start.form, entry=start.entry, url=start.url, driver=start.driver)
+
+    def load(self) -> Start:
+        return Start(form=self.form, entry=self.entry, url=self.url, driver=self.driver)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +39,7 @@ class StoredAbout:
     package: str | None = None
     neighbours: tuple[str, ...] = ()
     neighbour_sources: tuple[tuple[str, str], ...] = ()
+    start: StoredStart | None = None
 
     @classmethod
     def of(cls, about: About) -> Self:
@@ -40,6 +56,7 @@ class StoredAbout:
             package=about.package,
             neighbours=about.neighbours,
             neighbour_sources=about.neighbour_sources,
+            start=StoredStart.of(about.start) if about.start else None,
         )
 
     def load(self) -> About:
@@ -56,6 +73,7 @@ class StoredAbout:
             package=self.package,
             neighbours=self.neighbours,
             neighbour_sources=self.neighbour_sources,
+            start=self.start.load() if self.start else None,
         )
 
 

@@ -16,7 +16,7 @@ from ..._model.findings import About, Bisection
 from ..._model.meters import FDS
 from ..._units import MIB
 from .. import escape
-from . import code
+from . import code, started
 from .plan import Schedule, schedule, subject
 
 # PEP 723's own pattern, for the one type of block.
@@ -60,9 +60,15 @@ def _header(contents: Contents, with_patch: bool) -> str:
 
 
 def script_name(about: About) -> str:
-    """Its own, if it can be imported by that."""
+    """Its own, if it can be imported by that, or if a command names it."""
+    if about.start and about.start.form != "script":
+        return started.CELLS if about.start.form == "notebook" else about.script_name
     is_fit = re.fullmatch(r"(?!__)[\w-]+\.py", about.script_name, re.ASCII)
     return about.script_name if is_fit and about.script_name[:-3] not in sys.stdlib_module_names else "the_script.py"
+
+
+def what_runs(about: About) -> str:
+    return about.name if about.start else script_name(about)
 
 
 def left_out(about: About) -> list[str]:
@@ -81,7 +87,7 @@ def _settings(bisection: Bisection, plan: Schedule) -> Iterator[str]:
     about, (_, probe) = bisection.about, subject(bisection)
     files = ((script_name(about), about.source), *about.neighbour_sources)
     yield "FILES = {}"
-    yield from (f"\nFILES[{_string(name)}] = {_file_text(text)}" for name, text in files)
+    yield from (f"\nFILES[{_string(name)}] = {_file_text(text)}" for name, text in files if name)
     yield ""
     if probe.arguments:
         yield f"ARGUMENTS = {_strings(probe.arguments)}"
@@ -103,18 +109,28 @@ def _functions(bisection: Bisection, plan: Schedule) -> str:
     else:
         amount, growth = f"{{amount}} {resource.noun}s", f"{{grown}} {resource.noun}s, {{rate:.3g}}"
     data = "os.listdir(beside)" + " + DATA" * bool(left_out(about))
-    pieces = [code.WORK[plan.form], *[code.TICK] * (plan.form != "script"), code.MEASURING, code.MAIN]
+    start, script = about.start, _string(script_name(about))
+    is_server = bool(start and (start.url or start.driver))
+    work = started.work(about, start, plan.form == "rounds").replace("$", "$$") if start else code.WORK[plan.form]
+    pieces = [work, *[code.TICK] * (plan.form != "script"), code.MEASURING, code.MAIN]
     return Template("\n".join(pieces)).substitute(
         status=code.STATUS_WITH_DESCRIPTORS if resource == FDS else code.STATUS,
         amount=code.SHARED_FILES if plan.in_shared_files else code.AMOUNTS[resource.name],
         row=f"{position}: {amount}",
         growth=f"{growth} per {plan.unit}",
         module=_string(script_name(about).removesuffix(".py")),
-        script=_string(script_name(about)),
+        command="[sys.executable, *sys.argv]",
+        root="server.pid" if is_server else "main_pid",
+        entry=_string(start.entry) if start and start.entry else f"str(folder / {script})",
+        prepare=started.PREPARE_COMMAND * bool(start and start.form == "command"),
         arguments=", *ARGUMENTS" * bool(probe.arguments),
         check_variables=code.CHECK_VARIABLES * bool(probe.variables),
         link_data=Template(code.LINK_DATA).substitute(data=data) * (not about.is_case),
     )
+
+
+def _in_a_docstring(text: str) -> str:
+    return re.sub(r"[^\w .:\[\]-]", "?", text, flags=re.ASCII)
 
 
 def reproducer(bisection: Bisection) -> str:
@@ -124,5 +140,7 @@ def reproducer(bisection: Bisection) -> str:
     imports = [f"import {name}" for name in code.IMPORTS.split() if re.search(rf"(?<![\w.]){name}\.", functions)]
     imports += ["from contextlib import suppress", "from pathlib import Path"]
     header = _header(probe.contents, patch_matters) if probe.contents else ""
-    docstring = f'"""Runs {script_name(bisection.about)}, below, and prints {measured(plan)}. Needs Linux."""'
+    docstring = (
+        f'"""Runs {_in_a_docstring(what_runs(bisection.about))}, below, and prints {measured(plan)}. Needs Linux."""'
+    )
     return "\n\n".join([header + docstring, "\n".join(imports), "\n".join(_settings(bisection, plan)), functions])

@@ -3,7 +3,9 @@
 A reproducer holds only the pieces that its workload needs, since a stranger has to read it.
 """
 
-IMPORTS = "asyncio importlib os re resource shutil signal subprocess sys tempfile time traceback types"
+IMPORTS = (
+    "asyncio importlib os re resource runpy shutil signal subprocess sys tempfile time traceback types urllib.request"
+)
 
 MEASURING = '''
 def processes(root):
@@ -59,7 +61,7 @@ def tick(count=1):
     global done
     done += count
     if done // EVERY > (done - count) // EVERY:
-        sample(done, main_pid)
+        sample(done, $root)
     if done >= LENGTH:
         finish()
 """
@@ -109,7 +111,7 @@ def work():
 ''',
     "script": """
 def work():
-    script, started, shown = subprocess.Popen([sys.executable, *sys.argv]), time.monotonic(), 0
+    script, started, shown = subprocess.Popen($command), time.monotonic(), 0
     while script.poll() is None:
         seconds = time.monotonic() - started
         sample(seconds, script.pid, show=seconds // EVERY > shown)
@@ -140,9 +142,9 @@ if __name__ == "__main__":$check_variables
     folder, main_pid, samples, peaks, done = Path(tempfile.mkdtemp()), os.getpid(), [], [], 0
     for name, text in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, "utf-8")$link_data
+        (folder / name).write_text(text, "utf-8")$link_data$prepare
     os.chdir(folder)
-    sys.path[0], sys.argv = str(folder), [str(folder / $script)$arguments]
+    sys.path[0], sys.argv = str(folder), [$entry$arguments]
     try:
         sys.exit(work())
     except BaseException as error:

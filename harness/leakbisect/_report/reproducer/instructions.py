@@ -10,7 +10,7 @@ from ..._model.findings import Bisection
 from ..._model.probe import Probe
 from ..blocks import Block, Code, Heading, line
 from ..generated import reproducer_path
-from .assemble import left_out, measured, reproducer, script_name
+from .assemble import left_out, measured, reproducer, what_runs
 from .plan import Schedule, schedule, subject
 
 _LONGEST_INLINE = 40_000
@@ -63,6 +63,8 @@ def _needs(bisection: Bisection, probe: Probe, plan: Schedule) -> Iterator[str]:
         yield f"These builds need their makers' own index: {_names(builds)}."
     if probe.variables:
         yield f"These variables were set, and their values are not recorded here: {_names(list(probe.variables))}."
+    if probe.inherited:
+        yield f"It was measured with {_names(list(probe.inherited))} from the shell."
     if private := [word for word in probe.arguments if _SCRUBBED.search(word)]:
         yield f"In `ARGUMENTS`, put your own in place of {_names(private)}."
     if data := left_out(bisection.about):
@@ -84,7 +86,7 @@ def instructions(bisection: Bisection) -> Iterator[Block]:
     yield Heading(2, "To reproduce")
     yield line(
         f"Save the code below as `{name}`." if fits else f"The reproducer is attached as `{name}`.",
-        f"It runs `{script_name(bisection.about)}`, prints {measured(plan)}, and ends by itself.",
+        f"It runs `{what_runs(bisection.about)}`, prints {measured(plan)}, and ends by itself.",
     )
     yield from _commands(bisection, name)
     yield line(*_needs(bisection, probe, plan))

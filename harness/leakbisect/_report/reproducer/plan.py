@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ..._forms import form_of
 from ..._inputs import parse
-from ..._model.findings import Bisection
+from ..._model.findings import About, Bisection
 from ..._model.meters import MEMORY, Resource, meters_of
 from ..._model.probe import Probe
 from . import code
@@ -51,9 +51,12 @@ def subject(bisection: Bisection) -> tuple[str, Probe]:
     return version, probes[version]
 
 
-def _form(source: str, probe: Probe) -> str:
+def _form(about: About, probe: Probe) -> str:
     if probe.verdict.unit == "second":
         return "rounds" if probe.series and probe.series.rounds else "script"
+    if about.start:
+        return "step"
+    source = about.source
     form = form_of(source.encode(), parse(source.encode()))
     if form == "run" and re.search(r"(?m)^async def run\(", source):
         return "async run"
@@ -81,7 +84,7 @@ def _length(probe: Probe, resource: Resource, rate: float) -> float:
 
 def schedule(bisection: Bisection) -> Schedule:
     _, probe = subject(bisection)
-    verdict, series, form = probe.verdict, probe.series, _form(bisection.about.source, probe)
+    verdict, series, form = probe.verdict, probe.series, _form(bisection.about, probe)
     resource = bisection.windows[-1].resource if bisection.windows else verdict.resource or MEMORY
     if resource.name not in code.AMOUNTS:
         resource = MEMORY  # whatever else leaks usually drags some along

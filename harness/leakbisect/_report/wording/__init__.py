@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import builds, causes, evidence, explanations, findings, isolation, probes
+from . import builds, causes, evidence, explanations, findings, isolation, probes, targets
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
     **probes.SENTENCES,
     **builds.SENTENCES,
     **isolation.SENTENCES,
+    **targets.SENTENCES,
     **causes.SENTENCES,
     **evidence.SENTENCES,
     **findings.SENTENCES,

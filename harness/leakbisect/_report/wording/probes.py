@@ -9,7 +9,7 @@ from ..._units import format_bytes
 _USE_STEP = "put the work in `def step():`"
 
 
-def _exit(status: int) -> str:
+def exit_phrase(status: int) -> str:
     return (
         f"exited with status {status}"
         if status >= 0
@@ -18,7 +18,7 @@ def _exit(status: int) -> str:
 
 
 def _timed_out(in_step: bool, timeout: float, dead_children: list[tuple[str, int]]) -> str:
-    causes = "".join(f"; {process} {_exit(status)}" for process, status in dead_children)
+    causes = "".join(f"; {process} {exit_phrase(status)}" for process, status in dead_children)
     what = "a step" if in_step else "set-up or the first step"
     return f"{what} took over {timeout:g} s{causes}; if that is normal, raise --timeout"
 
@@ -93,9 +93,9 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "hangs": lambda seconds, limit: f"it hangs: nothing ran for {seconds:.0f} s; if that is normal, raise --{limit}",
     "memory cap": lambda cap: f"it reached the memory cap of {format_bytes(cap)}; raise --max-memory",
     "lost work": _failures,
-    "child died": lambda process, status: f"{process} {_exit(status)}",
+    "child died": lambda process, status: f"{process} {exit_phrase(status)}",
     "main process died": lambda status: (
-        f"the main process {_exit(status)}" + ", perhaps for lack of memory" * (status == -signal.SIGKILL)
+        f"the main process {exit_phrase(status)}" + ", perhaps for lack of memory" * (status == -signal.SIGKILL)
     ),
     # Their likely causes
     "needs a package": lambda cause: (

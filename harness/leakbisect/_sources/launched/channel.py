@@ -19,6 +19,7 @@ Message = dict[str, Any]
 class _Peer:
     connection: socket.socket | None = None
     pid: int = 0
+    python: str = ""
     unread: bytes = b""
 
 
@@ -37,6 +38,7 @@ class Channel:
         self.tracebacks = 0
         """How many the workload has printed."""
         self._main: _Peer | None = None
+        self._client: _Peer | None = None
         self._agents: dict[int, _Peer] = {}
 
     @property
@@ -47,6 +49,11 @@ class Channel:
     def agent_pids(self) -> set[int]:
         return set(self._agents)
 
+    @property
+    def interpreters(self) -> dict[int, str]:
+        """The path by which each agent's Python was started, by pid."""
+        return {pid: agent.python for pid, agent in self._agents.items()}
+
     def close(self) -> None:
         for key in self._selector.get_map().values():
             if key.data and key.data.connection:
@@ -54,8 +61,10 @@ class Channel:
         self._selector.close()
 
     def tell_main(self, line: str) -> None:
-        assert self._main
-        self._send(self._main, line)
+        """A server does not count its steps, so its client is told in its place."""
+        peer = self._client or self._main
+        assert peer
+        self._send(peer, line)
 
     def ask_agents(self, serial: int, collection: int, then_glance: bool, searches: int) -> None:
         for agent in self._agents.values():
@@ -104,16 +113,18 @@ class Channel:
         peer.connection.close()
         if self._agents.get(peer.pid) is peer:
             del self._agents[peer.pid]
-        return []
+        return [{"event": "client gone"}] if peer is self._client else []
 
     def _parse(self, peer: _Peer, data: bytes) -> list[Message]:
         *lines, peer.unread = (peer.unread + data).split(b"\n")
         messages = [ast.literal_eval(line.decode()) for line in lines]
         for message in messages:
             if message["event"] == "hello":
-                peer.pid = self._pid_of(peer, message["pid"])
+                peer.pid, peer.python = self._pid_of(peer, message["pid"]), message["python"]
                 if message["role"] == "main":
                     self._main = peer
+                elif message["role"] == "client":
+                    self._client = peer
                 else:
                     self._agents[peer.pid] = peer
             message["pid"] = peer.pid

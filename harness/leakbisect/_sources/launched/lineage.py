@@ -7,13 +7,15 @@ from pathlib import Path
 from .launch import INSIDE
 
 _RUNNER = str(INSIDE / "leakbisect_runner.py")
+_IN_PLACE_OF_THE_RUNNER = {"module": ["-m"], "test": ["-m", "pytest"], "notebook": ["-m", "IPython"]}
 _SHARES = {b"Anonymous": 1, b"Swap": 1, b"Pss_Anon": -1, b"SwapPss": -1}
 
 
 def command_of(words: list[str]) -> str:
     """As the user would have typed it, without our runner."""
     if _RUNNER in words:
-        del words[(runner := words.index(_RUNNER)) : runner + 2]
+        runner = words.index(_RUNNER)
+        words[runner : runner + 2] = _IN_PLACE_OF_THE_RUNNER.get(words[runner + 1], [])
     words = list(filter(None, words))
     # A process that sets its own title has it all in one word.
     return shlex.join(words) if len(words) > 1 else "".join(words).strip()

@@ -2,15 +2,17 @@
 
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from ..._errors import Cancelled
+from ..._errors import Cancelled, InputError
 from ..._model.limits import Limits
-from ..._model.meters import Unit
 from ..._model.remark import Remark, remark
 from ..._model.series import Series
+from ..._workload import Workload
 from ..source import Ended
 from .channel import Channel, Message
+from .failures import last_error, not_one_test
 from .headroom import Guard
 from .high_water import HighWater
 from .isolation import Isolation
@@ -22,22 +24,27 @@ _REFRESH_INTERVAL = 0.2
 _PEAK_INTERVAL = 0.004
 _WORK_PER_LOOK, _WORK_PER_LOOK_FOR_PEAKS = 50, 8
 _DEAD_CHILD_GRACE = 0.25
+_HELPERS_GRACE = 2.0
 _RAN_OUT = ("Too many open files", "can't start new thread", "filedescriptor out of range")
 
 
 class Monitor:
     """Any method that waits may raise Ended."""
 
-    def __init__(self, channel: Channel, tree: Tree, limits: Limits, unit: Unit, cancel: threading.Event) -> None:
+    def __init__(
+        self, channel: Channel, tree: Tree, workload: Workload, limits: Limits, cancel: threading.Event
+    ) -> None:
         self.channel, self.tree = channel, tree
-        self.series = Series(unit)
+        self.series = Series(workload.unit)
         """What has been recorded so far."""
         self.isolation = Isolation()
         self.has_raised = False
         self.main_pid = 0
         self.last_words: Message = {}
         """What the main process said as the workload finished."""
-        self._limits, self._cancel = limits, cancel
+        self.on_own_network: Callable[[], None] = lambda: None
+        self._workload, self._limits, self._cancel = workload, limits, cancel
+        self._has_command_ended = False
         self._guard = Guard(channel.scratch)
         self._interval = _PEAK_INTERVAL if limits.peak else _WATCH_INTERVAL
         self._high_water = HighWater(_WORK_PER_LOOK_FOR_PEAKS if limits.peak else _WORK_PER_LOOK)
@@ -86,6 +93,8 @@ class Monitor:
         now, cap = time.monotonic(), self._limits.max_memory
         if now - self._refreshed >= _REFRESH_INTERVAL:
             self.refresh()
+            if self._has_command_ended and not self.tree.pids:
+                raise self._end_of_the_command(0)
         if now - self._watched >= _WATCH_INTERVAL:
             self._watched = now
             if self.tree.may_have_grown():
@@ -123,16 +132,56 @@ class Monitor:
         if self._dead and (failure := self.dead_child(self.series.measured_seconds() / 2)):
             raise Ended("failed", failure)
 
+    def _take_in_last_output(self) -> None:
+        """A server may log its error only after it has answered."""
+        deadline = time.monotonic() + _DEAD_CHILD_GRACE
+        while (left := deadline - time.monotonic()) > 0:
+            self.channel.receive(left)
+
+    def _is_outlived(self) -> bool:
+        """Whether the command has left its work running in the background, and not just a helper."""
+        deadline = time.monotonic() + _HELPERS_GRACE
+        self.refresh()
+        while self.tree.pids and time.monotonic() < deadline:
+            self.wait(deadline)
+        return bool(self.tree.pids and (self.channel.agent_pids or self._workload.client))
+
+    def _end_of_the_command(self, status: int) -> Ended:
+        self.look_at_peak()
+        self.channel.receive(0)
+        # A shell script goes on after its Python has raised, and then reports success.
+        error = last_error(self.channel.output, near_the_end=status == 0)
+        if status == 0 and not error:
+            if self._workload.client:
+                return Ended("failed", remark("server ended"))
+            return Ended("finished", spoils_last_sample=True)
+        self.has_raised = True
+        self._guard.blame_disk(error)
+        ran_out = any(sign in error for sign in _RAN_OUT)
+        return Ended("exhausted" if ran_out else "failed", remark("command failed", status=status, error=error))
+
     def _handle(self, message: Message) -> None:
         match message["event"]:
             case "isolation":
                 self.isolation = Isolation.reported(message, self._limits)
+                if self.isolation.has_namespaces and not self._limits.network:
+                    self.on_own_network()
+            case "hello" if message["role"] == "client":
+                self.tree.client_pid = message["pid"]
             case "hello" if message["role"] == "main":
                 self.main_pid = message["pid"]
                 self.tree.adopt_main(self.main_pid, self.isolation.has_namespaces)
                 if self.isolation.has_namespaces:
                     self._high_water.shared_folder = Path(f"/proc/{self.main_pid}/root/dev/shm")
                 self._inbox.append(message)
+            case "ended" if message["pid"] == self.tree.client_pid and message["error"]:
+                self.has_raised = True
+                self._take_in_last_output()
+                ran_out = any(sign in self.channel.output for sign in _RAN_OUT)
+                failure = remark("request failed", after=message["step"], error=message["error"])
+                raise Ended("exhausted" if ran_out else "failed", failure)
+            case "ended" if message["error"] is None and self._workload.client and message["pid"] == self.main_pid:
+                raise Ended("failed", remark("server ended"))
             case "ended" if message["error"] is None:
                 self.last_words = message
                 self.look_at_peak()
@@ -144,11 +193,28 @@ class Monitor:
                 self._guard.blame_disk(error)
                 ran_out = any(sign in error for sign in _RAN_OUT)
                 raise Ended("exhausted" if ran_out else "failed", remark("raised", error=error))
+            case "exit" if self._workload.form == "command":
+                if message["status"] or not self._is_outlived():
+                    raise self._end_of_the_command(message["status"])
+                self._has_command_ended = True
+            case "client gone":
+                raise Ended("failed", remark("client died"))
+            case "address taken":
+                assert self._workload.client
+                raise InputError(
+                    f"something already answers on port {self._workload.client.port}, and would get the requests. "
+                    "leakbisect starts the server itself: stop that one, or give yours another port."
+                )
+            case "not one test":
+                raise not_one_test(self._workload.entry, message["count"], message["tests"])
+            case "not repeatable":
+                self.has_raised = True
+                raise Ended("failed", remark("not repeatable", passed=message["passed"], error=message["error"]))
             case "exit":
                 raise Ended("failed", remark("main process died", status=message["status"]))
             case "supervisor gone":
                 self.channel.receive(0)
                 self._guard.blame_disk(self.channel.output)
                 raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
-            case "sample" | "reading":
+            case "sample" | "reading" | "waiting":
                 self._inbox.append(message)

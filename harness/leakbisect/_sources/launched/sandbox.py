@@ -61,7 +61,7 @@ def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, st
 
 def _written_to(workload: Workload) -> list[str]:
     """Folders beyond its own that a workload is likely to write to: its project, links, and its arguments."""
-    own = {workload.cwd, workload.script.parent}
+    own = {workload.cwd, workload.folder}
     found = {
         next((above for above in folder.parents if any(os.path.exists(above / n) for n in _PROJECT_SIGNS)), folder)
         for folder in own
@@ -78,7 +78,7 @@ def _written_to(workload: Workload) -> list[str]:
 
 def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -> dict[str, object]:
     ours = [launch.own_folder, _cache.root() / "prefixes"] if launch.own_folder else []
-    own, likely = [str(workload.cwd), str(workload.script.parent)], sorted(_written_to(workload))
+    own, likely = [str(workload.cwd), str(workload.folder)], sorted(_written_to(workload))
     return {
         "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
         "arguments": list(workload.words),

@@ -64,6 +64,8 @@ class Tree:
         self._has_proc = not switched_off("proc") and Path("/proc/self/status").exists()
         self._main_pid = 0
         self._supervisors: set[int] = set()
+        self.client_pid = 0
+        """A server's client, which is left out with all that it starts."""
         self._members: dict[int, _Member] = {}
         self._next_number = 1
         self._shared_memory: Path | None = None
@@ -105,6 +107,10 @@ class Tree:
         if self._all_pids == before and agents <= self._members.keys():
             return
         found = {p.pid: p for p in self._supervisor.children(recursive=True) if p.pid not in self._supervisors}
+        if client := found.pop(self.client_pid, None):
+            with contextlib.suppress(psutil.Error):
+                helpers = {child.pid for child in client.children(recursive=True)}
+                found = {pid: process for pid, process in found.items() if pid not in helpers}
         for pid in agents - found.keys():
             with contextlib.suppress(psutil.Error):
                 found[pid] = psutil.Process(pid)
@@ -160,6 +166,17 @@ class Tree:
                 if status not in (0, -signal.SIGTERM):
                     dead[pid] = self._label(member), status
         return dead
+
+    def processor_seconds(self) -> float:
+        """With those of the children that its processes have waited for."""
+        total = 0.0
+        for member in self._members.values():
+            with contextlib.suppress(psutil.Error):
+                total += sum(member.process.cpu_times()[:4])
+        return total
+
+    def socket_inodes(self) -> set[str]:
+        return {target[8:-1] for _, target in self._descriptors() if target.startswith("socket:[")}
 
     def uses_gpu(self) -> bool:
         return any(target.startswith(_GPU_DEVICES) for _, target in self._descriptors())

@@ -8,23 +8,26 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+from ... import _cache
 from ..._forms import collects_in_a_loop, does_work
-from ..._inputs import parse
+from ..._inputs import parse, without_magics
 from ..._model.limits import Limits
 from ..._model.meters import CLOCK
 from ..._model.remark import Remark, remark
 from ..._model.series import Sample, Series
 from ..._workload import Workload
 from ..source import Ended, Source
-from . import headroom, pace, sandbox
+from . import headroom, pace, sandbox, serving
 from .channel import Channel, Message
 from .collection import CollectionSchedule
 from .filling import Filling
 from .hangs import HangDetector
+from .idleness import Idleness
 from .isolation import Isolation
 from .launch import Launch
 from .lost_work import LostWork
 from .monitor import Monitor
+from .stages import Stages
 from .tree import Tree
 from .weighing import weigh
 
@@ -34,6 +37,8 @@ _COLLECTIONS_PER_AGENT = 3
 _SHORTEST_SCRIPT_INTERVAL = 0.02
 # A script that has not run for this share of its time may be hung, and its flat memory proves nothing.
 _MOSTLY = 0.8
+# Seconds. A launcher of another environment, such as Poetry, may yet start the right Python.
+_LAUNCHER_PATIENCE = 10.0
 
 
 @dataclass(frozen=True)
@@ -45,10 +50,14 @@ class Circumstances:
     sees_anonymous_memory: bool
     uses_gpu: bool
     notes: tuple[Remark, ...] = ()
+    is_all_known: bool = True
+    """False if a command ran programs whose packages or inputs we cannot see."""
 
 
 class LaunchedWorkload(Source):
-    def __init__(self, workload: Workload, monitor: Monitor, limits: Limits, cancel: threading.Event) -> None:
+    def __init__(
+        self, workload: Workload, launch: Launch, monitor: Monitor, limits: Limits, cancel: threading.Event
+    ) -> None:
         self.unit = monitor.series.unit
         self.monitor = monitor
         self.collection = CollectionSchedule(limits.longest)
@@ -58,6 +67,10 @@ class LaunchedWorkload(Source):
         self._lost_work = LostWork()
         self._started = 0.0
         self._hangs = HangDetector()
+        may_wait_in_vain = workload.client.driver if workload.client else self.unit == "second"
+        self._idleness = Idleness(workload, monitor, limits.network) if limits.is_program and may_wait_in_vain else None
+        self._stages = Stages(launch, monitor) if workload.form == "command" else None
+        self._must_be_ours = launch.own_folder is not None or limits.is_compared
         self._serial = self._rounds = 0
         self._seconds = 0.0
         """Of work, at the last sample."""
@@ -73,7 +86,9 @@ class LaunchedWorkload(Source):
             self.monitor.expect("hello", self._limits.timeout)
             self._started = time.monotonic()
             yield from self._between_steps(so_far) if self.unit == "step" else self._by_the_clock(so_far)
-        except Ended:
+        except Ended as end:
+            if self._stages and end.ending == "finished" and self.unit == "second":
+                so_far.cut_at(self._stages.end_of_the_longest())
             if last_words := self.monitor.last_words:
                 self._lost_work.observe({self.monitor.main_pid: last_words}, self._seconds)
             if "live" in last_words and self._limits.is_program:
@@ -83,8 +98,9 @@ class LaunchedWorkload(Source):
     def again(self, so_far: Series) -> Iterator[Sample] | None:
         # What a script does to the user's files or over the network is done once.
         is_harmless = self._limits.is_program and not (self._limits.in_place or self._limits.network)
-        module = parse(self._workload.source.encode())
-        if not (so_far.left and is_harmless and does_work(module)):
+        workload = self._workload
+        module = parse(without_magics(workload.source) if workload.form == "notebook" else workload.source.encode())
+        if not (so_far.left and is_harmless and (does_work(module) or not workload.source)):
             return None
         so_far.left, so_far.collects = {}, collects_in_a_loop(module)
         self._rounds = 1
@@ -93,12 +109,19 @@ class LaunchedWorkload(Source):
         return itertools.chain([first], self._by_the_clock(so_far))
 
     def lost_work(self, is_over: bool) -> Remark | None:
+        is_late = is_over or self._seconds > _LAUNCHER_PATIENCE
+        if is_late and self._must_be_ours and self._stages and (elsewhere := self._stages.runs_elsewhere):
+            return elsewhere if elsewhere.facts["interpreters"] or (is_over and self._seconds > 1) else None
         return self._lost_work.failure if is_over or self._lost_work.is_certain else None
+
+    def no_traffic(self) -> Remark | None:
+        return self._idleness.no_traffic if self._idleness else None
 
     def failure(self, so_far: Series, is_over: bool) -> Remark | None:
         still = self._hangs.seconds
         if still > self._limits.timeout or (is_over and self._may_hang(so_far)):
-            return remark("hangs", seconds=still, limit="timeout" if still > self._limits.timeout else "budget")
+            limit = "timeout" if still > self._limits.timeout else "budget"
+            return self.no_traffic() or remark("hangs", seconds=still, limit=limit)
         return self.monitor.dead_child() if is_over else None
 
     def is_in_doubt(self, so_far: Series) -> bool:
@@ -121,7 +144,16 @@ class LaunchedWorkload(Source):
         channel, tree = self.monitor.channel, self.monitor.tree
         channel.receive(0)
         notes = (*self._error_notes(), *[remark("repeated")] * (self._rounds > 0))
-        return Circumstances(channel.output, self.monitor.isolation, tree.sees_anonymous_memory, tree.uses_gpu(), notes)
+        notes += tuple(self._target_notes())
+        sights = tree.sees_anonymous_memory, tree.uses_gpu()
+        is_all_known = not self._stages or self._stages.is_all_ours
+        return Circumstances(channel.output, self.monitor.isolation, *sights, notes, is_all_known)
+
+    def _target_notes(self) -> Iterator[Remark]:
+        if self._stages:
+            yield from self._stages.notes
+        if client := self._workload.client:
+            yield remark("steps are requests", driver=client.driver and client.driver.name)
 
     def _error_notes(self) -> list[Remark]:
         count = 0 if self.monitor.has_raised else self.monitor.channel.tracebacks
@@ -131,7 +163,10 @@ class LaunchedWorkload(Source):
         return self._hangs.seconds > _MOSTLY * so_far.measured_seconds()
 
     def _between_steps(self, so_far: Series) -> Iterator[Sample]:
-        message = self.monitor.expect("sample", self._limits.timeout)
+        if client := self._workload.client:
+            message = serving.first_sample(client, self.monitor, self._limits)
+        else:
+            message = self.monitor.expect("sample", self._limits.timeout)
         while True:
             self._paused_at = time.monotonic() - message["spent"]
             yield self._sample(message)
@@ -181,12 +216,18 @@ class LaunchedWorkload(Source):
         return Sample(self._rounds, now - self._started, readings, modules=monitor.last_words["modules"])
 
     def _sample(self, main: Message | None) -> Sample:
-        """`main` is what the main process said when it paused between two steps."""
+        """`main` is what the main process, or a server's client, said when it paused between two steps."""
         counters = self._counters(main)
+        modules = counters.get(self.monitor.main_pid, {}).get("modules")
+        if self._stages:
+            self._stages.observe(counters, len(self.monitor.series.steps), self._seconds)
+            modules = self._stages.modules
+        if self._idleness:
+            self._idleness.observe(counters, self._seconds, main["step"] if main else 0)
         if any(reading["garbage"] for reading in counters.values()):
             self.collection.found_garbage(self._seconds)
         self._was_spared = any(reading["is_sharing"] for reading in counters.values())
-        self._lost_work.observe(counters, self._seconds)
+        self._lost_work.observe(counters | ({main["pid"]: main} if main else {}), self._seconds)
         if not main:
             self._rounds = max(self._rounds, counters.get(self.monitor.main_pid, {}).get("step", 0))
         gauges = {name: float(text) for name, text in (main or {}).get("gauges", {}).items()}
@@ -202,7 +243,7 @@ class LaunchedWorkload(Source):
             self._seconds,
             readings,
             {name: value for name, value in gauges.items() if math.isfinite(value)},
-            counters.get(self.monitor.main_pid, {}).get("modules"),
+            modules,
             tree.commands,
         )
 
@@ -215,7 +256,7 @@ class LaunchedWorkload(Source):
         asked = channel.agent_pids
         collecting = _COLLECTIONS_PER_AGENT * len(asked) * main["spent"] if main else 0
         deadline = time.monotonic() + _AGENT_PATIENCE + collecting
-        counters = {monitor.main_pid: main} if main else {}
+        counters = {monitor.main_pid: main} if main and not self._workload.client else {}
         monitor.refresh()
         while (asked & channel.agent_pids) - counters.keys() and time.monotonic() < deadline:
             monitor.wait(deadline)
@@ -226,6 +267,11 @@ class LaunchedWorkload(Source):
 @contextlib.contextmanager
 def launched(workload: Workload, launch: Launch, limits: Limits, cancel: threading.Event) -> Iterator[LaunchedWorkload]:
     """On leaving, every process of the workload has ended."""
-    with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
-        monitor = Monitor(channel, Tree(box.supervisor.pid), limits, workload.unit, cancel)
-        yield LaunchedWorkload(workload, monitor, limits, cancel)
+    with contextlib.ExitStack() as turn:
+        # Servers on one network would fight for a port, and one's client could reach the other.
+        if workload.client:
+            turn.enter_context(_cache.locked("server", cancel))
+        with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
+            monitor = Monitor(channel, Tree(box.supervisor.pid), workload, limits, cancel)
+            monitor.on_own_network = turn.close
+            yield LaunchedWorkload(workload, launch, monitor, limits, cancel)

@@ -11,7 +11,7 @@ from _thread import allocate_lock, start_new_thread
 from os import read, write
 from select import POLLIN
 from select import poll as new_poll
-from time import monotonic, sleep
+from time import CLOCK_THREAD_CPUTIME_ID, clock_gettime, monotonic, sleep
 
 import leakbisect_containers
 import leakbisect_errors
@@ -30,6 +30,8 @@ except ImportError:  # an interpreter built without ctypes
 
 
 _ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
+# A collection of ours would lower the peak.
+_IS_FOR_THE_PEAK = "_LEAKBISECT_PEAK" in os.environ
 # Children that exec or exit at once are gone by then, and cost no connection.
 _CONNECT_DELAY = 0.02
 _WORK_PER_GLANCE, _SHORTEST_GLANCE_INTERVAL = 20, 0.02
@@ -67,7 +69,7 @@ class Link:
         self.fd, self.role = connection.detach(), role
         self.inode = os.fstat(self.fd).st_ino
         _links.append(self)
-        self.send({"event": "hello", "role": role, "pid": os.getpid()})
+        self.send({"event": "hello", "role": role, "pid": os.getpid(), "python": sys.executable})
 
     def is_ours(self) -> bool:
         try:
@@ -161,7 +163,9 @@ def _serve() -> None:
         try:
             link = Link("agent")
             for request in iter(link.receive, []):
-                link.send(dict(reading(int(request[1]), int(request[3])), event="reading", serial=int(request[0])))
+                found = reading(int(request[1]), int(request[3]))
+                own_time = clock_gettime(CLOCK_THREAD_CPUTIME_ID)
+                link.send(dict(found, event="reading", serial=int(request[0]), own_time=own_time))
                 if request[2] == b"1":
                     _glance_until_asked(link)
             return
@@ -178,6 +182,8 @@ def serve_in_background() -> None:
 
 
 def _before_fork() -> None:
+    if _IS_FOR_THE_PEAK:
+        return
     leakbisect_containers.search_before_fork()
     # A finaliser may fork while this thread has the lock.
     if not books.shares_until and books.lock.acquire(timeout=1):

@@ -16,6 +16,10 @@ _WATCHED_PER_KIND = 16
 _kinds: "dict[tuple[str, str], _Siblings]" = {}
 
 
+class Reported(Exception):
+    """A failure whose traceback pytest or IPython has printed already. Its text is the last line."""
+
+
 class _Siblings:
     """The threads or tasks that run one function."""
 

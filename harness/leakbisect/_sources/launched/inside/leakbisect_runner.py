@@ -1,4 +1,6 @@
-"""Drives a workload inside the environment under test: `runner FORM SCRIPT [ARGUMENT...]`.
+"""Drives a workload inside the environment under test: `runner FORM ENTRY [ARGUMENT...]`.
+
+ENTRY is a file, a module, a program or a test. A server's ENTRY comes after three options for its client.
 
 Standard library only, Python 3.6 and later.
 """
@@ -13,18 +15,29 @@ from types import CoroutineType, ModuleType
 import leakbisect_agent
 import leakbisect_errors
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 class Pacer:
     """Counts steps, and stops for a sample where the harness asked for one."""
 
-    def __init__(self, link: leakbisect_agent.Link, module: ModuleType) -> None:
+    def __init__(self, link: leakbisect_agent.Link) -> None:
         self.link = link
-        self.gauges = getattr(module, "gauges", None)
+        self.gauges: "Callable[[], dict[str, float]] | None" = None
         self.pid = os.getpid()
         self.lock = allocate_lock()
         self.steps = self.next_step = 0
         self.deadline = 0.0
         self.collection, self.searches = leakbisect_agent.ROUTINE_COLLECTION, 1
+
+    def begin(self) -> None:
+        """Set-up is over."""
+        self.tick(0)
+
+    def reading(self) -> "dict[str, object]":
+        return leakbisect_agent.reading(self.collection, self.searches)
 
     def tick(self, count: int = 1) -> None:
         self.steps += count
@@ -41,8 +54,7 @@ class Pacer:
         paused = monotonic()
         values = self.gauges() if self.gauges else {}
         gauges = {str(name): str(float(value)) for name, value in values.items()}
-        reading = leakbisect_agent.reading(self.collection, self.searches)
-        message = dict(reading, event="sample", step=int(self.steps), gauges=gauges)
+        message = dict(self.reading(), event="sample", step=int(self.steps), gauges=gauges)
         self.link.send(dict(message, spent=monotonic() - paused))
         order = self.link.receive()
         if not order:
@@ -69,9 +81,24 @@ def load(path: str, as_main: bool) -> ModuleType:
     return module
 
 
-def run_script(path: str) -> None:
+def run_module(name: str) -> None:
+    import runpy
+
+    sys.modules["__main__"] = ModuleType("__main__")
+    # What `python -m` itself calls. The public functions let go of the module's globals as it ends.
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]
+
+
+def run_script(form: str, entry: str) -> None:
     try:
-        load(path, as_main=True)
+        if form == "notebook":
+            import leakbisect_notebook
+
+            leakbisect_notebook.run(entry)
+        elif form == "module":
+            run_module(entry)
+        else:
+            load(entry, as_main=True)
     except SystemExit as raised:
         if raised.code not in (None, 0) or os.getpid() != OWN_PID:
             raise
@@ -86,11 +113,11 @@ def run_script(path: str) -> None:
             child.join()
 
 
-def drive_script(path: str, link: leakbisect_agent.Link) -> None:
+def drive_script(form: str, entry: str, link: leakbisect_agent.Link) -> None:
     """Once, and then for good if the harness asks. Each round starts with new globals and the same modules."""
     arguments, import_path, folder = list(sys.argv), list(sys.path), os.getcwd()
     leakbisect_agent.serve_in_background()
-    run_script(path)
+    run_script(form, entry)
     if os.getpid() != OWN_PID or not say_ended(link, leakbisect_agent.reading()):
         return
     while os.getpid() == OWN_PID:
@@ -101,15 +128,12 @@ def drive_script(path: str, link: leakbisect_agent.Link) -> None:
         sys.argv[:] = arguments
         sys.path[:] = import_path
         os.chdir(folder)
-        run_script(path)
+        run_script(form, entry)
 
 
-def drive(form: str, path: str, link: leakbisect_agent.Link) -> None:
-    if form == "script":
-        drive_script(path, link)
-        return
+def drive_steps(form: str, path: str, pacer: Pacer) -> None:
     module = load(path, as_main=False)
-    pacer = Pacer(link, module)
+    pacer.gauges = getattr(module, "gauges", None)
     if form == "run":
         outcome = module.run(pacer.tick)
         if isinstance(outcome, CoroutineType):
@@ -127,18 +151,58 @@ def drive(form: str, path: str, link: leakbisect_agent.Link) -> None:
                 tick()
 
         asyncio.new_event_loop().run_until_complete(loop())
-    tick(0)
+    pacer.begin()
     while True:
         step()
         tick()
+
+
+def become(words: "list[str]") -> None:
+    """This process turns into the command. If that is Python, it gets an agent as any child does."""
+    import signal
+
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    program = sys.executable if words[0] in ("python", "python3") else words[0]
+    os.execvp(program, [program, *words[1:]])
+
+
+def drive(form: str, entry: str, link: leakbisect_agent.Link) -> None:
+    if form == "command":
+        become(sys.argv)
+    elif form == "test":
+        import leakbisect_pytest
+
+        leakbisect_pytest.repeat(sys.argv, Pacer(link))
+    elif form in ("script", "module", "notebook"):
+        drive_script(form, entry, link)
+    else:
+        drive_steps(form, entry, Pacer(link))
+
+
+def start_with_a_client(form: str, options: "list[str]", words: "list[str]") -> None:
+    """The client comes first, so the harness knows it before there is a tree. Then the server starts as usual."""
+    client = [sys.executable, os.path.join(os.path.dirname(OWN_FILE), "leakbisect_client.py"), *options]
+    import subprocess
+
+    subprocess.run(client, env=dict(os.environ, _LEAKBISECT_CLIENT="1"), check=True)
+    os.execve(sys.executable, [sys.executable, OWN_FILE, form, *words], dict(os.environ, _LEAKBISECT_MAIN="1"))
+
+
+def start_import_path_at(folder: str) -> None:
+    """As Python does for what it runs, unless PYTHONSAFEPATH forbids it."""
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = folder
 
 
 def describe(error: BaseException) -> str:
     """Print the workload's traceback without our frames, and return its last line."""
     import traceback
 
+    if isinstance(error, leakbisect_errors.Reported):
+        return str(error)[:2000]
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == OWN_FILE:
+    while frames and frames.tb_frame.f_code.co_filename.startswith(os.path.dirname(OWN_FILE)):
         frames = frames.tb_next
     traceback.print_exception(type(error), error, frames)
     return "{}: {}".format(type(error).__name__, error)[:2000]
@@ -154,14 +218,16 @@ def say_ended(link: leakbisect_agent.Link, last_reading: "dict[str, object]", er
 
 
 def main() -> None:
-    form, path = sys.argv[1:3]
+    form, entry = sys.argv[1:3]
+    if entry.startswith("--url="):
+        start_with_a_client(form, sys.argv[2:5], sys.argv[5:])
     sys.argv = sys.argv[2:]
-    sys.path[0] = os.path.dirname(path)
+    start_import_path_at(os.getcwd() if form in ("module", "test") else os.path.dirname(entry))
     faulthandler.enable()
     link = leakbisect_agent.Link("main")
     error = None
     try:
-        drive(form, path, link)
+        drive(form, entry, link)
     except BaseException as raised:
         if os.getpid() != OWN_PID:
             raise

@@ -3,6 +3,8 @@
 import os
 import sys
 
+_ours = []  # type: list[object]
+
 
 def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, which a workload may start
     import leakbisect_agent
@@ -11,6 +13,8 @@ def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, w
         import leakbisect_files
 
         leakbisect_files.follow()
+    if "_LEAKBISECT_CLIENT" in os.environ:
+        return
     leakbisect_agent.follow_forks()
     if not os.environ.pop("_LEAKBISECT_MAIN", ""):
         leakbisect_agent.serve_in_background()
@@ -27,11 +31,18 @@ def _run_shadowed():  # type: ignore[no-untyped-def]
     spec = PathFinder.find_spec("sitecustomize", [entry for entry in sys.path if entry != here])
     if spec and spec.loader:
         module = type(sys)("sitecustomize")
-        module.__file__ = spec.origin
+        module.__file__, module.__spec__, module.__package__ = spec.origin, spec, spec.parent
+        if spec.submodule_search_locations:
+            module.__path__ = spec.submodule_search_locations
+        # In our place, so that it can import its own parts, and the workload gets it by that name.
+        _ours.append(sys.modules["sitecustomize"])
+        sys.modules["sitecustomize"] = module
         spec.loader.exec_module(module)
 
 
 if sys.hexversion >= 0x03060000:
+    # Folders of the user's PYTHONPATH that would have hidden a package under test.
+    sys.path.extend(filter(None, os.environ.get("_LEAKBISECT_LATE_PATH", "").split(os.pathsep)))
     if "_LEAKBISECT_SOCKET" in os.environ:
         _start_agent()  # type: ignore[no-untyped-call]
     _run_shadowed()  # type: ignore[no-untyped-call]

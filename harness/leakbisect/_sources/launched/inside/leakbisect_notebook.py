@@ -1,0 +1,78 @@
+"""Runs a notebook's cells in IPython, in this process. Python 3.6 and later."""
+
+import contextlib
+import json
+import re
+import sys
+
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import InteractiveShell
+from leakbisect_errors import Reported
+from traitlets.config import Config
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_INSTALLS = re.compile(r"\b(pip[\d.]*|conda|mamba|micromamba|uv)\b.* (install|uninstall|add|sync)\b")
+
+
+class _Unshown(DisplayPublisher):  # type: ignore[misc,unused-ignore]
+    def publish(self, *_: "Any", **named: "Any") -> None:
+        """A browser would hold what is displayed, and IPython's history of it is not the notebook's leak."""
+
+
+class _Compiler(CachingCompiler):  # type: ignore[misc,unused-ignore]
+    cell = ""
+
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        """As a path, so that `explain` takes the cell for the user's own code."""
+        return self.cell
+
+
+class _Shell(InteractiveShell):  # type: ignore[misc,unused-ignore]
+    def enable_gui(self, gui: "Any" = None) -> None:
+        """`%matplotlib` asks for an event loop, and there is no screen."""
+
+    def _tee(self, channel: "Any") -> "Any":
+        """IPython 9 would keep all that is printed."""
+        return contextlib.ExitStack()
+
+    def system(self, cmd: str) -> None:
+        if _INSTALLS.search(cmd):
+            print("Skipped, since it would change the packages under test:", cmd)
+        else:
+            self.system_piped(cmd)
+
+
+def _shell() -> "Any":
+    if _Shell.initialized():
+        shell = _Shell.instance()
+        shell.reset()
+        return shell
+    settings = {"HistoryManager": {"enabled": False}, "InteractiveShell": {"colors": "nocolor", "xmode": "Plain"}}
+    shell = _Shell.instance(config=Config(settings), display_pub_class=_Unshown, compiler_class=_Compiler)
+    for installer in ("pip", "conda", "mamba", "micromamba", "uv"):
+        shell.register_magic_function(lambda line: None, "line", installer)
+    return shell
+
+
+def run(path: str) -> None:
+    with open(path, "rb") as notebook:
+        cells = [
+            (number, "".join(cell["source"]), cell.get("metadata", {}).get("tags", ()))
+            for number, cell in enumerate(json.load(notebook)["cells"], 1)
+            if cell["cell_type"] == "code"
+        ]
+    shell = _shell()
+    shell.user_ns["__file__"] = path
+    sys.modules["__main__"] = shell.user_module
+    for number, code, tags in cells:
+        shell.compile.cell = "{}[{}]".format(path, number)
+        outcome = None if "skip-execution" in tags else shell.run_cell(code, store_history=True)
+        error = outcome and (outcome.error_before_exec or outcome.error_in_exec)
+        if isinstance(error, SystemExit):
+            raise error
+        if error and "raises-exception" not in tags:
+            raise Reported("{}: {} (cell {})".format(type(error).__name__, error, number))
