@@ -37,7 +37,7 @@ def text_of(source: bytes) -> str:
 
 def without_magics(cells: str) -> bytes:
     """Near enough to Python to find what a notebook imports and opens."""
-    return re.sub(r"(?m)^([ \t]*)(?:\w+ *= *)?[%!](.*)", lambda m: f"{m[1]}{m[2].split()!r}", cells).encode()
+    return re.sub(r"(?m)^([ \t]*)(?:\w+ *= *)?[%!](.*)", lambda m: f"{m[1]}magic({m[2].split()!r})", cells).encode()
 
 
 def _python_in(path: Path) -> bytes:
@@ -121,6 +121,7 @@ def _code_named_by(word: str, cwd: Path) -> Iterator[Path]:
 
 def code_named_by(words: Iterable[str], cwd: Path) -> tuple[Path, ...]:
     """The user's own scripts and modules that a command starts, itself or through a shell script."""
+    words = (each for word in words for each in (word, *word.split()))  # as after `sh -c`
     found = list(dict.fromkeys(path for word in words for path in _code_named_by(word, cwd)))
     for script in filter(is_shell_script, found):
         named = (_code_named_by(word, folder) for word in _words_of(script) for folder in (cwd, script.parent))

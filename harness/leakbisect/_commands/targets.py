@@ -102,6 +102,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
             max_memory=machine.default_max_memory(),
             needs_isolation=bool(case and case.needs_isolation),
             is_program=not case,
+            is_server=workload.client is not None,
             is_compared=to_vary and not case,
         ),
         inherited=tuple(inherited.items()),

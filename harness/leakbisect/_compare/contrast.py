@@ -47,7 +47,7 @@ def longest_warm_up(testimonies: Iterable[Testimony]) -> float:
 
 def scan_saw_a_buffer(scan: Verdict, long: Verdict) -> bool:
     """Whether much of the growth in a scan had ended by the long run, so that scans make all sides alike."""
-    return (long.rate or 0) < _LASTING_SHARE * rate(scan, long.resource or MEMORY)
+    return rate(long, long.resource or MEMORY) < _LASTING_SHARE * rate(scan, long.resource or MEMORY)
 
 
 def _outruns(leaking: Verdict, clean: Verdict, resource: Resource) -> bool:

@@ -1,10 +1,12 @@
 """How much a traced process grew, and where: in Python's heap, the native heap or mappings. Pure."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from .._model.explanation import Shares
-from .._model.meters import Unit
+from .._model.meters import LIVE_HEAP, MEMORY, Unit
+from .._model.verdict import Verdict
 from .untraced import UntracedGrowth
 
 NOTABLE_SHARE = 0.2
@@ -134,3 +136,20 @@ def fills_reserved_memory(untraced: UntracedGrowth | None) -> bool:
     if untraced is None or untraced.resident <= 0:
         return False
     return max(untraced.address_space, untraced.live or 0) < NOTABLE_SHARE * untraced.resident
+
+
+def at_its_usual_share(steps: Sequence[int], others: Sequence[int], verdict: Verdict) -> list[int]:
+    """The requests it would take for a server's worker to do what it did under tracing, when it gets fewer of them.
+
+    What the other workers' heaps gained tells how many were theirs.
+    """
+    memory = verdict.growth(MEMORY)
+    if not (
+        verdict.rate and verdict.total_rate and verdict.resource == MEMORY and memory and memory.seen_by == LIVE_HEAP
+    ):
+        return list(steps)
+    usual = [steps[0]]
+    for (before, after), (held, holds) in zip(pairwise(steps), pairwise(others), strict=True):
+        own = verdict.total_rate * (after - before) - max(holds - held, 0)
+        usual.append(usual[-1] + max(round(own / verdict.rate), 1))
+    return usual

@@ -14,6 +14,7 @@ from .._measure.pool import Pool
 from .._model.explanation import Explanation
 from .._model.probe import Probe
 from .._model.remark import Remark, remark
+from .._model.verdict import Verdict
 from . import amounts, reading
 from .plan import Plan, later, plan
 from .remedies import try_remedies
@@ -50,9 +51,13 @@ class _Subject:
     environment: Environment
     builder: Builder
     untraced: UntracedGrowth | None
+    verdict: Verdict
 
     def traced(self, when: Plan, *orders: tuple[object, ...]) -> Trace:
-        return trace(self.job, self.environment, when, orders, threading.Event())
+        found = trace(self.job, self.environment, when, orders, threading.Event())
+        if self.job.limits.is_server and not found.failure:
+            found.steps = amounts.at_its_usual_share(found.steps, found.others, self.verdict)
+        return found
 
     def with_objects(self, when: Plan, untracked_too: bool = False) -> Trace:
         with_largest = amounts.fills_reserved_memory(self.untraced)
@@ -70,7 +75,7 @@ def _traced(before: Explanation, job: Job, probe: Probe, builder: Builder) -> Ex
     untraced = untraced_growth(probe.series, probe.verdict)
     if any(track.number < 0 and track.label == before.process for track in probe.series.processes):
         return _noting(replace(before, shares=amounts.shares(untraced, 0)), remark("files of no process"))
-    subject = _Subject(job, builder.build(job.recipe, threading.Event()), builder, untraced)
+    subject = _Subject(job, builder.build(job.recipe, threading.Event()), builder, untraced, probe.verdict)
     when = plan(probe.series, probe.verdict, probe.ending, untraced, min(TRACING_SECONDS, job.limits.longest))
     traced = subject.with_objects(when)
     if not traced.failure and subject.is_useless(traced):

@@ -38,6 +38,8 @@ class Trace:
     failure: Remark | None = None
     steps: list[int] = field(default_factory=list)
     """At which each order was given."""
+    others: list[int] = field(default_factory=list)
+    """The live heap of all the other processes, at each order."""
     awaited: float = 0
     """Bytes of growth that it waited for."""
 
@@ -194,6 +196,8 @@ class _Tracer:
         asked = time.monotonic()
         self.trace.answer = self.inspectors.ask(self.pid, *self.orders[len(self.trace.steps)])
         self.trace.steps.append(series.steps[-1])
+        others = (t for t in series.processes if t.number != self.number and t.end == len(series.steps))
+        self.trace.others.append(sum(track.amounts(LIVE_HEAP)[-1] for track in others))
         self.paused += time.monotonic() - asked
         self.stage_start, self.baseline, self.samples = (self._position(series), self._seconds()), None, 0
 

@@ -56,6 +56,8 @@ def with_likely_cause(failure: Remark, circumstances: Circumstances, job: Job) -
         return remark("needs a package", failure)
     if "address already in use" in (failure.error + circumstances.output).lower():
         return remark("port is taken", failure)
+    if failure.kind in ("never answered", "request failed") and "refused" in failure.error.lower():
+        return failure  # by the server itself, which is on the client's network
     withheld = inheritance.withheld(variables_for(job)) if job.limits.is_program else []
     if names := inheritance.named_in(withheld, [failure.error, *circumstances.output.splitlines()[-3:]], as_code=False):
         return remark("needs variables", failure, names=names)

@@ -31,6 +31,8 @@ class Limits:
     """Set beside a leaking run of the same workload: a clean run then lasts this many units, and no longer."""
     peak: bool = False
     """Set where peaks are compared. A run then does `horizon` units of work, or all there is, and seeks no leak."""
+    is_server: bool = False
+    """Its steps are requests, which its workers share by chance."""
 
     @property
     def longest(self) -> float:

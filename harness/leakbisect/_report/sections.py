@@ -82,7 +82,8 @@ def _finding(record: Evidence) -> Iterator[Block]:
 
 def section(records: Sequence[Evidence]) -> Section:
     about = newest_about(records)
-    language = "sh" if about.start and not about.script_name.endswith((".py", ".ipynb")) else "python"
-    scripts = [Details(f"The script, {about.script_name}", [Code(about.source, language)])] * bool(about.script_name)
+    is_shell = about.start and about.start.form == "command" and not about.script_name.endswith(".py")
+    code = Code(about.source, "sh" if is_shell else "python")
+    scripts = [Details(f"The script, {about.script_name}", [code])] * bool(about.script_name)
     findings = (block for record in records for block in _finding(record))
     return Section(paths.anchor(about), about.name, [*_introduction(about), *scripts, *findings])

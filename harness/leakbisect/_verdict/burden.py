@@ -15,13 +15,16 @@ class Criteria:
     is_program: bool = False
     outlast: float | None = None
     is_compared: bool = False
+    is_server: bool = False
 
     @classmethod
     def of(cls, depth: Depth, limits: Limits) -> "Criteria":
         usual = DEFAULT_BUDGET if limits.is_program else CASE_BUDGET
         # With a horizon the user has said how long growth must last; else it must last the budget.
         seconds = t.SCAN_SECONDS if depth == "scan" else usual if limits.horizon else limits.budget or usual
-        return cls(depth, seconds, limits.horizon, limits.is_program, limits.outlast, limits.is_compared)
+        return cls(
+            depth, seconds, limits.horizon, limits.is_program, limits.outlast, limits.is_compared, limits.is_server
+        )
 
     @property
     def stands_alone(self) -> bool:

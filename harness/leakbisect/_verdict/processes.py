@@ -63,3 +63,13 @@ def with_processes(verdict: Verdict, series: Series, signals: Sequence[Signal], 
     if recycling:
         rows.append(_row(recycling.workers, "leak", recycling.rate if verdict.resource == MEMORY else None))
     return replace(verdict, processes=tuple(rows), total_rate=total)
+
+
+def compared_in_all(verdict: Verdict) -> Verdict:
+    """A search compares the rates of `resources`. One worker's share of the requests would pass for a change."""
+    if verdict.kind != "leak" or not verdict.total_rate:
+        return verdict
+    resources = (
+        replace(g, rate=verdict.total_rate) if g.resource == verdict.resource else g for g in verdict.resources
+    )
+    return replace(verdict, resources=tuple(resources))

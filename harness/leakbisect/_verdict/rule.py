@@ -13,7 +13,7 @@ from .causes import CAUSE, Growing, Named
 from .clause import Rule
 from .clauses import assess
 from .endings import DOUBT, ENDING, EndedRun
-from .processes import with_processes
+from .processes import compared_in_all, with_processes
 from .recycling import Recycling, recycling
 from .signals import signals
 
@@ -86,4 +86,5 @@ def judge(series: Series, ending: Ending, failure: Remark | None = None, criteri
     verdict = _concluded(replace(run, verdict=named.verdict) if named else run, bool(named and named.has_advice))
     if named:
         verdict = replace(verdict, reason=replace(named.account, cause=verdict.reason))
-    return replace(with_processes(verdict, run.series, run.signals, workers), peak=series.peak)
+    verdict = with_processes(verdict, run.series, run.signals, workers)
+    return replace(compared_in_all(verdict) if criteria.is_server else verdict, peak=series.peak)

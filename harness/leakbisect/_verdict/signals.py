@@ -27,7 +27,9 @@ _FROM_THE_COUNTERS = {LIVE_HEAP, UNTOUCHED, FREE_HEAP}
 def _detection_limit(m: Metered, shape: Shape) -> float | None:
     if shape.state != "fading" and (m.meter == SHARED_MEMORY or (m.meter == RESIDENT and m.counters)):
         return None
-    hidden = t.HIDDEN_BY_FREE_HEAP if m.meter == RESIDENT and not m.counters and m.track.label != NEW_CHILDREN else 0
+    is_uncounted = m.meter == RESIDENT and not m.counters and m.track.label != NEW_CHILDREN
+    # A small process, such as the shell that waits for a program, has no more free heap than it has memory.
+    hidden = min(t.HIDDEN_BY_FREE_HEAP, max(m.track.amounts(RESIDENT))) if is_uncounted else 0
     return (shape.margin + hidden) / m.trend.span
 
 

@@ -73,6 +73,7 @@ class StoredLimits:
     is_compared: bool = False
     outlast: float | None = None
     peak: bool = False
+    is_server: bool = False
 
     @classmethod
     def of(cls, limits: Limits) -> Self:
@@ -88,6 +89,7 @@ class StoredLimits:
             is_compared=limits.is_compared,
             outlast=limits.outlast,
             peak=limits.peak,
+            is_server=limits.is_server,
         )
 
     def load(self) -> Limits:
@@ -103,6 +105,7 @@ class StoredLimits:
             is_compared=self.is_compared,
             outlast=self.outlast,
             peak=self.peak,
+            is_server=self.is_server,
         )
 
 

@@ -14,6 +14,7 @@ _ESTABLISHED, _LISTENING, _ACCEPTS_CONNECTIONS = "01", "0A", "00010000"
 
 class Listeners(NamedTuple):
     addresses: list[str]
+    """Its ports, or else its Unix sockets. Beside a port, such a socket is only for control."""
     is_connected: bool
     closed: set[str]
     """The peers of connections that have ended. The kernel remembers each for a minute."""
@@ -48,7 +49,7 @@ def listeners(tree: Tree, scratch: Path) -> Listeners:
     named = [row for row in named if not row[7].startswith(("@", f"{scratch}/t/"))]
     paths = [Path(row[7]).name for row in named if row[3] == _ACCEPTS_CONNECTIONS]
     return Listeners(
-        list(dict.fromkeys([*sorted(map(_address, bound)), *paths])),
-        len(named) > len(paths) or any(row[3] == _ESTABLISHED for row in connections),
+        sorted(set(map(_address, bound))) or paths,
+        any(row[3] == _ESTABLISHED for row in connections) if bound else len(named) > len(paths),
         {row[1] + row[2] for row in connections},
     )

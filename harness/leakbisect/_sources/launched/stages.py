@@ -15,6 +15,10 @@ from .monitor import Monitor
 
 # A loop in a shell script starts ever new programs, and their imports are then its work.
 _MOST_SET_UPS = 4
+# Seconds. A launcher of another environment, such as Poetry, may yet start the right Python.
+_LAUNCHER_PATIENCE = 10.0
+# A command that ends sooner may have run Python between two samples.
+_TO_BE_SEEN = 1.0
 
 
 @dataclass
@@ -84,10 +88,10 @@ class Stages:
             self._has_ours, self._others = bool(ours), sorted(pythons - ours)
             self._is_uncounted = bool(pythons) and not any(programs.values())
 
-    @property
-    def runs_elsewhere(self) -> Remark | None:
-        """Set if nothing of the environment under test is running."""
-        return None if self._has_ours else remark("other environment", interpreters=self._others)
+    def elsewhere(self, seconds: float, is_over: bool) -> Remark | None:
+        """Set if nothing of the environment under test is running, and will not be."""
+        is_known = (is_over or seconds > _LAUNCHER_PATIENCE) if self._others else (is_over and seconds > _TO_BE_SEEN)
+        return remark("other environment", interpreters=self._others) if is_known and not self._has_ours else None
 
     @property
     def is_all_ours(self) -> bool:

@@ -37,8 +37,6 @@ _COLLECTIONS_PER_AGENT = 3
 _SHORTEST_SCRIPT_INTERVAL = 0.02
 # A script that has not run for this share of its time may be hung, and its flat memory proves nothing.
 _MOSTLY = 0.8
-# Seconds. A launcher of another environment, such as Poetry, may yet start the right Python.
-_LAUNCHER_PATIENCE = 10.0
 
 
 @dataclass(frozen=True)
@@ -109,10 +107,11 @@ class LaunchedWorkload(Source):
         return itertools.chain([first], self._by_the_clock(so_far))
 
     def lost_work(self, is_over: bool) -> Remark | None:
-        is_late = is_over or self._seconds > _LAUNCHER_PATIENCE
-        if is_late and self._must_be_ours and self._stages and (elsewhere := self._stages.runs_elsewhere):
-            return elsewhere if elsewhere.facts["interpreters"] or (is_over and self._seconds > 1) else None
-        return self._lost_work.failure if is_over or self._lost_work.is_certain else None
+        lost = self._lost_work.failure if is_over or self._lost_work.is_certain else None
+        return self._elsewhere(is_over) or lost
+
+    def _elsewhere(self, is_over: bool) -> Remark | None:
+        return self._stages.elsewhere(self._seconds, is_over) if self._stages and self._must_be_ours else None
 
     def no_traffic(self) -> Remark | None:
         return self._idleness.no_traffic if self._idleness else None
@@ -122,7 +121,7 @@ class LaunchedWorkload(Source):
         if still > self._limits.timeout or (is_over and self._may_hang(so_far)):
             limit = "timeout" if still > self._limits.timeout else "budget"
             return self.no_traffic() or remark("hangs", seconds=still, limit=limit)
-        return self.monitor.dead_child() if is_over else None
+        return self._elsewhere(is_over) or (self.monitor.dead_child() if is_over else None)
 
     def is_in_doubt(self, so_far: Series) -> bool:
         may_be_garbage = so_far.seconds[-1] < self.collection.doubted_until

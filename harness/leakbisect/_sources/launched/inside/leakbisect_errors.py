@@ -17,7 +17,7 @@ _kinds: "dict[tuple[str, str], _Siblings]" = {}
 
 
 class Reported(Exception):
-    """A failure whose traceback pytest or IPython has printed already. Its text is the last line."""
+    """A failure that needs no traceback, or whose own pytest or IPython has printed. Its text says it all."""
 
 
 class _Siblings:

@@ -83,7 +83,10 @@ def load(path: str, as_main: bool) -> ModuleType:
 
 def run_module(name: str) -> None:
     import runpy
+    from importlib.util import find_spec
 
+    if find_spec(name) is None:
+        raise leakbisect_errors.Reported("ModuleNotFoundError: No module named {!r}".format(name))
     sys.modules["__main__"] = ModuleType("__main__")
     # What `python -m` itself calls. The public functions let go of the module's globals as it ends.
     runpy._run_module_as_main(name)  # type: ignore[attr-defined]

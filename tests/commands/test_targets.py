@@ -1,0 +1,209 @@
+"""Modules, commands, tests and notebooks, each started by the real program."""
+
+import json
+import sys
+
+import pytest
+
+from leakbisect._commands.options import Options
+from leakbisect._commands.target_choice import find_target
+from leakbisect._errors import InputError
+from leakbisect._workload import load_entry, load_workload
+
+LOOP = """
+    import sys, time
+
+    kept, start = [], time.monotonic()
+    while time.monotonic() - start < float(sys.argv[1]):
+        kept += [bytes(10_000) for _ in range(int(200 * (time.monotonic() - start)) - len(kept))]
+        time.sleep(0.002)
+"""
+RATE = pytest.approx(2e6, rel=0.15)
+TESTS = """
+    import asyncio, logging, os, warnings
+    import pytest
+
+    kept = []
+
+    @pytest.fixture
+    def model():
+        kept.append(bytes(100_000))
+
+    @pytest.mark.asyncio
+    @pytest.mark.parametrize("size", [1000, 3000])
+    async def test_leaks(model, size):
+        kept.append(bytes(size))
+        await asyncio.sleep(0)
+
+    @pytest.mark.timeout(0.5)
+    def test_talks(capsys, caplog, monkeypatch):
+        print("hello")
+        logging.warning("logged")
+        warnings.warn("warned")
+        monkeypatch.setenv("MODE", "test")
+        assert len(caplog.records) == 1
+
+    def test_once(tmp_path):
+        (tmp_path / "out").mkdir()
+"""
+
+
+@pytest.fixture
+def equipped(user, real_programs):
+    user.environ["VIRTUAL_ENV"] = str(real_programs)
+    return user
+
+
+def notebook(*cells, output="", **metadata):
+    outputs = [{"output_type": "stream", "name": "stdout", "text": output}]
+    code = [
+        {"cell_type": "code", "source": cell.splitlines(True), "metadata": {}, "outputs": outputs} for cell in cells
+    ]
+    return json.dumps({"cells": [{"cell_type": "markdown", "source": "# Hi"}, *code], "metadata": metadata})
+
+
+def test_a_module_by_its_path_gets_the_advice_that_runs_it(user):
+    user.write("src/shop/__init__.py", "")
+    user.write("src/shop/loop.py", LOOP)
+    user.write("src/shop/train.py", "assert __name__ == '__main__'\nfrom . import loop\n")
+    assert user.measure("src/shop/train.py", status=125)["reason"].endswith("`-m shop.train`, from the folder src")
+    user.folder /= "src"
+    run = user.measure("-m", "shop.train", "--budget", "3", "--", "60", status=1)
+    assert (run["unit"], run["rate"]) == ("second", RATE)
+    assert run["processes"][0]["command"] == "python -m shop.train 60"
+
+
+def test_a_shell_script_is_judged_by_its_main_program_and_not_by_what_follows(user):
+    user.write("loop.py", LOOP)
+    user.write("start.sh", '#!/bin/sh\npython loop.py "$1"\npython -c "import asyncio, time; time.sleep(0.5)"\n').chmod(
+        0o755
+    )
+    run = user.measure("start.sh", "--", "4", status=1)
+    assert (run["unit"], run["total_rate"]) == ("second", RATE)
+    assert [row["command"] for row in run["processes"]] == ["sh start.sh 4", "python loop.py 4"]
+
+    failed = user.measure("--", "sh", "start.sh", "never", status=125)
+    assert failed["verdict"] == "untestable"
+    assert "ValueError: could not convert" in failed["reason"]
+
+
+def test_a_command_that_runs_another_environment_says_nothing_of_the_one_under_test(user):
+    user.write("loop.py", LOOP)
+    python = "{}.{}".format(*sys.version_info)
+    run = user.measure("--python", python, "--budget", "1", "--command", f"{sys.executable} loop.py 60", status=125)
+    assert "nothing of the environment under test" in run["reason"]
+
+
+def test_a_test_is_repeated_with_its_fixtures_set_up_once(equipped):
+    equipped.write("tests/test_shop.py", TESTS)
+    message = equipped.refusal("run", "tests/test_shop.py::test_leaks")
+    assert "'tests/test_shop.py::test_leaks[3000]'" in message
+    run = equipped.measure("tests/test_shop.py::test_leaks[3000]", "--budget", "2", status=1)
+    assert (run["unit"], run["rate"]) == ("step", pytest.approx(3050, rel=0.05))
+
+
+def test_what_pytest_keeps_of_each_call_is_no_leak(equipped):
+    equipped.write("test_shop.py", TESTS)
+    assert equipped.measure("test_shop.py::test_talks", "--budget", "2")["verdict"] == "flat"
+    reason = equipped.measure("test_shop.py::test_once", status=125)["reason"]
+    assert reason.startswith("the test passed 1 time, and then failed: FileExistsError")
+
+
+def test_a_notebook_runs_in_ipython_in_its_own_folder(equipped):
+    equipped.write("books/loop.py", LOOP)
+    set_up = "%pip install absent\nfiles = !ls\nassert 'loop.py' in files\nimport asyncio\nawait asyncio.sleep(0)"
+    equipped.write("books/a.ipynb", notebook(set_up, "%%time\n%run loop.py 60", output="a private output"))
+    run = equipped.measure("books/a.ipynb", "--budget", "3", status=1)
+    assert (run["unit"], run["rate"]) == ("second", RATE)
+    assert not any("private output" in path.read_text() for path in equipped.results.rglob("*") if path.is_file())
+
+    equipped.write("b.ipynb", notebook("x = 1", "%time x / 0"))
+    assert equipped.measure("b.ipynb", status=125)["reason"] == "ZeroDivisionError: division by zero (cell 3)"
+
+
+def test_a_notebook_changes_with_its_code_and_not_with_its_outputs(user):
+    def fingerprint(text, helper="", encoding="utf-8"):
+        user.write("helper.py", helper)
+        (path := user.folder / "a.ipynb").write_text(text, encoding)
+        return load_workload("a", path, user.folder, ()).fingerprint
+
+    cell = "%matplotlib inline\nimport helper"
+    first = fingerprint(notebook(cell))
+    assert first == fingerprint(notebook(cell, output="saved again"), encoding="utf-8-sig")
+    assert len({first, fingerprint(notebook(cell, "x = 1")), fingerprint(notebook(cell), helper="x = 1")}) == 3
+    for text, cause in [
+        ("{", "nbconvert"),
+        (notebook(), "no code"),
+        (notebook("x", kernelspec={"language": "R"}), "in R"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            fingerprint(text)
+
+
+@pytest.mark.parametrize(
+    ("form", "words"),
+    [
+        ("command", ["gunicorn", "shop.wsgi:app"]),
+        ("command", ["bash", "bin/start.sh"]),
+        ("command", ["sh", "-c", "cd . && python train.py"]),
+        ("module", ["shop.wsgi"]),
+        ("test", ["tests/test_a.py::test_b"]),
+    ],
+)
+def test_a_target_changes_with_the_modules_that_it_leads_to(user, form, words):
+    user.write("bin/start.sh", 'exec torchrun "$ROOT"/train.py')
+    for name in ("shop/wsgi.py", "train.py", "tests/conftest.py"):
+        user.write(name, "import helper")
+    user.write("tests/test_a.py", "")
+
+    def fingerprint(changed, text):
+        user.write(changed, text)
+        return load_entry("it", form, words[0], user.folder, tuple(words[1:])).fingerprint
+
+    assert fingerprint("helper.py", "1") == fingerprint("notes.md", "") != fingerprint("helper.py", "2")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("night.csv", "1,2\n3,4\n", "is not Python"),
+        ("config.json", '{"a": 1}', "is not Python"),
+        ("config.yaml", "lr: 0.1\n", "is not Python"),
+        ("empty", "", "is not Python"),
+        ("start.sh", "python\n", "--command 'bash start.sh'"),
+        ("start", "#!/bin/bash\nprint()\n", "--command 'bash start'"),
+    ],
+)
+def test_a_file_that_is_not_python_is_never_run_as_python(user, as_the_user, name, text, advice):
+    user.write(name, text)
+    with pytest.raises(InputError, match=advice):
+        find_target(name)
+
+
+@pytest.mark.parametrize("text", ["#!/usr/bin/env python3\nx = 1\n", "import time\n"])
+def test_python_under_another_name_still_is(user, as_the_user, text):
+    user.write("repro.txt", text)
+    assert find_target("repro.txt").start.name == "repro.txt"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "advice"),
+    [
+        (None, Options(), "nothing to measure"),
+        ("a.py", Options(module="a"), "Give one"),
+        (None, Options(module="shop/train.py"), "such as shop.train"),
+        (None, Options(command=("DEBUG=1", "python")), "--setenv"),
+        ("sh start.sh", Options(), "--command 'sh start.sh'"),
+        ("absent.py::test_a", Options(), "no test at"),
+        ("pipe-pikle", Options(requirements=("numpy",)), "Did you mean pipe-pickle"),
+    ],
+)
+def test_words_that_name_no_target_get_the_next_step(as_the_user, text, options, advice):
+    with pytest.raises(InputError, match=advice):
+        find_target(text, options)
+
+
+def test_what_needs_a_shell_or_another_machine_is_refused(user):
+    assert "without a shell" in user.refusal("run", "--command", "python a.py > log")
+    assert "localhost in place of" in user.refusal("run", "-m", "a", "--url", "http://example.org/")
+    assert "no program 'absent-tool'" in user.refusal("run", "--command", "absent-tool '|' ';'")

@@ -1,0 +1,95 @@
+"""Which of the caller's variables reach a workload."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from leakbisect._commands.options import Options
+from leakbisect._commands.target_choice import find_target
+from leakbisect._commands.targets import make_job
+from leakbisect._environments.recipe import Environment
+from leakbisect._measure import inheritance, search_paths
+from leakbisect._measure.job import variables_for
+from support import packages
+from support.workloads import calling, counted
+
+SHAPING = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "2", "MALLOC_ARENA_MAX": "2", "HF_HOME": "/models"}
+SHAPING |= {"LD_PRELOAD": "libjemalloc.so.2", "PYTHONHASHSEED": "0", "TOKENIZERS_PARALLELISM": "false"}
+SECRET = {"HF_TOKEN": "x", "RAY_REDIS_PASSWORD": "x", "CELERY_BROKER_URL": "redis://:x@localhost", "TF_VAR_db": "x"}
+SECRET |= {"HTTP_PROXY": "me:x@proxy.example.org:8080", "VLLM_API_KEY": "x", "HF_EXTRA": "hf_" + "A1" * 17}
+NETWORK = {"https_proxy": "http://proxy.example.org:8080", "SSL_CERT_FILE": "/etc/ours.pem"}
+
+
+class Notes(list):
+    note = list.append
+
+
+@pytest.fixture
+def shell(monkeypatch):
+    monkeypatch.setattr(os, "environ", {**SHAPING, **SECRET, **NETWORK, "DATA_DIR": "/data", "TERM": "xterm"})
+
+
+def test_what_shapes_a_program_passes_and_no_secret_does(shell):
+    assert inheritance.inherited(has_network=False, for_a_cluster=False) == SHAPING
+    assert inheritance.inherited(has_network=True, for_a_cluster=False) == SHAPING | NETWORK
+    assert inheritance.withheld(SHAPING | NETWORK) == sorted({*SECRET, "DATA_DIR"} - {"TF_VAR_db"})
+
+
+def test_a_cluster_gets_no_paths_or_devices_of_ours(shell):
+    left_out = SHAPING.keys() - inheritance.inherited(has_network=False, for_a_cluster=True).keys()
+    assert left_out == {"CUDA_VISIBLE_DEVICES", "HF_HOME"}
+
+
+def test_a_case_is_independent_of_the_shell(shell):
+    assert variables_for(make_job(find_target("pipe-pickle"), Options(), Notes(), None, to_vary=False)) == {}
+
+
+def test_a_variable_is_part_of_the_key_of_the_evidence(user):
+    script = """
+        import os
+        kept = []
+
+        def step():
+            if os.environ.get("MALLOC_ARENA_MAX") != "2":
+                kept.append(bytes(2000))
+            pace()
+    """
+    user.write("job.py", counted(script))
+    assert user.measure("job.py", status=1)["verdict"] == "leak"
+    user.environ |= {"MALLOC_ARENA_MAX": "2", "HF_HOME": str(user.folder)}
+    run = user.measure("job.py")
+    assert (run["verdict"], run["reused"]) == ("flat", False)
+    assert {"MALLOC_ARENA_MAX=2", "HF_HOME"} <= set(run["inherited"])
+
+
+def test_what_was_withheld_is_named(user):
+    user.environ |= {"DATA_DIR": "x", "SHOP_MODE": "x"}
+    user.write("job.py", "import os\nos.environ['DATA_' + 'DIR']\n")
+    assert user.measure("job.py", status=125)["reason"].endswith("so pass --setenv DATA_DIR")
+    user.write("job.py", "import os\nmode = os.environ.get('SHOP_MODE')\nint(mode)\n")
+    said = user.run("run", "job.py", status=125).stderr
+    assert "job.py may read SHOP_MODE" in said
+    assert "DATA_DIR" in said.partition("Withheld: ")[2]
+
+
+def test_pythonpath_does_not_hide_the_release_under_test(user, index):
+    index.publish("tiny", "1.0", packages.leaking())
+    user.write("lib/tiny.py", packages.CLEAN)
+    user.write("lib/helper.py", "")
+    user.write("site/sitecustomize/__init__.py", "from .parts import mark")
+    user.write("site/sitecustomize/parts.py", "mark = 1")
+    user.write("job.py", "import helper\nfrom sitecustomize import mark\n" + calling("tiny"))
+    user.environ["PYTHONPATH"] = "lib:site"
+    run = user.measure("job.py", "--with", "tiny", status=1)
+    assert "PYTHONPATH has its own tiny, so that folder was put after the packages under test." in run["notes"]
+
+
+def test_nor_do_the_libraries_of_another_environment(tmp_path):
+    (tmp_path / "libpython3.9.so").touch()
+    python = Path(sys.executable)
+    given = {"LD_LIBRARY_PATH": f"/other/site-packages/torch/lib:{tmp_path}:/cuda/lib64", "PYTHONHOME": "/other"}
+    variables, notes = search_paths.behind_the_packages(given, Environment(None, python, tmp_path, tmp_path), tmp_path)
+    assert variables == {"LD_LIBRARY_PATH": f"{python.resolve().parents[1]}/lib:{tmp_path}:/cuda/lib64"}
+    assert [note.kind for note in notes] == ["libraries left out"]
