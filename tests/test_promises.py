@@ -59,7 +59,8 @@ def usage_of(user, command):
 def test_a_command_keeps_its_arguments_and_flags(user, command):
     then, now = released("commands")[command], usage_of(user, command)
     count = len(then["arguments"])
-    assert now["arguments"][:count] == then["arguments"]
+    # One that was required may have become optional.
+    assert all(new in (old, f"[{old}]") for old, new in zip(then["arguments"], now["arguments"][:count], strict=True))
     assert [added for added in now["arguments"][count:] if not added.startswith("[")] == []
     assert then["takes_a_value"].items() <= now["takes_a_value"].items()
 

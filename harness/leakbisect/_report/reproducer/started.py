@@ -18,7 +18,8 @@ InteractiveShell.enable_gui = lambda *_: None  # for %matplotlib
 shell = InteractiveShell.instance()
 shell.reset()
 for cell in open("{CELLS}", encoding="utf-8").read().split({CELL_MARK!r}):
-    shell.run_cell(cell).raise_error()
+    lines = [line for line in cell.splitlines() if not line.startswith(("%pip", "!pip", "%conda"))]
+    shell.run_cell("\\n".join(lines)).raise_error()
 '''
 
 """
