@@ -11,10 +11,10 @@ from itertools import takewhile
 from .._errors import InputError, unknown_target
 from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
+from .._sources.launched.circumstances import Circumstances
 from .._sources.launched.journal import Journal
 from .._sources.launched.launch import Launch
 from .._sources.launched.variables import variables_of
-from .._sources.launched.workload import Circumstances
 from .._workload import Workload
 from . import inheritance, isolation_advice
 from .job import Job, variables_for

@@ -172,6 +172,8 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
             recording = peaks.watch_peak(source.monitor, job.limits)
         else:
             recording = watch(source, job.limits.longest, criteria, functools.partial(progress.so_far, job))
+        if recording.ending != "failed" and (elsewhere := source.elsewhere(is_over=True)):
+            recording = replace(recording, ending="failed", failure=elsewhere)
         circumstances = source.circumstances()
     job.workload.check_unchanged()
     recording = replace(recording, series=scrubbed_series(job, recording.series))

@@ -17,6 +17,8 @@ _CHEAPEST_REQUEST = 5e-6
 _BETWEEN_LOOKS = 0.5
 # These take their work from a broker, and listen nowhere.
 _QUEUE_WORKERS = {"worker", "rqworker", "dramatiq", "arq", "huey_consumer", "huey_consumer.py", "run_huey"}
+# These do nothing but serve, though they may be busy watching files for a reload.
+_SERVERS = {"gunicorn", "uvicorn", "hypercorn", "daphne", "granian", "uwsgi", "fastapi", "flask", "runserver", "serve"}
 
 
 class _Effort(NamedTuple):
@@ -28,6 +30,7 @@ class _Effort(NamedTuple):
 class Idleness:
     def __init__(self, workload: Workload, monitor: Monitor, has_network: bool) -> None:
         self._workload, self._monitor, self._has_network = workload, monitor, has_network
+        self._words = {os.path.basename(word) for word in (workload.entry, *workload.arguments) if workload.entry}
         self._efforts: list[_Effort] = []
         self._agents_own: dict[int, float] = {}
         self._listeners: sockets.Listeners | None = None
@@ -37,7 +40,7 @@ class Idleness:
         tree = self._monitor.tree
         self._agents_own |= {pid: reading["own_time"] for pid, reading in counters.items()}
         self._efforts.append(_Effort(seconds, steps, tree.processor_seconds() - sum(self._agents_own.values())))
-        if self.is_idle and seconds >= self._looked + _BETWEEN_LOOKS:
+        if self._may_be_unasked and seconds >= self._looked + _BETWEEN_LOOKS:
             before, now = self._listeners, sockets.listeners(tree, self._monitor.channel.scratch)
             if now.is_connected or (before and before.addresses and now.closed - before.closed):
                 self._contact = seconds
@@ -50,12 +53,16 @@ class Idleness:
         return _Effort(*(after - before for before, after in zip(middle, last, strict=True)))  # type: ignore[arg-type]
 
     @property
-    def is_idle(self) -> bool:
+    def _is_idle(self) -> bool:
         return bool(self._efforts) and self._second_half.processor_seconds < _IDLE_SHARE * self._second_half.seconds
 
     @property
+    def _may_be_unasked(self) -> bool:
+        return self._is_idle or bool(self._efforts and self._words & _SERVERS)
+
+    @property
     def no_traffic(self) -> Remark | None:
-        if not self.is_idle:
+        if not self._may_be_unasked:
             return None
         workload, half = self._workload, self._second_half
         addresses = self._listeners.addresses if self._listeners else []
@@ -68,5 +75,4 @@ class Idleness:
         is_cut_off = self._monitor.isolation.has_namespaces and not self._has_network
         if is_unreached:
             return remark("no traffic", addresses=addresses, is_cut_off=is_cut_off)
-        words = {os.path.basename(word) for word in (workload.entry, *workload.arguments)}
-        return remark("no tasks", is_cut_off=is_cut_off) if workload.entry and words & _QUEUE_WORKERS else None
+        return remark("no tasks", is_cut_off=is_cut_off) if self._is_idle and self._words & _QUEUE_WORKERS else None

@@ -43,6 +43,7 @@ class Monitor:
         self.last_words: Message = {}
         """What the main process said as the workload finished."""
         self.on_own_network: Callable[[], None] = lambda: None
+        self.on_refresh: Callable[[], None] = lambda: None
         self._workload, self._limits, self._cancel = workload, limits, cancel
         self._has_command_ended = False
         self._guard = Guard(channel.scratch)
@@ -124,6 +125,7 @@ class Monitor:
     def refresh(self) -> None:
         self._refreshed = now = time.monotonic()
         self.tree.refresh(self.channel.agent_pids)
+        self.on_refresh()
         self._dead = {
             pid: (self._dead[pid][0] if pid in self._dead else now, remark("child died", process=label, status=status))
             for pid, (label, status) in self.tree.dead_children().items()

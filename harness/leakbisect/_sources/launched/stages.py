@@ -3,11 +3,13 @@
 import contextlib
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import psutil
 
+from ..._model.limits import Limits
 from ..._model.remark import Remark, remark
 from .channel import Message
 from .launch import Launch
@@ -18,7 +20,7 @@ _MOST_SET_UPS = 4
 # Seconds. A launcher of another environment, such as Poetry, may yet start the right Python.
 _LAUNCHER_PATIENCE = 10.0
 # A command that ends sooner may have run Python between two samples.
-_TO_BE_SEEN = 1.0
+_TO_BE_SEEN = 2.0
 
 
 @dataclass
@@ -30,14 +32,18 @@ class _Stage:
 
 
 class Stages:
-    def __init__(self, launch: Launch, monitor: Monitor) -> None:
+    def __init__(self, launch: Launch, monitor: Monitor, limits: Limits) -> None:
         self._monitor, self._folders = monitor, {os.path.realpath(folder) for folder in launch.search_path}
         self._stages: list[_Stage] = []
         self._pids: set[int] = set()
         self._earlier = self._in_main = self._in_others = 0
         self._has_ours = False
         self._others: list[str] = []
-        self._is_uncounted = False
+        self._has_python = self._has_counted = False
+        # A plain run in the user's own environment measures whatever their command starts.
+        self._must_be_ours = launch.own_folder is not None or limits.is_compared
+        self._started = time.monotonic()
+        monitor.on_refresh = self._find_interpreters
 
     @property
     def modules(self) -> int | None:
@@ -45,7 +51,6 @@ class Stages:
         return self._earlier + self._in_main + self._in_others or None
 
     def observe(self, counters: Mapping[int, Message], index: int, seconds: float) -> None:
-        self._find_interpreters()
         if not counters:
             return
         if self._pids.isdisjoint(counters):
@@ -86,21 +91,25 @@ class Stages:
         pythons = {path for path, has_agent in programs.items() if has_agent or "python" in os.path.basename(path)}
         if ours or pythons:
             self._has_ours, self._others = bool(ours), sorted(pythons - ours)
-            self._is_uncounted = bool(pythons) and not any(programs.values())
+            self._has_counted |= any(programs.values())
+            self._has_python |= bool(pythons)
 
-    def elsewhere(self, seconds: float, is_over: bool) -> Remark | None:
+    def elsewhere(self, is_over: bool) -> Remark | None:
         """Set if nothing of the environment under test is running, and will not be."""
+        if self._has_ours or not self._must_be_ours:
+            return None
+        seconds = time.monotonic() - self._started
         is_known = (is_over or seconds > _LAUNCHER_PATIENCE) if self._others else (is_over and seconds > _TO_BE_SEEN)
-        return remark("other environment", interpreters=self._others) if is_known and not self._has_ours else None
+        return remark("other environment", interpreters=self._others) if is_known else None
 
     @property
     def is_all_ours(self) -> bool:
         """Else we do not know its packages, nor what it reads."""
-        return self._has_ours and not self._others and not self._is_uncounted
+        return self._has_ours and not self._others and self._has_counted
 
     @property
     def notes(self) -> Iterator[Remark]:
         if self._others:
             yield remark("other interpreters", interpreters=self._others)
-        if self._is_uncounted and not self._stages:
+        if self._has_python and not self._has_counted:
             yield remark("python without counters")

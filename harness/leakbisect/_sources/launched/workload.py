@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ... import _cache
 from ..._forms import collects_in_a_loop, does_work
@@ -19,11 +19,11 @@ from ..._workload import Workload
 from ..source import Ended, Source
 from . import headroom, pace, sandbox, serving
 from .channel import Channel, Message
+from .circumstances import Circumstances
 from .collection import CollectionSchedule
 from .filling import Filling
 from .hangs import HangDetector
 from .idleness import Idleness
-from .isolation import Isolation
 from .launch import Launch
 from .lost_work import LostWork
 from .monitor import Monitor
@@ -37,19 +37,6 @@ _COLLECTIONS_PER_AGENT = 3
 _SHORTEST_SCRIPT_INTERVAL = 0.02
 # A script that has not run for this share of its time may be hung, and its flat memory proves nothing.
 _MOSTLY = 0.8
-
-
-@dataclass(frozen=True)
-class Circumstances:
-    """What is known of a run besides its samples."""
-
-    output: str
-    isolation: Isolation
-    sees_anonymous_memory: bool
-    uses_gpu: bool
-    notes: tuple[Remark, ...] = ()
-    is_all_known: bool = True
-    """False if a command ran programs whose packages or inputs we cannot see."""
 
 
 class LaunchedWorkload(Source):
@@ -67,8 +54,7 @@ class LaunchedWorkload(Source):
         self._hangs = HangDetector()
         may_wait_in_vain = workload.client.driver if workload.client else self.unit == "second"
         self._idleness = Idleness(workload, monitor, limits.network) if limits.is_program and may_wait_in_vain else None
-        self._stages = Stages(launch, monitor) if workload.form == "command" else None
-        self._must_be_ours = launch.own_folder is not None or limits.is_compared
+        self._stages = Stages(launch, monitor, limits) if workload.form == "command" else None
         self._serial = self._rounds = 0
         self._seconds = 0.0
         """Of work, at the last sample."""
@@ -107,11 +93,11 @@ class LaunchedWorkload(Source):
         return itertools.chain([first], self._by_the_clock(so_far))
 
     def lost_work(self, is_over: bool) -> Remark | None:
-        lost = self._lost_work.failure if is_over or self._lost_work.is_certain else None
-        return self._elsewhere(is_over) or lost
+        return self._lost_work.failure if is_over or self._lost_work.is_certain else None
 
-    def _elsewhere(self, is_over: bool) -> Remark | None:
-        return self._stages.elsewhere(self._seconds, is_over) if self._stages and self._must_be_ours else None
+    def elsewhere(self, is_over: bool) -> Remark | None:
+        """Set if a command does not run the environment that it was meant to."""
+        return self._stages.elsewhere(is_over) if self._stages else None
 
     def no_traffic(self) -> Remark | None:
         return self._idleness.no_traffic if self._idleness else None
@@ -121,7 +107,7 @@ class LaunchedWorkload(Source):
         if still > self._limits.timeout or (is_over and self._may_hang(so_far)):
             limit = "timeout" if still > self._limits.timeout else "budget"
             return self.no_traffic() or remark("hangs", seconds=still, limit=limit)
-        return self._elsewhere(is_over) or (self.monitor.dead_child() if is_over else None)
+        return self.elsewhere(is_over) or (self.monitor.dead_child() if is_over else None)
 
     def is_in_doubt(self, so_far: Series) -> bool:
         may_be_garbage = so_far.seconds[-1] < self.collection.doubted_until
@@ -140,19 +126,9 @@ class LaunchedWorkload(Source):
     def circumstances(self) -> Circumstances:
         if self._circumstances:
             return self._circumstances
-        channel, tree = self.monitor.channel, self.monitor.tree
-        channel.receive(0)
+        self.monitor.channel.receive(0)
         notes = (*self._error_notes(), *[remark("repeated")] * (self._rounds > 0))
-        notes += tuple(self._target_notes())
-        sights = tree.sees_anonymous_memory, tree.uses_gpu()
-        is_all_known = not self._stages or self._stages.is_all_ours
-        return Circumstances(channel.output, self.monitor.isolation, *sights, notes, is_all_known)
-
-    def _target_notes(self) -> Iterator[Remark]:
-        if self._stages:
-            yield from self._stages.notes
-        if client := self._workload.client:
-            yield remark("steps are requests", driver=client.driver and client.driver.name)
+        return Circumstances.of(self.monitor, self._stages, self._workload.client, notes)
 
     def _error_notes(self) -> list[Remark]:
         count = 0 if self.monitor.has_raised else self.monitor.channel.tracebacks

@@ -1,0 +1,32 @@
+"""What is known of a run besides its samples."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ..._model.remark import Remark, remark
+from ..._workload import Client
+from .isolation import Isolation
+from .monitor import Monitor
+from .stages import Stages
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    output: str
+    isolation: Isolation
+    sees_anonymous_memory: bool
+    uses_gpu: bool
+    notes: tuple[Remark, ...] = ()
+    is_all_known: bool = True
+    """False if a command ran programs whose packages or inputs we cannot see."""
+
+    @classmethod
+    def of(cls, monitor: Monitor, stages: Stages | None, client: Client | None, notes: tuple[Remark, ...]) -> Self:
+        if stages:
+            notes += tuple(stages.notes)
+        if client:
+            notes += (remark("steps are requests", driver=client.driver and client.driver.name),)
+        tree, is_all_known = monitor.tree, not stages or stages.is_all_ours
+        return cls(
+            monitor.channel.output, monitor.isolation, tree.sees_anonymous_memory, tree.uses_gpu(), notes, is_all_known
+        )
