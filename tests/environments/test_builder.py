@@ -63,3 +63,28 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
     assert "needs Python 2" in reason
     assert "--python" in reason
+
+
+def test_a_dependency_that_must_be_compiled_gets_one_line_and_the_flag_builds_it(user, index):
+    index.publish("native", "2.0", tag="cp27-cp27m-" + next(iter(sys_tags())).platform)
+    index.add_file(
+        "native", *packages.source_archive("native", "2.0", packages.backend(*packages.wheel("native", "2.0")))
+    )
+    index.publish("foreign", "1.0", tag="cp27-cp27m-win32")
+    index.publish(
+        "odd",
+        "1.0",
+        packages.leaking(),
+        requires=["native==2.0", "foreign; extra == 'more'"],
+        fields=["Provides-Extra: more"],
+    )
+    user.write("job.py", calling("odd"))
+    done = user.run("bisect", "odd", "job.py", status=125)
+    said = " ".join(done.stdout.split())
+    assert "no wheel of native fits Python" in said
+    assert "compile with --build-from-source" in said
+    assert "Because" not in said + done.stderr
+    assert user.measure("job.py", "--with", "odd", "--build-from-source", status=1)["packages"]["native"] == "2.0"
+    reason = user.measure("job.py", "--with", "odd[more]", "--build-from-source", status=125)["reason"]
+    assert "no wheel of foreign" in reason
+    assert "no source" in reason

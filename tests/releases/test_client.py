@@ -7,7 +7,7 @@ from datetime import date
 import pytest
 
 from leakbisect import _records
-from leakbisect._environments.builder import _BuildOutcome
+from leakbisect._environments.outcome import BuildOutcome
 from leakbisect._errors import OutsideError
 from leakbisect._releases.settings import IndexSettings
 from support.installing import versions
@@ -58,7 +58,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
     index.stop()
     # Without dates, a resolution holds for a day.
     for path in user.cache.glob("recipes/*.json"):
-        _records.write(path, replace(_records.read(path, _BuildOutcome), expires=date(2020, 1, 1)))
+        _records.write(path, replace(_records.read(path, BuildOutcome), expires=date(2020, 1, 1)))
     replay = user.run("bisect", *words)
     assert "Going by the releases of tiny as listed on" in replay.stderr
     assert "running" not in replay.stderr

@@ -12,8 +12,12 @@ from leakbisect._releases.index import Index
 
 
 def build(settings, *requirements, **details):
+    return contents(settings, *requirements, **details).versions
+
+
+def contents(settings, *requirements, **details):
     recipe = Recipe(requirements=requirements or ("tiny==1.0",), **details)
-    return Builder(settings, fresh=False).build(recipe, threading.Event()).contents.versions
+    return Builder(settings, fresh=False).build(recipe, threading.Event()).contents
 
 
 def make_venv(user, index, *names):

@@ -1,10 +1,11 @@
 """The releases of a package, each resolved as of its own date."""
 
+import contextlib
 from dataclasses import replace
 from datetime import date, timedelta
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 from .._environments import dates, interpreters
 from .._environments.recipe import Recipe
@@ -12,7 +13,7 @@ from .._errors import InputError, unknown_package
 from .._measure.job import Job
 from .._model.remark import Remark, remark
 from .._releases.index import Index
-from .._releases.release import Minor, Release
+from .._releases.release import Minor, Release, find_release
 from .versions import BisectRequest, Candidate, VersionAxis, is_installable, usable_minors
 
 
@@ -36,7 +37,7 @@ def _candidate(release: Release, package: str, recipe: Recipe, minors: list[Mino
             as_of = recipe.as_of or date_for(release, minor)
             is_chosen = recipe.python and len(interpreters.minors_for(recipe.python)) == 1
             recipes[minor] = replace(pinned, python=recipe.python if is_chosen else f"3.{minor[1]}", as_of=as_of)
-    return Candidate(release.version, recipes, day, release.yanked)
+    return Candidate(Version(release.version.public), recipes, day, release.yanked)
 
 
 def dated(job: Job, package: str, index: Index) -> Job:
@@ -46,8 +47,26 @@ def dated(job: Job, package: str, index: Index) -> Job:
     if recipe.as_of or not recipe.python or not version:
         return job
     minor = interpreters.minors_for(recipe.python)[0]
-    days = (date_for(release, minor) for release in index.releases(package) if release.version == Version(version))
-    return replace(job, recipe=replace(recipe, as_of=next(days, None)))
+    release = find_release(index.releases(package), version)
+    return replace(job, recipe=replace(recipe, as_of=date_for(release, minor) if release else None))
+
+
+def of_its_day(recipe: Recipe, package: str, version: str, index: Index) -> Recipe | None:
+    """With the Python and the date that a bisection would give the release. None where it would give no date."""
+    release = find_release(index.releases(package), version)
+    recipes = _candidate(release, package, recipe, usable_minors(recipe, package, index)).recipes if release else {}
+    chosen = next(iter(recipes.values()), None)
+    return replace(recipe, python=chosen.python, as_of=chosen.as_of) if chosen and chosen.as_of else None
+
+
+def _named_builds(request: BisectRequest, recipe: Recipe) -> list[Version]:
+    """The versions such as 2.5.1+cpu that the user has named, the weightiest first."""
+    clauses = (clause.version for clause in request.specifier if clause.operator in ("==", "==="))
+    named = []
+    for text in (*request.hints, *clauses, dates.pins(recipe).get(request.package, "")):
+        with contextlib.suppress(InvalidVersion):
+            named.append(Version(text))
+    return [version for version in named if version.local]
 
 
 class Releases(VersionAxis):
@@ -58,9 +77,17 @@ class Releases(VersionAxis):
             raise unknown_package(package)
         # `<2.0rc1` names a pre-release only to leave it out.
         asked = request.prereleases or any(clause.prereleases for clause in specifier if clause.operator != "<")
-        releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in request.hints]
+        hinted = {hint.partition("+")[0] for hint in request.hints}
+        releases = [r for r in releases if asked or not r.version.is_prerelease or str(r.version) in hinted]
         minors = usable_minors(recipe, package, index)
-        in_range = [_candidate(r, package, recipe, minors) for r in releases if specifier.contains(r.version, True)]
+        # The search keeps to the build that the user has, or a change of build could pass for one of release.
+        named = _named_builds(request, recipe)
+        self._build = named[0].local or "" if named else ""
+        own = {Version(version.public): version.local or "" for version in reversed(named[: len(request.hints)])}
+        builds = [release.of_build(own.get(release.version, self._build)) or release for release in releases]
+        chosen = [release for release in builds if specifier.contains(release.version, True)]
+        self._of_other_builds = [r.version.public for r in chosen if self._build and r.version.local != self._build]
+        in_range = [_candidate(release, package, recipe, minors) for release in chosen]
         if in_range and not any(candidate.recipes for candidate in in_range):
             raise InputError(
                 f"no release of {package}{specifier} has a wheel for Python {recipe.python or '3.6 or later'} on this "
@@ -82,4 +109,6 @@ class Releases(VersionAxis):
         return request, replace(job, recipe=recipe.with_flexible_pins())
 
     def remarks(self) -> tuple[Remark, ...]:
-        return () if any(point.released for point in self.points) else (remark("no dates"),)
+        undated = [] if any(point.released for point in self.points) else [remark("no dates")]
+        others = remark("other builds", build=self._build, versions=self._of_other_builds)
+        return (*undated, *([others] if self._of_other_builds else []))

@@ -12,8 +12,9 @@ from .._environments import dates, interpreters
 from .._environments.recipe import Recipe
 from .._errors import InputError
 from .._measure.job import Job
+from .._releases import platforms
 from .._releases.index import Index
-from .._releases.release import Minor
+from .._releases.release import Minor, find_release
 from .._search.specifier import excluding
 from .axis import Axis, Point
 
@@ -92,7 +93,7 @@ class VersionAxis(Axis):
 
     def position(self, label: str) -> int:
         try:
-            version = Version(label)
+            version = Version(Version(label).public)
         except InvalidVersion:
             raise InputError(f"{label!r} is not a version. Write it like {self.points[-1].label}.") from None
         versions = [candidate.version for candidate in self._candidates.values()]
@@ -115,14 +116,14 @@ class VersionAxis(Axis):
 
 
 def is_installable(index: Index, package: str, version: str, minor: Minor, from_source: bool) -> bool:
-    wanted = Version(Version(version).public)
-    found = [release for release in index.releases(package) if release.version == wanted]
+    release = find_release(index.releases(package), version)
     # What the index does not list is left to the installer to explain.
-    return not found or bool(found[0].installable(minor, from_source))
+    return release is None or bool(release.installable(minor, from_source))
 
 
 def usable_minors(recipe: Recipe, package: str, index: Index) -> list[Minor]:
     minors = interpreters.minors_for(recipe.python)
+    minors = [minor for minor in minors if not platforms.is_unavailable(minor)] or minors
     pins = {name: version for name, version in dates.pins(recipe).items() if name not in (package, *recipe.flexible)}
     if len(minors) == 1:
         return minors

@@ -23,6 +23,7 @@ from .expectations import check_bisection
 from .links import project_links
 from .session import Session
 from .targets import Target, about, case_target, find_target, make_job
+from .unsuited_cases import check_python, check_releases
 from .workbench import Workbench
 
 _MOST_TIMINGS = 4
@@ -79,12 +80,17 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     if request.extras:
         requirements = merge_requirements(base.recipe.requirements, [f"{package}[{','.join(request.extras)}]"])
         base = replace(base, recipe=replace(base.recipe, requirements=requirements))
+    check_python(target, base, bench)
+    if stated and is_as_stated:
+        check_releases(target, package, base, bench)
     index = bench.index(base)
+    index.wanted |= {package}
     axis = axis_for(package)(request, base, index)
     if len(set(map(axis.position, request.hints))) < len(request.hints):
         raise InputError(f"--good and --bad are both {request.good}. Give two different releases.")
     testable, extent = sum(point.is_testable for point in axis.points), _ordered(request.specifier)
     bench.progress.note(f"{target.name}: {testable} testable releases of {package}{extent}.")
+    bench.local.builder.downloads.expect(package, testable)
     exhaustive = request.exhaustive or bool(stated and stated.all)
     pool, peak = bench.pool([base]), base.limits.peak
     if peak:

@@ -15,9 +15,11 @@ from .._measure.local import LocalExecutor
 from .._model.contents import PYTHON
 from .._model.explanation import Explanation, KnownWindow
 from .._model.probe import Probe
+from .._model.remark import Remark, remark
 from .._model.results import Results
 from .._model.verdict import Verdict
-from . import explained_job
+from .._report.wording import words
+from . import explained_job, old_pins
 from .session import Session
 from .targets import Target, about, find_target
 from .workbench import Workbench
@@ -101,14 +103,25 @@ def _of_release(target: Target, release: str, session: Session) -> tuple[Explana
 def _of_options(target: Target, session: Session) -> tuple[Explanation, Probe]:
     bench = session.bench
     name, job = explained_job.as_run_would(target, bench)
+    explained: dict[Job, tuple[Explanation, Probe]] = {}
+
+    def measure(job: Job) -> Probe:
+        if job not in explained:
+            explained[job] = _explained(target, name, job, session)
+        return explained[job][1]
+
+    def noting(probe: Probe, note: Remark) -> tuple[Explanation, Probe]:
+        found = next(found for found, own in explained.values() if own is probe)
+        return replace(found, notes=(note, *found.notes)), replace(probe, notes=(note, *probe.notes))
+
     if not _is_stored(job, bench) and (dated := explained_job.of_its_time(job, target, bench, session.results)):
-        day = f" and the packages of {dated.recipe.as_of}" * bool(dated.recipe.as_of)
-        bench.progress.note(f"Using Python {dated.recipe.python}{day}, as `bisect` does. For today's, add --env today.")
-        found, probe = _explained(target, name, dated, session)
-        if probe.verdict.kind != "untestable":
-            return found, probe
+        note = remark("as bisect does", python=dated.recipe.python, day=dated.recipe.as_of and str(dated.recipe.as_of))
+        bench.progress.note(words(note))
+        if (probe := measure(dated)).verdict.kind != "untestable":
+            return noting(probe, note)
         bench.progress.note("It does not run with those; trying today's packages.")
-    return _explained(target, name, job, session)
+    again = old_pins.tried_again(job, measure(job), bench, measure)
+    return noting(*again) if again else explained[job]
 
 
 def explain(target: str, session: Session, release: str | None = None) -> tuple[Explanation, Probe]:

@@ -15,6 +15,7 @@ from .._model.findings import Bisection
 from .._model.results import Results, slug
 from .._model.stored.files import read_evidence
 from .bisect import parse_spec
+from .old_pins import dated_jobs
 from .targets import Target, make_job
 from .workbench import Workbench
 
@@ -98,11 +99,5 @@ def of_its_time(job: Job, target: Target, bench: Workbench, results: Results) ->
         return None
     if measured := _as_measured(job, pins, target, results):
         return measured
-    dated = []
-    for pin in pins:
-        try:
-            dated.append(_at_release(job, parse_spec(pin), pinned_version(pin) or "", bench))
-        except InputError:  # not on the index, or only as source: the installer will say what is wrong
-            return None
-    newest = max(dated, key=lambda each: str(each.recipe.as_of or ""))
-    return replace(newest, label=job.label) if newest.recipe.as_of else None
+    named = set(map(name_of, pins))
+    return next((each.job for each in dated_jobs(job, bench) if name_of(each.pin) in named), None)

@@ -3,11 +3,20 @@
 from dataclasses import replace
 
 from .._errors import InputError
+from .._measure.job import Job
 from .._model.findings import Run, Runs
+from .._model.probe import Probe
+from . import old_pins
 from .expectations import check_run
 from .session import Session
 from .targets import Target, about, find_target, make_job
+from .unsuited_cases import check_python
 from .workbench import Workbench
+
+
+def _or_of_its_time(job: Job, probe: Probe, bench: Workbench) -> Probe:
+    again = old_pins.tried_again(job, probe, bench, lambda dated: bench.pool([dated]).measure_all([dated])[0])
+    return replace(again[0], notes=(again[1], *again[0].notes)) if again else probe
 
 
 def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Runs:
@@ -27,7 +36,12 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
     labelled = [
         replace(bench.with_case_date(job, target), label=f"{target.name} [{name}]") for name, job in jobs.items()
     ]
-    runs = list(map(Run, jobs, bench.pool(labelled).measure_all(labelled)))
+    for job in labelled:
+        check_python(target, job, bench)
+    probes = bench.pool(labelled).measure_all(labelled)
+    if not chosen or options.changes_the_experiment:  # a case's own environments are meant as they stand
+        probes = [_or_of_its_time(job, probe, bench) for job, probe in zip(labelled, probes, strict=True)]
+    runs = list(map(Run, jobs, probes))
     if chosen and not options.changes_the_experiment:
         runs = [check_run(each, named[each.env].expect) for each in runs]
     return Runs(about(target, labelled[0]), command, tuple(runs), (*named, "custom") if target.case else ())

@@ -2,17 +2,18 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from . import packages
+from . import packages, uv_indexes
 from .listing import Draft, Listing
 from .place import Place
 from .text import parse_toml
 
 
 def read_script_metadata(source: str, origin: str) -> Listing | None:
-    """The script's dependencies and Python, or None when it has no block."""
+    """The script's dependencies, Python and indexes, or None when it has no block."""
     lines = [line.rstrip() for line in re.split(r"\r\n|\r|\n", source.removeprefix("\ufeff"))]
     starts = [index for index, line in enumerate(lines) if line == "# /// script"]
     if not starts:
@@ -42,8 +43,26 @@ def read_script_metadata(source: str, origin: str) -> Listing | None:
             draft.requirements.append(str(requirement))
     if (python := data.pop("requires-python", None)) is not None:
         draft.python = _python(python, place("requires-python"))
-    draft.notes += [place(key).note("this setting is ignored.") for key in data]
+    tools = data.pop("tool", {})
+    try:
+        ignored = _add_indexes(draft, tools, Path(origin).absolute().parent)
+    except (TypeError, AttributeError):
+        raise place("tool").error("a setting under [tool.uv] has the wrong type. Mend it.") from None
+    except ValueError as error:
+        raise place("sources").error(f"{str(error).splitlines()[0]}. Mend it.") from None
+    draft.notes += [place(key).note("this setting is ignored.") for key in (*data, *ignored)]
     return draft.finish()
+
+
+def _add_indexes(draft: Draft, tools: dict[str, Any], folder: Path) -> list[str]:
+    """Returns the keys of uv's that are not used, among them each package that has a source other than an index."""
+    table = tools.get("uv", {})
+    sources = table.get("sources", {})
+    draft.index_options += uv_indexes.index_options(table, folder)
+    draft.index_options += uv_indexes.source_options(sources, [(table, folder)])
+    listed = {name: given if isinstance(given, list) else [given] for name, given in sources.items()}
+    others = (f"{name} =" for name, given in listed.items() if not all("index" in source for source in given))
+    return [*(key for key in table if key not in (*uv_indexes.INDEX_KEYS, "sources")), *others]
 
 
 def _end(lines: list[str], start: int, block: Place) -> int:

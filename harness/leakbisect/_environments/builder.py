@@ -1,7 +1,6 @@
 """Builds environments once, and remembers what each recipe came to."""
 
 import contextlib
-import re
 import shutil
 import threading
 import time
@@ -17,32 +16,18 @@ from .._model.contents import Contents
 from .._model.remark import remark
 from .._releases.index import Index
 from .._releases.settings import IndexSettings
-from . import folders, interpreters, inventory, upkeep
+from .._releases.sources import chosen_sources
+from . import dates, folders, interpreters, inventory, upkeep
 from .commands import TookTooLong, is_cut_short
+from .downloads import Downloads
 from .interpreters import Interpreter
-from .recipe import Environment, Recipe
-from .uv import NoSolution, Uv
+from .outcome import BuildOutcome
+from .recipe import Environment, Recipe, name_of
+from .uv import Uv
+from .uv_conflicts import NoSolution, NoWheel, unknown_packages
 
 CHEAP_TO_RETRY = 10.0
 """Seconds. A quicker failure is tried again, since the user may have mended its cause."""
-_NOT_FOUND = re.compile(r"([a-z0-9][a-z0-9-]*)(?:\[[^]]*\]|\{[^}]*\})? was not found in the package registry")
-
-
-@dataclass(frozen=True)
-class _BuildOutcome:
-    contents: Contents | None = None
-    folder: str = ""
-    failure: str = ""
-    output: str = ""
-    seconds: float = 0
-    was_cut_short: bool = False
-    """By the time limit or a kill, which is no fact about the release."""
-    expires: date | None = None
-    """Without a date that has passed, tomorrow's resolution may differ."""
-
-    @property
-    def is_current(self) -> bool:
-        return self.expires is None or date.today() < self.expires
 
 
 @dataclass(frozen=True)
@@ -61,7 +46,8 @@ class _Attempt:
 
 
 class Builder:
-    def __init__(self, settings: IndexSettings, fresh: bool) -> None:
+    def __init__(self, settings: IndexSettings, fresh: bool, note: Callable[[str], None] = _cache.log.warning) -> None:
+        self.downloads = Downloads(note)
         self._settings, self._fresh = settings, fresh
         self._indexes: dict[IndexSettings, Index] = {}
         self._described: dict[tuple[str | None, tuple[str, ...]], Interpreter | None] = {}
@@ -71,7 +57,13 @@ class Builder:
 
     def index(self, recipe: Recipe) -> Index:
         settings = self._settings.with_options(recipe.index_options)
-        return self._indexes.setdefault(settings, Index(settings, self._fresh))
+        if settings.sources:
+            extras = {extra for package in recipe.local for extra in package.extras}
+            minor = interpreters.preferred_minor(recipe.python)
+            settings = replace(settings, sources=chosen_sources(settings.sources, minor, extras, dates.pins(recipe)))
+        index = self._indexes.setdefault(settings, Index(settings, self._fresh))
+        index.wanted |= {*map(name_of, recipe.requirements)}
+        return index
 
     def recall(self, recipe: Recipe) -> Contents | None:
         """What the recipe came to before, without installing anything."""
@@ -82,7 +74,7 @@ class Builder:
             self._described[request] = interpreters.recall(*request)
         if (interpreter := self._described[request]) is None:
             return None
-        outcome = _records.read(self._path(recipe, interpreter), _BuildOutcome)
+        outcome = _records.read(self._path(recipe, interpreter), BuildOutcome)
         is_good = outcome and (outcome.is_current or self.index(recipe).is_offline)
         return outcome.contents if outcome and is_good else None
 
@@ -98,7 +90,7 @@ class Builder:
                 outcome = self._outcome(_Attempt(recipe, interpreter, _work(path), holds, cancel), path)
             upkeep.keep_within_limit()
             if outcome.contents is None:
-                raise BuildError(outcome.failure, outcome.output)
+                raise outcome.error
             folder = _folder(outcome.folder)
             prefix = interpreter.prefix if recipe.conda else folder
             environment = Environment(outcome.contents, folder / "bin/python", prefix, folder)
@@ -109,8 +101,8 @@ class Builder:
         facts = [replace(recipe, python=None), interpreter, self._settings, recipe.is_settled]
         return _cache.root() / "recipes" / f"{_cache.digest(facts)}.json"
 
-    def _outcome(self, attempt: _Attempt, path: Path) -> _BuildOutcome:
-        known = _records.read(path, _BuildOutcome)
+    def _outcome(self, attempt: _Attempt, path: Path) -> BuildOutcome:
+        known = _records.read(path, BuildOutcome)
         if known is None and path.exists():
             _cache.log.warning("The record of an environment was damaged; resolving it again.")
         if known and known.contents:
@@ -130,12 +122,15 @@ class Builder:
             _cache.log.warning("An environment cannot be resolved again now; going by what was found last time.")
             self._is_offline = True
             return known
-        outcome = replace(outcome, expires=None if attempt.recipe.is_settled else date.today() + timedelta(1))
+        is_undated = outcome.contents and any(note.kind == "undated packages" for note in outcome.contents.notes)
+        outcome = replace(
+            outcome, expires=None if attempt.recipe.is_settled and not is_undated else date.today() + timedelta(1)
+        )
         _records.write(path, outcome)
         self._tried.add(path)
         return outcome
 
-    def _try(self, attempt: _Attempt) -> _BuildOutcome:
+    def _try(self, attempt: _Attempt) -> BuildOutcome:
         started = time.monotonic()
         with _cache.hold(upkeep.DOWNLOADS), _cache.writing_to(attempt.work):
             shutil.rmtree(attempt.work, ignore_errors=True)  # left by a run that was killed
@@ -144,13 +139,14 @@ class Builder:
                 contents, folder = self._install(attempt)
             except BuildError as error:
                 seconds, was_cut_short = time.monotonic() - started, is_cut_short(error)
-                return _BuildOutcome(None, "", str(error), error.output, seconds, was_cut_short)
+                no_wheel = (error.packages, error.python, error.has_source) if isinstance(error, NoWheel) else None
+                return BuildOutcome(None, "", str(error), error.output, seconds, was_cut_short, no_wheel=no_wheel)
             finally:
                 shutil.rmtree(attempt.work, ignore_errors=True)
         if attempt.recipe.conda:
             from_conda = inventory.conda_packages(attempt.interpreter.prefix)
             contents = replace(contents, packages=(*contents.packages, *from_conda))
-        return _BuildOutcome(contents, folder.name)
+        return BuildOutcome(contents, folder.name)
 
     def _install(self, attempt: _Attempt) -> tuple[Contents, Path]:
         refusal = None
@@ -160,18 +156,18 @@ class Builder:
             except (NoSolution, TookTooLong) as error:
                 # uv takes a 401 or a 403 for "no such package". Our own client raises on them.
                 for name in unknown_packages(error):
-                    self.index(attempt.recipe).client().files(name)
+                    self.index(attempt.recipe).search().files(name)
                 raise
             except BuildError as error:
                 refusal = error
         try:
             contents, folder = self._with_pip(attempt)
         except BuildError as error:
-            if refusal is None:
+            if refusal is None or isinstance(error, NoWheel):
                 raise
             raise BuildError(str(refusal), f"{refusal.output}\nThen pip failed too:\n{error.output}") from error
         notes = (remark("installed by pip", error=str(refusal)),) if refusal else ()
-        return replace(contents, notes=notes), folder
+        return replace(contents, notes=(*notes, *contents.notes)), folder
 
     def _with_uv(self, attempt: _Attempt) -> tuple[Contents, Path]:
         recipe, interpreter = attempt.recipe, attempt.interpreter
@@ -189,7 +185,7 @@ class Builder:
 
         def make(folder: Path) -> None:
             uv.create(folder, with_system_packages=bool(recipe.conda))
-            uv.install(resolution, folder)
+            uv.install(resolution, folder, self.downloads)
             present = {package.name for package in inventory.installed(inventory.site_folders(folder))}
             if missing := contents.versions.keys() - present:
                 raise BuildError(f"{', '.join(sorted(missing))} was resolved but not installed")
@@ -205,7 +201,7 @@ class Builder:
 
         def make(folder: Path) -> None:
             contents = build_with_pip(
-                recipe, attempt.interpreter, self.index(recipe), folder, attempt.work, attempt.cancel
+                recipe, attempt.interpreter, self.index(recipe), folder, attempt.work, self.downloads, attempt.cancel
             )
             _records.write(folder / "contents.json", contents)
 
@@ -218,10 +214,6 @@ class Builder:
             (folder / upkeep.READY).unlink()
             return self._with_pip(attempt)
         return contents, folder
-
-
-def unknown_packages(error: BuildError) -> list[str]:
-    return _NOT_FOUND.findall(str(error))
 
 
 def _folder(key: str) -> Path:

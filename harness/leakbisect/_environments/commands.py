@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -87,10 +87,12 @@ def run_installer(
     variables: Mapping[str, str],
     cancel: threading.Event,
     downloads: bool = True,
+    sift: Callable[[str], str] = str,
 ) -> str:
     """Returns standard output. A failure is a BuildError, unless the network or the machine caused it.
 
     Without `downloads`, the installer itself needs no network, so complaints about one are a build script's.
+    `sift` hears standard error, and returns the part that tells of a failure.
     """
     inherited = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
     lifeline, theirs = socket.socketpair()
@@ -107,6 +109,7 @@ def run_installer(
     with guard, lifeline:
         assert guard.stdout and guard.stderr
         printed, complaints, status = _listen([s.fileno() for s in (guard.stdout, guard.stderr, lifeline)], cancel)
+    complaints = sift(complaints)
     if status == "0":
         return printed
     output = scrub((printed[-2000:] + complaints)[-8000:])
@@ -118,9 +121,11 @@ def run_installer(
             "command again, with fewer --jobs; finished probes are kept."
         )
     # What a build script printed is about the release, even when it tried to download something.
-    if downloads and _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split())):
+    if downloads and (fault := _NETWORK_FAULT.search(" ".join(re.split(r"\[std(?:out|err)\]", output)[0].split()))):
+        summary = _summary(output)
+        summary += "" if fault[0] in summary else f" ({fault[0]})"  # uv names a refusal only in a hint
         raise OutsideError(
-            f"a download failed: {_summary(output)}\nCheck the network and your index settings, then run the "
+            f"a download failed: {summary}\nCheck the network and your index settings, then run the "
             "command again; finished probes are kept."
         )
     raise BuildError(_summary(output), output)

@@ -1,6 +1,7 @@
 """py-rattler in a process of its own, so that it can be cancelled and its memory is given back.
 
-`create CACHE PREFIX SPEC...` makes a prefix from conda-forge; `versions CACHE NAME` lists versions.
+`create CACHE PREFIX SPEC...` makes a prefix from conda-forge, and `create-x86-mac` one for Rosetta to run.
+`versions CACHE NAME` lists versions.
 """
 
 import asyncio
@@ -26,14 +27,22 @@ def _channel() -> rattler.Channel:
     return rattler.Channel(f"{alias.rstrip('/')}/{_CHANNEL}" if alias else _CHANNEL)
 
 
-async def _create(cache: Path, prefix: str, specs: list[str]) -> None:
+async def _create(cache: Path, prefix: str, specs: list[str], for_rosetta: bool) -> None:
+    subdir = rattler.Subdir("osx-64") if for_rosetta else rattler.Subdir.current()
+    machine = [package.into_generic() for package in rattler.VirtualPackage.detect()]
+    if for_rosetta:
+        processor = rattler.GenericVirtualPackage(
+            rattler.PackageName("__archspec"), rattler.Version("1"), rattler.BuildString("x86_64")
+        )
+        machine = [processor, *(package for package in machine if package.name != processor.name)]
     records = await rattler.solve(
         [_channel()],
         specs,
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
+        platforms=[subdir, rattler.Subdir("noarch")],
+        virtual_packages=machine,
     )
-    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+    await rattler.install(records, prefix, cache_dir=cache / "packages", platform=subdir, show_progress=False)
 
 
 async def _versions(cache: Path, name: str) -> None:
@@ -45,7 +54,9 @@ async def _versions(cache: Path, name: str) -> None:
 def _main(action: str, cache: str, subject: str, *specs: str) -> int:
     try:
         asyncio.run(
-            _create(Path(cache), subject, list(specs)) if action == "create" else _versions(Path(cache), subject)
+            _versions(Path(cache), subject)
+            if action == "versions"
+            else _create(Path(cache), subject, list(specs), action == "create-x86-mac")
         )
     except (SolverError, InvalidMatchSpecError) as error:
         print(f"No solution found on {_CHANNEL}: {error}", file=sys.stderr)

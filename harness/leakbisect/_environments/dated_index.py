@@ -2,10 +2,8 @@
 
 import contextlib
 import html
-import io
 import secrets
 import threading
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
@@ -17,18 +15,9 @@ from packaging.utils import canonicalize_name
 from .._errors import OutsideError
 from .._releases.index import Index
 from .._releases.release import File, Minor, is_native_wheel_for_this_machine
-from . import dates
+from . import dates, stand_ins, undated
+from .downloads import Downloads
 from .recipe import Recipe
-
-
-def _empty_wheel(file_name: str) -> bytes:
-    name, version = file_name.split("-")[:2]
-    folder, content = f"{name}-{version}.dist-info", io.BytesIO()
-    with zipfile.ZipFile(content, "w") as wheel:
-        wheel.writestr(f"{folder}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-        wheel.writestr(f"{folder}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{folder}/RECORD", "".join(f"{folder}/{n},,\n" for n in ("METADATA", "WHEEL", "RECORD")))
-    return content.getvalue()
 
 
 @dataclass
@@ -36,24 +25,29 @@ class DatedIndex:
     index: Index
     recipe: Recipe
     minor: Minor
+    downloads: Downloads
     day: date | None = None
     served: dict[tuple[str, str], File] = field(default_factory=dict)
     faults: list[OutsideError] = field(default_factory=list)
+    not_to_build: set[str] = field(default_factory=set)
+    """Projects whose source archives were hidden."""
 
     def files(self, project: str) -> list[File]:
         releases = self.index.releases(project)
         if project in self.recipe.without:
             # pip cannot leave a dependency out, so it gets an empty one.
-            stem = project.replace("-", "_")
-            return [File(f"{stem}-{r.version}-py3-none-any.whl", "", "", None, None, False, None) for r in releases]
+            return [File(stand_ins.wheel_name(project, r.version), "", "", None, None, False, None) for r in releases]
         # Old pip knows nothing of yanking. A yanked file serves only a pin that nothing else can (PEP 592).
         files = [file for release in releases for file in release.files if release.yanked or not file.yanked]
         if project in dates.pins(self.recipe):
             return files
         if self.day:
-            cut_off = dates.tools_date(self.day, self.minor) if project in dates.BUILD_TOOLS else self.day
-            files = [file for file in files if (file.uploaded or "") <= str(cut_off)]
-        if not self.recipe.from_source and any(map(is_native_wheel_for_this_machine, files)):
+            day = dates.tools_date(self.day, self.minor) if project in dates.BUILD_TOOLS else self.day
+            cut_off = undated.cut_off(releases, day)
+            files = [file for file in files if (file.uploaded or "") <= cut_off]
+        if not self.recipe.from_source and any(is_native_wheel_for_this_machine(file, self.minor) for file in files):
+            if not all(file.is_wheel for file in files):
+                self.not_to_build.add(project)
             files = [file for file in files if file.is_wheel]
         return [file for file in files if not file.yanked]
 
@@ -67,9 +61,12 @@ class DatedIndex:
             return f"<!DOCTYPE html><html><body>{''.join(links)}</body></html>".encode() if files else None
         file = next((file for file in files if file.name == file_name), None)
         if file is None or project in self.recipe.without:
-            return file and _empty_wheel(file_name)
+            return file and stand_ins.empty_wheel(file_name)
         self.served[project, file.version] = file
-        return self.index.client().download(file)
+        client = self.index.client()
+        if file.url.startswith("http"):
+            self.downloads.announce({project: file.size or client.size(file.url)})
+        return client.download(file)
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[str]:

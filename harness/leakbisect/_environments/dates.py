@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from packaging.specifiers import SpecifierSet
-
 from .._releases.index import Index
-from .._releases.release import Minor
+from .._releases.release import Minor, find_release
 from . import interpreters
 from .recipe import Recipe, name_of, pinned_version
 
@@ -31,8 +29,8 @@ def candidates(recipe: Recipe, minor: Minor, index: Index) -> Iterator[date | No
         yield recipe.as_of
         needed = [recipe.as_of]
         for name, version in pins(recipe).items():
-            pinned = (r for r in index.releases(name) if SpecifierSet(f"=={version}").contains(r.version, True))
-            needed += filter(None, (release.released(minor) for release in pinned))
+            release = find_release(index.releases(name), version)
+            needed += filter(None, [release.released(minor)] if release else [])
         latest = max(*needed, interpreters.released(minor))
         for day in sorted({max(needed), *(latest + timedelta(days) for days in _DAYS_FORWARD)}):
             if recipe.as_of < day < date.today():

@@ -19,6 +19,7 @@ from packaging.version import Version
 
 from .. import _cache, _records
 from .._errors import BuildError, InputError, OutsideError
+from .._releases import platforms
 from .._releases.release import Minor, allows
 from . import folders, upkeep
 from .commands import run_installer
@@ -102,6 +103,22 @@ def minors_for(request: str | None) -> list[Minor]:
     return minors
 
 
+def preferred_minor(request: str | None) -> Minor:
+    """The nearest to ours."""
+    return min(minors_for(request), key=lambda minor: (abs(minor[1] - RUNNING[1]), minor))
+
+
+def why_unavailable(request: str | None) -> str | None:
+    """Where no such Python can run on this machine."""
+    minor = preferred_minor(request)
+    if not platforms.is_unavailable(minor) or isinstance(_local_or_specs(request, ()), Interpreter):
+        return None
+    return (
+        f"Python 3.{minor[1]} has no build for Apple Silicon, and its x86-64 build needs Rosetta "
+        "(`softwareupdate --install-rosetta`)"
+    )
+
+
 def _at_path(request: str) -> Interpreter:
     found = inspect(Path(request).expanduser().absolute())
     if found is None:
@@ -139,11 +156,12 @@ def _local_or_specs(request: str | None, conda: tuple[str, ...]) -> Interpreter 
     """The machine's own, or what to ask conda-forge for. With conda packages it is that of a prefix that holds them."""
     if request and is_path(request) and not conda:
         return _at_path(request)
-    minor = min(minors_for(request), key=lambda minor: (abs(minor[1] - RUNNING[1]), minor))
+    minor = preferred_minor(request)
     is_version = bool(request and re.fullmatch(r"[\d.]+", request))
     wanted = f"{request}.*" if is_version else f"3.{minor[1]}.*"
     specifier = SpecifierSet(f"=={wanted}") & ("" if is_version or not request or is_path(request) else request)
-    for candidate in () if conda else _on_machine(minor):
+    # An arm64 build that someone has compiled could take no wheel of its time.
+    for candidate in () if conda or platforms.is_emulated(minor) else _on_machine(minor):
         found = inspect(candidate)
         if found and specifier.contains(found.version) and "free-threading" not in found.build:
             return found
@@ -168,11 +186,14 @@ def find(request: str | None, conda: tuple[str, ...], cancel: threading.Event) -
     specs = _local_or_specs(request, conda)
     if isinstance(specs, Interpreter):
         return specs
+    if reason := why_unavailable(request):
+        raise InputError(f"{reason}. Install that, or choose --python 3.8 or later.")
+    action = "create-x86-mac" if platforms.is_emulated(preferred_minor(request)) else "create"
     prefix = _cache.root() / "prefixes" / _cache.digest(specs)
     if prefix not in _in_use:
         with contextlib.ExitStack() as unless_kept:
             held = unless_kept.enter_context(folders.hold(prefix))
-            folders.provide(prefix, lambda folder: _conda("create", str(folder), *specs, cancel=cancel), cancel)
+            folders.provide(prefix, lambda folder: _conda(action, str(folder), *specs, cancel=cancel), cancel)
             if _in_use.setdefault(prefix, held) is held:
                 unless_kept.pop_all()
     found = inspect(prefix / "bin/python")

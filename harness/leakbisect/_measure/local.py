@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 
 from .. import _cache
 from .._environments import folders, modules
-from .._environments.builder import Builder, unknown_packages
+from .._environments.builder import Builder
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Environment, name_of
+from .._environments.uv_conflicts import unknown_packages
 from .._errors import BuildError, InputError, unknown_package
 from .._model.contents import Contents
 from .._model.probe import Probe
@@ -35,7 +36,7 @@ _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 
 class LocalExecutor:
     def __init__(self, progress: Progress, fresh: bool, settings: IndexSettings | None = None) -> None:
-        self.builder = Builder(settings or user_settings(), fresh)
+        self.builder = Builder(settings or user_settings(), fresh, progress.note)
         self.progress = progress
         self._trusted_since = datetime.now(UTC)
         self._fresh = fresh
@@ -80,7 +81,7 @@ class LocalExecutor:
         except BuildError as error:
             if name := next((name for name in unknown_packages(error) if name in job.typed), None):
                 raise unknown_package(name) from error
-            return unbuilt_probe(job, failed_build(error), error.output, time.monotonic() - started), False
+            return unbuilt_probe(job, *failed_build(error), time.monotonic() - started), False
         key = store.key_of(job, environment.contents)
         # Another job or another run may be making this very measurement.
         with _cache.locked(f"probe-{key}", cancel):

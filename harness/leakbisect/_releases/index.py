@@ -13,10 +13,12 @@ from packaging.utils import canonicalize_name
 from .. import _cache
 from .._errors import OutsideError
 from .release import File, Release, group_releases
-from .settings import IndexSettings, is_true, local_path
+from .settings import IndexSettings, local_path
+from .uv_settings import is_true
 
 if TYPE_CHECKING:
     from .client import Client
+    from .search import IndexSearch
 
 _FRESH_SECONDS = 600
 
@@ -35,13 +37,23 @@ class Index:
         self.is_offline = False
         """Whether the index has failed during this run, so that remembered answers stand in."""
         self.is_fresh = fresh
+        self.wanted: frozenset[str] = frozenset()
+        """The projects that the user asks for by name."""
+        self.undated: frozenset[str] = frozenset()
+        """The projects that were found to have files for which uv sees no date."""
+        self._served: dict[str, bool] = {}
         self._known: dict[str, list[Release]] = {}
         self._locks: dict[str, threading.Lock] = {}
 
     def client(self, patient: bool = True) -> "Client":
         from .client import Client
 
-        return Client(self.settings, patient)
+        return Client(self.settings, patient, self._served)
+
+    def search(self, patient: bool = True) -> "IndexSearch":
+        from .search import IndexSearch
+
+        return IndexSearch(self.settings, self.client(patient), self.wanted)
 
     def releases(self, project: str) -> list[Release]:
         """Every release, oldest version first; none for an unknown project."""
@@ -57,7 +69,8 @@ class Index:
         with contextlib.suppress(OSError, ValueError, TypeError):
             remembered = [File(*fields) for fields in json.loads(path.read_bytes())]
             since = time.time() - _FRESH_SECONDS
-            places = (self.settings.default or "https:", *self.settings.extra, *self.settings.find_links)
+            source = self.settings.source_of(project) or "https:"
+            places = (source, self.settings.default or "https:", *self.settings.extra, *self.settings.find_links)
             is_recent = not self.is_fresh and path.stat().st_mtime > since
             if is_recent and all(_is_still(place, project, since) for place in places):
                 return remembered
@@ -65,7 +78,7 @@ class Index:
             self.is_offline = True
             return remembered
         try:
-            files = self.client(patient=not remembered).files(project)
+            files = self.search(patient=not remembered).files(project)
         except OutsideError as error:
             if not remembered:
                 raise

@@ -13,7 +13,8 @@ from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-Minor = tuple[int, int]
+from .platforms import Minor as Minor
+from .platforms import wheel_platforms
 
 
 class File(NamedTuple):
@@ -25,6 +26,14 @@ class File(NamedTuple):
     """The day in UTC, as YYYY-MM-DD."""
     yanked: bool
     requires_python: str | None
+    size: int | None = None
+    has_borrowed_date: bool = False
+    """Its own index gives none."""
+
+    @property
+    def build(self) -> str:
+        """The local part of its version: `cpu` for 2.5.1+cpu."""
+        return self.version.partition("+")[2]
 
     @property
     def is_wheel(self) -> bool:
@@ -39,7 +48,8 @@ class File(NamedTuple):
 def _supported(minor: Minor) -> dict[tags.Tag, int]:
     interpreter = f"cp{minor[0]}{minor[1]}"
     abi = interpreter + ("m" if minor < (3, 8) else "")
-    ordered = [*tags.cpython_tags(minor, [abi]), *tags.compatible_tags(minor, interpreter)]
+    platforms = wheel_platforms(minor)
+    ordered = [*tags.cpython_tags(minor, [abi], platforms), *tags.compatible_tags(minor, interpreter, platforms)]
     return {tag: rank for rank, tag in enumerate(ordered)}
 
 
@@ -55,13 +65,14 @@ def wheel_rank(name: str, minor: Minor) -> int | None:
     return _tag_rank("-".join(name.removesuffix(".whl").split("-")[-3:]), minor)
 
 
-def is_native_wheel_for_this_machine(file: File) -> bool:
-    return file.is_wheel and not _platforms().isdisjoint(file.name[:-4].rpartition("-")[2].split("."))
+def is_native_wheel_for_this_machine(file: File, minor: Minor) -> bool:
+    """Whichever Python it is for; `minor` only decides the processor."""
+    return file.is_wheel and not _platforms(minor).isdisjoint(file.name[:-4].rpartition("-")[2].split("."))
 
 
 @functools.cache
-def _platforms() -> frozenset[str]:
-    return frozenset(tags.platform_tags())
+def _platforms(minor: Minor) -> frozenset[str]:
+    return frozenset(wheel_platforms(minor))
 
 
 @functools.cache
@@ -82,6 +93,11 @@ class Release:
     def yanked(self) -> bool:
         return bool(self.files) and all(file.yanked for file in self.files)
 
+    def of_build(self, build: str) -> "Release | None":
+        """One local build of it alone, under its whole version."""
+        files = tuple(file for file in self.files if build and Version(file.version).local == build)
+        return Release(Version(f"{self.version.public}+{build}"), files) if files else None
+
     def installable(self, minor: Minor, from_source: bool = False) -> list[File]:
         """Its wheels for this Python; else its source, if it is pure Python or has no wheels at all."""
         allowed = [file for file in self.files if allows(file.requires_python, minor)]
@@ -95,6 +111,16 @@ class Release:
         """When it first could be installed. A wheel can arrive long after its release."""
         files = (self.installable(minor) if minor else None) or self.files
         return min((date.fromisoformat(file.uploaded) for file in files if file.uploaded), default=None)
+
+
+def find_release(releases: Iterable[Release], version: str) -> Release | None:
+    """What a pin on the version would take."""
+    with contextlib.suppress(InvalidVersion):
+        wanted = Version(version)
+        public = Version(wanted.public)
+        found = next((release for release in releases if release.version == public), None)
+        return found and (found.of_build(wanted.local or "") or found)
+    return None
 
 
 def group_releases(files: Iterable[File]) -> list[Release]:
