@@ -3,6 +3,7 @@
 from datetime import date
 
 import pytest
+from packaging.tags import sys_tags
 
 from leakbisect._environments.dated_index import DatedIndex
 from leakbisect._environments.downloads import Downloads
@@ -95,3 +96,11 @@ def test_a_flat_index_of_uvs_comes_before_the_public_one(user, index):
     settings = IndexSettings(index.url).with_options([("flat", str(user.folder)), ("uv-index", str(user.folder))])
     assert [str(release.version) for release in Index(settings).releases("ours")] == ["2.0"]
     assert build(settings, "ours") == {"ours": "2.0"}
+
+
+def test_a_private_source_archive_does_not_give_way_to_a_public_wheel(index, other):
+    index.publish("inner", "0.2", tag=str(next(iter(sys_tags()))), day="2020-01-01")
+    other.add_file("inner", *packages.source_archive("inner", "3.0", packages.backend(*packages.wheel("inner", "3.0"))))
+    settings = IndexSettings(index.url, (other.url,))
+    assert build(settings, "inner", as_of=DAY) == {"inner": "3.0"}
+    assert DatedIndex(Index(settings), Recipe(), (3, 7), Downloads(print), DAY).files("inner")[-1].version == "3.0"

@@ -151,3 +151,12 @@ def test_a_bisection_keeps_to_the_users_build(user, other):
     measured = {probe["packages"]["flame"]: probe["packages"].get("plain") for probe in found["probes"]}
     assert measured == {"2.0+cpu": "1.0", "2.1+cpu": "1.0", "2.10+cpu": "2.0", "2.11+rocm": None}
     assert any("no +cpu build of 2.11" in note for note in found["notes"])
+
+
+def test_a_diff_of_two_builds_goes_on_to_their_releases(user, other):
+    user.write("job.py", calling("flame"))
+    for name, version in (("good", "2.0"), ("bad", "2.1")):
+        user.write(f"{name}.txt", f"--extra-index-url {other.url}\nflame=={version}+cpu\nmaths==1.0\nplain==1.0")
+    [found] = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt")["bisections"]
+    assert found["specifier"] == "!=2.1"
+    assert {probe["packages"]["flame"] for probe in found["probes"]} == {"2.0+cpu", "2.1+cpu", "2.10+cpu"}

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from .._errors import OutsideError
 from .._releases.index import Index
-from .._releases.release import File, Minor, is_native_wheel_for_this_machine
+from .._releases.release import File, Minor, avoidable_sources
 from . import dates, stand_ins, undated
 from .downloads import Downloads
 from .recipe import Recipe
@@ -45,10 +45,9 @@ class DatedIndex:
             day = dates.tools_date(self.day, self.minor) if project in dates.BUILD_TOOLS else self.day
             cut_off = undated.cut_off(releases, day)
             files = [file for file in files if (file.uploaded or "") <= cut_off]
-        if not self.recipe.from_source and any(is_native_wheel_for_this_machine(file, self.minor) for file in files):
-            if not all(file.is_wheel for file in files):
-                self.not_to_build.add(project)
-            files = [file for file in files if file.is_wheel]
+        if not self.recipe.from_source and (hidden := set(avoidable_sources(files, self.minor))):
+            self.not_to_build.add(project)
+            files = [file for file in files if file not in hidden]
         return [file for file in files if not file.yanked]
 
     def answer(self, project: str, file_name: str) -> bytes | None:

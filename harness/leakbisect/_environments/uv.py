@@ -15,7 +15,7 @@ from .._errors import BuildError, OutsideError
 from .._model.contents import Package
 from .._model.remark import Remark, remark
 from .._releases.index import Index
-from .._releases.release import is_native_wheel_for_this_machine
+from .._releases.release import avoidable_sources
 from . import dates, uv_conflicts
 from .downloads import LARGE, Downloads
 from .interpreters import Interpreter
@@ -126,8 +126,8 @@ class Uv:
         while True:
             locked = cached or self._compile([f"--only-binary={name}" for name in sorted(wheels_only)])
             # A date can leave only a source archive of something that takes an hour to compile.
-            sources = {each.name for each in locked if each.is_source_archive}
-            avoidable = {name for name in sources - dates.pins(recipe).keys() if self._had_native_wheels(name, day)}
+            sources = [each for each in locked if each.is_source_archive and each.name not in dates.pins(recipe)]
+            avoidable = {each.name for each in sources if self._is_avoidable(each, day)}
             if recipe.from_source or avoidable <= wheels_only:
                 break
             wheels_only |= avoidable
@@ -167,7 +167,7 @@ class Uv:
             raise
         return lock.read_text()
 
-    def _had_native_wheels(self, name: str, day: date | None) -> bool:
-        cut_off, minor = str(day or date.max), self._interpreter.minor
-        files = (file for release in self._index.releases(name) for file in release.files)
-        return any(is_native_wheel_for_this_machine(file, minor) and (file.uploaded or "") <= cut_off for file in files)
+    def _is_avoidable(self, source: Locked, day: date | None) -> bool:
+        releases, cut_off = self._index.releases(source.name), str(day or date.max)
+        files = [file for release in releases for file in release.files if (file.uploaded or "") <= cut_off]
+        return source.file_name in {file.name for file in avoidable_sources(files, self._interpreter.minor)}

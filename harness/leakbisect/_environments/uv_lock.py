@@ -10,6 +10,10 @@ from .._model.contents import Package
 from .._releases.release import Minor, wheel_rank
 
 
+def _name(file: dict[str, Any]) -> str:
+    return str(file.get("name") or unquote(file.get("url") or file["path"]).rpartition("/")[2])
+
+
 @dataclass(frozen=True)
 class Locked:
     """One package of a lock."""
@@ -36,12 +40,15 @@ class Locked:
         """The one that uv will install."""
 
         def rank(wheel: dict[str, Any]) -> int:
-            name = wheel.get("name") or unquote(wheel.get("url") or wheel["path"]).rpartition("/")[2]
-            found = wheel_rank(name, self.minor)
+            found = wheel_rank(_name(wheel), self.minor)
             return 1 << 30 if found is None else found
 
         entry = self.entry
         return min(entry.get("wheels", ()), key=rank, default=None) or entry.get("sdist") or entry.get("archive") or {}
+
+    @property
+    def file_name(self) -> str:
+        return _name(self.file)
 
     def package(self, is_of_an_index: bool) -> Package:
         entry, digest = self.entry, self.file.get("hashes", {}).get("sha256")

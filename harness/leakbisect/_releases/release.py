@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -65,9 +65,19 @@ def wheel_rank(name: str, minor: Minor) -> int | None:
     return _tag_rank("-".join(name.removesuffix(".whl").split("-")[-3:]), minor)
 
 
-def is_native_wheel_for_this_machine(file: File, minor: Minor) -> bool:
+def _is_native_wheel_for_this_machine(file: File, minor: Minor) -> bool:
     """Whichever Python it is for; `minor` only decides the processor."""
     return file.is_wheel and not _platforms(minor).isdisjoint(file.name[:-4].rpartition("-")[2].split("."))
+
+
+def avoidable_sources(files: Collection[File], minor: Minor) -> list[File]:
+    """The source archives of a project that has native wheels too, and so may take an hour to compile.
+
+    An undated archive may be private, and a dated wheel a stranger's, which must not take its place.
+    """
+    wheels = [file for file in files if _is_native_wheel_for_this_machine(file, minor)]
+    has_undated_wheels = any(not wheel.uploaded for wheel in wheels)
+    return [file for file in files if wheels and not file.is_wheel and (file.uploaded or has_undated_wheels)]
 
 
 @functools.cache
