@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from .changes import listed
+
 
 def _no_wheel(packages: list[str], python: str, has_source: bool) -> str:
     remedy = (
@@ -30,7 +32,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"the date does not hold for {', '.join(packages)}, for which the index gives no upload times"
     ),
     "other builds": lambda build, versions: (
-        f"The index has no +{build} build of {', '.join(versions)}, so another build stands in for each."
+        f"The index has no +{build} build of {listed(versions)}, so another build stands in for each."
     ),
     "pins moved": lambda packages: f"{', '.join(packages)} could not stay pinned",
     "requirement overruled": lambda requirements: (
