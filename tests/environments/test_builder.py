@@ -1,8 +1,16 @@
 """Environments that take more than a plain uv install. Some use the real index for pip and Python."""
 
+import re
+
+import pytest
 from packaging.tags import sys_tags
 
+from leakbisect._errors import BuildError
+from leakbisect._measure.build_advice import failed_build
+from leakbisect._releases.settings import IndexSettings
+from leakbisect._report.wording import words
 from support import packages
+from support.installing import build
 from support.workloads import calling
 
 
@@ -65,7 +73,7 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     assert "--python" in reason
 
 
-def test_a_dependency_that_must_be_compiled_gets_one_line_and_the_flag_builds_it(user, index):
+def test_a_dependency_that_must_be_compiled_gets_one_line_and_the_flag_builds_it(user, index, as_the_user):
     index.publish("native", "2.0", tag="cp27-cp27m-" + next(iter(sys_tags())).platform)
     index.add_file(
         "native", *packages.source_archive("native", "2.0", packages.backend(*packages.wheel("native", "2.0")))
@@ -84,7 +92,8 @@ def test_a_dependency_that_must_be_compiled_gets_one_line_and_the_flag_builds_it
     assert "no wheel of native fits Python" in said
     assert "compile with --build-from-source" in said
     assert "Because" not in said + done.stderr
-    assert user.measure("job.py", "--with", "odd", "--build-from-source", status=1)["packages"]["native"] == "2.0"
-    reason = user.measure("job.py", "--with", "odd[more]", "--build-from-source", status=125)["reason"]
-    assert "no wheel of foreign" in reason
-    assert "no source" in reason
+    settings = IndexSettings(index.url)
+    assert build(settings, "odd", from_source=True)["native"] == "2.0"
+    with pytest.raises(BuildError) as raised:
+        build(settings, "odd[more]", from_source=True)
+    assert re.match("no wheel of foreign .* no source", words(failed_build(raised.value)[0]))

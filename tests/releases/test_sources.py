@@ -153,10 +153,11 @@ def test_a_bisection_keeps_to_the_users_build(user, other):
     assert any("no +cpu build of 2.11" in note for note in found["notes"])
 
 
-def test_a_diff_of_two_builds_goes_on_to_their_releases(user, other):
+def test_a_diff_of_two_files_that_name_the_index_blames_the_build(user, other):
     user.write("job.py", calling("flame"))
     for name, version in (("good", "2.0"), ("bad", "2.1")):
         user.write(f"{name}.txt", f"--extra-index-url {other.url}\nflame=={version}+cpu\nmaths==1.0\nplain==1.0")
-    [found] = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt")["bisections"]
-    assert found["specifier"] == "!=2.1"
-    assert {probe["packages"]["flame"] for probe in found["probes"]} == {"2.0+cpu", "2.1+cpu", "2.10+cpu"}
+    found = user.json("diff", "job.py", "--good", "good.txt", "--bad", "bad.txt", "--no-bisect")
+    assert [(each["package"], each["good"], each["bad"]) for each in found["culprits"]] == [
+        ("flame", "2.0+cpu", "2.1+cpu")
+    ]
