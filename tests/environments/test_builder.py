@@ -1,8 +1,16 @@
 """Environments that take more than a plain uv install. Some use the real index for pip and Python."""
 
+import re
+
+import pytest
 from packaging.tags import sys_tags
 
+from leakbisect._errors import BuildError
+from leakbisect._measure.build_advice import failed_build
+from leakbisect._releases.settings import IndexSettings
+from leakbisect._report.wording import words
 from support import packages
+from support.installing import build
 from support.workloads import calling
 
 
@@ -63,3 +71,29 @@ def test_a_build_that_fails_is_quoted_in_its_own_words(user, index):
     reason = user.measure("job.py", "--with", "odd", status=125)["reason"]
     assert "needs Python 2" in reason
     assert "--python" in reason
+
+
+def test_a_dependency_that_must_be_compiled_gets_one_line_and_the_flag_builds_it(user, index, as_the_user):
+    index.publish("native", "2.0", tag="cp27-cp27m-" + next(iter(sys_tags())).platform)
+    index.add_file(
+        "native", *packages.source_archive("native", "2.0", packages.backend(*packages.wheel("native", "2.0")))
+    )
+    index.publish("foreign", "1.0", tag="cp27-cp27m-win32")
+    index.publish(
+        "odd",
+        "1.0",
+        packages.leaking(),
+        requires=["native==2.0", "foreign; extra == 'more'"],
+        fields=["Provides-Extra: more"],
+    )
+    user.write("job.py", calling("odd"))
+    done = user.run("bisect", "odd", "job.py", status=125)
+    said = " ".join(done.stdout.split())
+    assert "no wheel of native fits Python" in said
+    assert "compile with --build-from-source" in said
+    assert "Because" not in said + done.stderr
+    settings = IndexSettings(index.url)
+    assert build(settings, "odd", from_source=True)["native"] == "2.0"
+    with pytest.raises(BuildError) as raised:
+        build(settings, "odd[more]", from_source=True)
+    assert re.match("no wheel of foreign .* no source", words(failed_build(raised.value)[0]))
