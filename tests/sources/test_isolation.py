@@ -1,17 +1,28 @@
 """A workload cannot hurt the machine, the user's files or their secrets, and leaves nothing behind."""
 
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import psutil
 import pytest
 
-from support.machine import needs_namespaces, processes_marked, scratch_folder, wait_until
+from leakbisect._measure.isolation_advice import what_withholds_namespaces
+from support.machine import (
+    in_private_mounts,
+    needs_held_calls,
+    needs_namespaces,
+    needs_unshare,
+    processes_marked,
+    scratch_folder,
+    wait_until,
+)
 from support.user import COMMAND, ROOT
 from support.workloads import counted
 
@@ -21,6 +32,7 @@ WAYS = [
     pytest.param("namespaces", id="no-namespaces"),
     pytest.param("namespaces,proc", id="psutil-alone"),
 ]
+AS_ASKED = os.environ.get("_LEAKBISECT_WITHOUT", "")
 DAEMONS = """
     import os, signal, subprocess, sys, tempfile, time
 
@@ -128,10 +140,10 @@ def test_nothing_outlives_a_probe_and_bystanders_are_spared(user, temporary, wit
 @pytest.mark.parametrize(
     ("without", "number", "status"),
     [
-        ("", signal.SIGINT, 130),
-        ("", signal.SIGTERM, 130),
-        ("", signal.SIGHUP, 130),
-        ("", signal.SIGKILL, -9),
+        (AS_ASKED, signal.SIGINT, 130),
+        (AS_ASKED, signal.SIGTERM, 130),
+        (AS_ASKED, signal.SIGHUP, 130),
+        (AS_ASKED, signal.SIGKILL, -9),
         ("namespaces", signal.SIGKILL, -9),
         ("namespaces,proc", signal.SIGKILL, -9),
     ],
@@ -171,7 +183,7 @@ def test_nothing_outlives_ctrl_c_through_nox(user, temporary):
     assert_nothing_is_left(temporary)
 
 
-@pytest.mark.parametrize("without", WAYS[:2])
+@pytest.mark.parametrize("without", [*WAYS[:2], pytest.param("namespaces,seccomp,landlock", id="a-copy")])
 def test_a_training_script_leaves_the_users_files_alone(user, without):
     user.environ["_LEAKBISECT_WITHOUT"] = without
     words = write_training(user)
@@ -246,31 +258,142 @@ def test_secrets_reach_neither_workloads_nor_evidence(user, without):
     assert str(user.folder).encode() not in published
 
 
+@needs_held_calls
+def test_without_namespaces_a_write_to_a_full_path_gets_advice_and_the_run_names_its_gaps(user):
+    user.environ["_LEAKBISECT_WITHOUT"] = "namespaces"
+    user.write("job.py", f"open('{user.folder}/model.ckpt', 'w')")
+    done = user.run("run", "job.py", status=125)
+    assert "Use a relative path" in " ".join(done.stdout.split())
+    assert re.search("No Linux namespaces .* write to /tmp, .* For full isolation, ", " ".join(done.stderr.split()))
+    assert not (user.folder / "model.ckpt").exists()
+
+
+def test_the_last_resort_says_what_it_lacks_and_refuses_a_large_folder(user):
+    user.environ |= {"_LEAKBISECT_WITHOUT": "namespaces,seccomp,landlock", "HOME": str(user.folder.parent)}
+    user.write("../data/x.csv", "")
+    user.write("job.py", "open('../data/x.csv')")
+    done = user.run("run", "job.py", status=125)
+    assert "runs in a copy of its folder, so give a full path" in " ".join(done.stdout.split())
+    assert re.search("write outside their folder.* with an empty home folder", " ".join(done.stderr.split()))
+    os.truncate(user.write("weights.bin", ""), 2 << 30)
+    assert "too large to copy" in " ".join(user.refusal("run", "job.py", "--fresh").split())
+
+
+@pytest.mark.parametrize(
+    ("files", "cure"),
+    [
+        ({"kernel/apparmor_restrict_unprivileged_userns": "1"}, "kernel.apparmor_restrict_unprivileged_userns=0"),
+        ({"kernel/apparmor_restrict_unprivileged_userns": "1", "../../.dockerenv": ""}, "container"),
+        (
+            {"kernel/unprivileged_userns_clone": "0", "user/max_user_namespaces": "9"},
+            "kernel.unprivileged_userns_clone=1",
+        ),
+        ({"user/max_user_namespaces": "0"}, "user.max_user_namespaces=15000"),
+        ({"kernel/apparmor_restrict_unprivileged_userns": "0"}, None),
+    ],
+)
+def test_the_setting_that_withholds_namespaces_is_named(user, files, cure):
+    for name, text in files.items():
+        user.write(f"proc/sys/{name}", text + "\n")
+    assert what_withholds_namespaces(user.folder) == cure
+
+
+@needs_unshare
+def test_a_machine_that_really_refuses_namespaces_falls_back(user):
+    user.environ["_LEAKBISECT_WITHOUT"] = ""
+    words = write_training(user)
+    before = contents(user.folder)
+    # These limits belong to the user namespace of this one command.
+    script = 'for kind in user mnt; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"'
+    done = in_private_mounts(user, script, *COMMAND, "run", *words)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "For full isolation" in " ".join(done.stderr.split())
+    assert contents(user.folder) == before
+
+
 @needs_namespaces
+@needs_held_calls
+def test_folders_with_a_mount_below_them_are_protected_too(user):
+    with scratch_folder() as old, scratch_folder("/var/tmp") as project:
+        user.folder = project
+        user.write("job.py", counted(f"""
+            assert open("volume/input").read() == "mounted\\n"
+            for path in ("volume/input", "new", "{old}/kept", "{old}.new"):
+                open(path, "w").close()
+            def step(): pace()
+        """, steps=1200))  # fmt: skip
+        (project / "volume").mkdir()
+        (old / "kept").write_text("kept")
+        script = """
+            mount -t tmpfs none volume; echo mounted > volume/input
+            mount -t tmpfs none "$1"; shift
+            "$@" >&2; cat volume/input
+        """
+        with scratch_folder() as like_wsl:
+            done = in_private_mounts(user, script, like_wsl, *COMMAND, "run", "job.py")
+        assert (done.returncode, done.stdout) == (0, "mounted\n"), done.stderr
+        is_said = "/tmp takes no throw-away layer" in " ".join(done.stderr.split())
+        assert is_said == (len([name for name in os.listdir("/tmp") if not name.startswith("leakbisect-")]) > 500)
+        assert ((old / "kept").read_text() == "kept") != is_said
+        assert Path(f"{old}.new").exists() == is_said
+        Path(f"{old}.new").unlink(missing_ok=True)
+        assert not (project / "new").exists()
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="it needs a C compiler")
+def test_a_python_that_needs_its_library_path_can_install_and_measure(user, index, tmp_path):
+    """Such as one from `module load`. This one stands in for it, and starts the real one under its own name."""
+    (tmp_path / "library.c").write_text("int needed(void) { return 0; }")
+    main = (
+        f'int needed(void), execv(); int main(int n, char **words) {{ execv("{sys.executable}", words + needed()); }}'
+    )
+    (tmp_path / "main.c").write_text(main)
+    build = "cc -shared -fPIC library.c -o libneeded.so && cc main.c -L. -lneeded -o python"
+    subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "python", "-V"], env={}, capture_output=True).returncode == 127
+    user.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+    user.command = [
+        sys.executable,
+        "-c",
+        f"import sys; sys.executable = '{tmp_path}/python'; import leakbisect.__main__",
+    ]
+    index.publish("tiny", "1.0", day="2020-01-01")
+    user.write("job.py", counted("import tiny\ndef step():\n    pace()", steps=1200))
+    assert user.measure("job.py", "--with", "tiny", "--python", sys.executable)["verdict"] == "flat"
+
+
+@pytest.mark.parametrize("without", [WAYS[0], pytest.param("namespaces", id="no-namespaces", marks=needs_held_calls)])
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
-def test_isolation_works_for_an_ordinary_user(user):
+def test_isolation_works_for_an_ordinary_user(user, without):
+    user.environ["_LEAKBISECT_WITHOUT"] = without
     del user.environ["VIRTUAL_ENV"]  # it is in a folder that only we can enter
     nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     name = f"python3.{sys.version_info.minor}"
     python = shutil.which(name, path=os.defpath)
     user.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "harness"), str(Path(psutil.__file__).parents[1])])
-    check = [*nobody, "unshare", "--user", python or name, "-c", "import leakbisect, psutil"]
+    check = [*nobody, *["unshare", "--user"] * (not without), python or name, "-c", "import leakbisect, psutil"]
     if not shutil.which("setpriv") or subprocess.run(check, env=user.environ, cwd="/").returncode:
         pytest.skip("there is no Python here that another user can run this checkout with")
     with scratch_folder() as home:
         home.chmod(0o755)
         user.folder = home / "work"
         words = write_training(user)
-        checks = "\nassert (os.getuid(), os.getppid()) == (65534, 1)\n"
-        checks += "assert not os.path.exists('locked/model.bin')\n"
-        user.write("train.py", (user.folder / "train.py").read_text() + checks)
+        checks = f"""
+            assert os.getuid() == 65534 and (os.getppid() == 1) == {not without}
+            assert not os.path.exists("locked/model.bin")
+            with open(os.path.expanduser("~/.keras/model.bin"), "r+") as cached:
+                assert cached.read() == "cached" and cached.write("more")
+        """
+        user.write("train.py", (user.folder / "train.py").read_text() + textwrap.dedent(checks))
+        cached = user.write("../.keras/model.bin", "cached")
         (home / "cache").mkdir()
-        subprocess.run(["chown", "-hR", "65534:65534", user.folder, home / "cache"], check=True)
+        subprocess.run(["chown", "-hR", "65534:65534", home], check=True)
         user.write("locked/model.bin", "of another user").parent.chmod(0o700)
         before = contents(user.folder)
         variables = {**user.environ, "HOME": str(home), "LEAKBISECT_CACHE_DIR": str(home / "cache")}
         command = [*nobody, python, "-m", "leakbisect", "run", *words]
         done = subprocess.run(command, cwd=user.folder, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
-        assert "No Linux namespaces" not in done.stderr
+        assert ("No Linux namespaces" in done.stderr) == bool(without)
+        assert cached.read_text() == "cached"
         assert contents(user.folder) == before

@@ -1,6 +1,7 @@
 """Looks at the machine from outside the harness, and gives it small disks and limits."""
 
 import contextlib
+import os
 import subprocess
 import tempfile
 import time
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from leakbisect._sources.launched import interception
 
 _UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -20,7 +23,14 @@ def _has_namespaces():
         return False
 
 
-needs_namespaces = pytest.mark.skipif(not _has_namespaces(), reason="this machine has no user namespaces")
+# For a test that makes its own, whether or not the harness does.
+needs_unshare = pytest.mark.skipif(not _has_namespaces(), reason="this machine has no user namespaces")
+needs_namespaces = (
+    pytest.mark.skip(reason="it needs namespaces, which are switched off")
+    if "namespaces" in os.environ.get("_LEAKBISECT_WITHOUT", "")
+    else needs_unshare
+)
+needs_held_calls = pytest.mark.skipif(not interception.is_possible(), reason="this machine has no seccomp listeners")
 
 
 def wait_until(condition, seconds=120):

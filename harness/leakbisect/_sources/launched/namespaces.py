@@ -51,10 +51,15 @@ def mount_shared_memory() -> None:
     _mount("tmpfs", "/dev/shm", "tmpfs", 0, "mode=1777")
 
 
-def has_mounts_below(folder: str) -> bool:
-    prefix = folder.rstrip("/").replace(" ", "\\040") + "/"
+def mount_points() -> list[str]:
+    """As the kernel writes them, with spaces escaped."""
     with open("/proc/self/mountinfo", errors="surrogateescape") as mounts:
-        return any(line.split()[4].startswith(prefix) for line in mounts)
+        return [line.split()[4] for line in mounts]
+
+
+def has_mounts_below(folder: str, points: list[str]) -> bool:
+    prefix = folder.rstrip("/").replace(" ", "\\040") + "/"
+    return any(point.startswith(prefix) for point in points)
 
 
 def overlay(lower: int, folder: str, store: str) -> None:
@@ -71,7 +76,7 @@ def bind(descriptor: int, target: str, recursive: bool = False) -> None:
     _mount(f"/proc/self/fd/{descriptor}", target, "", _BIND | (_RECURSIVE if recursive else 0))
 
 
-def read_only_except(mount_points: list[str]) -> None:
+def read_only_except(points: list[str]) -> None:
     """Does nothing before Linux 5.12, which brought mount_setattr."""
 
     def change(path: str, flags: int, to_set: int, to_clear: int) -> None:
@@ -80,7 +85,7 @@ def read_only_except(mount_points: list[str]) -> None:
         _libc.syscall(number, folder, os.fsencode(path), flags_, attributes, size)
 
     change("/", _AT_RECURSIVE, _READ_ONLY, 0)
-    for path in mount_points:
+    for path in points:
         change(path, 0, 0, _READ_ONLY)
 
 

@@ -10,10 +10,14 @@ from itertools import islice
 
 from .journal import FILE, INCOMPLETE, LISTING
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _OPENED, _OVERFLOWED, _IS_FOLDER = 0x20, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
 # Bounds on what it adds to the start of a probe.
-_MOST_FOLDERS, _MOST_ENTRIES = 200, 1000
+_MOST_FOLDERS, MOST_ENTRIES = 200, 1000
 _MOST_PATHS = 25_000
 _NOT_INPUTS = (".", "__pycache__", "node_modules", "leakbisect-")
 
@@ -23,7 +27,7 @@ _libc = ctypes.CDLL(None)
 def _subfolders(folder: str) -> list[str]:
     try:
         with os.scandir(folder) as scan:
-            entries = list(islice(scan, _MOST_ENTRIES))
+            entries = list(islice(scan, MOST_ENTRIES))
     except OSError:
         return []
     if any(entry.name in ("pyvenv.cfg", "conda-meta") for entry in entries):
@@ -31,7 +35,7 @@ def _subfolders(folder: str) -> list[str]:
     return sorted(e.path for e in entries if not e.name.startswith(_NOT_INPUTS) and e.is_dir(follow_symlinks=False))
 
 
-def _nearest_folders(roots: list[str], leave_out: list[str]) -> list[str]:
+def nearest_folders(roots: list[str], leave_out: list[str]) -> list[str]:
     """Breadth first."""
     folders = list(dict.fromkeys(roots))
     for folder in folders:
@@ -44,17 +48,32 @@ class Openings:
     """Where inotify is missing or used up, it reports nothing."""
 
     def __init__(self, roots: list[str], leave_out: list[str], journal: str) -> None:
-        self._roots, self._journal = {os.fsencode(root) for root in roots}, journal
+        self._roots, self._leave_out, self._journal = roots, leave_out, journal
         self._folders: dict[int, bytes] = {}
         self._noted: set[bytes] = set()
-        can_watch = roots and hasattr(_libc, "inotify_init1")
-        self._events: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if can_watch else -1
-        for folder in map(os.fsencode, _nearest_folders(roots, leave_out) if self._events >= 0 else ()):
-            self._folders[_libc.inotify_add_watch(self._events, folder, _OPENED)] = folder
+        self._events = -1
+
+    def watch(self, seen_at: "Callable[[str], str]", home: str | None) -> None:
+        if not (self._roots and hasattr(_libc, "inotify_init1")):
+            return
+        self._events = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._roots = list(map(seen_at, self._roots))
+        # Searched apart, so that a large home folder takes no watches from the project.
+        for roots in (self._roots, [home, f"{home}/.cache"] if home else []):
+            for folder in map(os.fsencode, nearest_folders(roots, self._leave_out) if self._events >= 0 else ()):
+                self._folders[_libc.inotify_add_watch(self._events, folder, _OPENED)] = folder
+
+    def note(self, kind: bytes, path: str) -> None:
+        """An opening that the supervisor saw for itself."""
+        if self._roots and path not in self._roots:
+            self._record({kind + os.fsencode(path)})
 
     def note_new(self) -> None:
         """To be called every so often, and not for each event, which would slow a workload that opens many files."""
-        entries = self._entries(self._waiting()) - self._noted if len(self._noted) <= _MOST_PATHS else set()
+        self._record(self._entries(self._waiting()))
+
+    def _record(self, found: set[bytes]) -> None:
+        entries = {entry for entry in found if entry not in self._noted} if len(self._noted) <= _MOST_PATHS else set()
         self._noted |= entries
         if entries:
             try:
@@ -80,6 +99,6 @@ class Openings:
         for watch, mask, name in distinct:
             if mask & _OVERFLOWED:
                 entries.add(INCOMPLETE)
-            elif name and (path := self._folders[watch] + b"/" + name.rstrip(b"\0")) not in self._roots:
+            elif name and os.fsdecode(path := self._folders[watch] + b"/" + name.rstrip(b"\0")) not in self._roots:
                 entries.add((LISTING if mask & _IS_FOLDER else FILE) + path)
         return entries

@@ -13,12 +13,12 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from ... import _cache
 from ..._model.limits import Limits
 from ..._workload import Workload
+from . import folders
 from .headroom import full_disk
 from .launch import INSIDE, Launch
 from .variables import variables_of
@@ -30,8 +30,8 @@ _SUPERVISOR = (
 )
 # Socket paths end at about 100 bytes, and workloads make their own below TMPDIR.
 _LONGEST_TEMPORARY_PATH = 24
-_PROJECT_SIGNS = (".git", "pyproject.toml", "setup.py")
-_MOST_LINKS = 32
+# What our own Python may need in order to start.
+_INTERPRETER_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "PYTHONHOME")
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,16 @@ class Sandbox:
 
 
 def switched_off(feature: str) -> bool:
-    """Lets the tests exercise the fallbacks for `namespaces` and `proc` on a machine that has both."""
+    """Lets the tests exercise the fallbacks for `namespaces`, `seccomp`, `landlock` and `proc`."""
     return sys.platform != "linux" or feature in os.environ.get("_LEAKBISECT_WITHOUT", "").split(",")
 
 
-def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, str]:
+def _variables(launch: Launch, limits: Limits, scratch: Path, home: Path | None) -> Mapping[str, str]:
     return {
-        "HOME": str(scratch / "home"),
+        "HOME": str(home or scratch / "home"),
         "TMPDIR": str(scratch / "t"),
+        # Packages that the user installed at home must not get into an environment of ours.
+        "PYTHONUSERBASE": str(scratch / "home/.local"),
         **variables_of(launch),
         "_LEAKBISECT_SOCKET": str(scratch / "socket"),
         "_LEAKBISECT_MAIN": "1",
@@ -59,40 +61,34 @@ def _variables(launch: Launch, limits: Limits, scratch: Path) -> Mapping[str, st
     }
 
 
-def _written_to(workload: Workload) -> list[str]:
-    """Folders beyond its own that a workload is likely to write to: its project, links, and its arguments."""
-    own = {workload.cwd, workload.script.parent}
-    found = {
-        next((above for above in folder.parents if any(os.path.exists(above / n) for n in _PROJECT_SIGNS)), folder)
-        for folder in own
-    }
-    for folder in own:
-        with contextlib.suppress(OSError), os.scandir(folder) as entries:
-            links = (entry.path for entry in entries if entry.is_symlink() and entry.is_dir())
-            found |= {Path(os.path.realpath(link)) for link in islice(links, _MOST_LINKS)}
-    for word in (word.rpartition("=")[2] for word in workload.arguments if os.sep in word):
-        path = Path(os.path.realpath(workload.cwd / word))
-        found.add(next(folder for folder in (path, *path.parents) if os.path.isdir(folder)))
-    return [str(folder) for folder in found - own if not str(folder).startswith(("/dev", "/proc", "/sys"))]
-
-
 def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -> dict[str, object]:
     ours = [launch.own_folder, _cache.root() / "prefixes"] if launch.own_folder else []
-    own, likely = [str(workload.cwd), str(workload.script.parent)], sorted(_written_to(workload))
+    # A case's result must not depend on who measures it.
+    home = folders.real_home() if limits.is_program else None
+    own = sorted(map(str, folders.own(workload)))
+    projects, named = folders.projects(workload), folders.named(workload, dict(launch.variables))
+    likely = sorted(map(str, {*projects, *named.values(), *folders.linked(workload, home)}))
+    at_home = [str(home)] if home and not limits.in_place else []
     return {
         "runner": [str(launch.python), str(INSIDE / "leakbisect_runner.py"), workload.form],
         "arguments": list(workload.words),
         "cwd": str(workload.cwd),
-        "variables": _variables(launch, limits, scratch),
+        "variables": _variables(launch, limits, scratch, home),
         "scratch": str(scratch),
-        "shielded": [] if limits.in_place else own,
-        "likely": likely,
+        "own": own,
+        "projects": sorted(map(str, projects)),
+        "spelled": {str(spelled): str(real) for spelled, real in named.items()},
+        "home": next(iter(at_home), None),
+        "shielded": [] if limits.in_place else sorted({*own, *likely, *at_home}),
         "watched": [*own, *likely] if launch.journal else [],
         "writable": [str(folder) for folder in ours if folder.exists()],
+        "fixed": [str(_cache.root()), str(INSIDE), str(scratch)],
         "leave_out": [str(_cache.root())],
         "network": limits.network,
         "must_isolate": limits.needs_isolation and not limits.network,
         "namespaces": not switched_off("namespaces"),
+        "seccomp": not (switched_off("seccomp") or switched_off("proc")),
+        "landlock": not switched_off("landlock"),
         "adopt": not switched_off("proc"),
         "import_path": sys.path,
     }
@@ -104,10 +100,13 @@ def started(workload: Workload, launch: Launch, limits: Limits) -> Iterator[Sand
     temporary = os.path.realpath(tempfile.gettempdir())
     parent = temporary if len(os.fsencode(temporary)) <= _LONGEST_TEMPORARY_PATH else os.path.realpath("/tmp")
     scratch = Path(parent, f"leakbisect-{base64.b32encode(secrets.token_bytes(5)).decode().lower()}")
-    command = [sys.executable, "-I", "-S", "-c", _SUPERVISOR, str(_SOURCE_ROOT), str(scratch)]
+    command = [sys.executable, "-P", "-S", "-c", _SUPERVISOR, str(_SOURCE_ROOT), str(scratch)]
+    needed = {name: os.environ[name] for name in _INTERPRETER_VARIABLES if name in os.environ}
     pipe = subprocess.PIPE
     with (
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env={}, start_new_session=True) as supervisor,
+        subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=needed, start_new_session=True
+        ) as supervisor,
         socket.socket(socket.AF_UNIX) as listener,
         contextlib.ExitStack() as files,
     ):

@@ -1,98 +1,125 @@
-"""Keeps a workload's writes out of the user's folders. Used by the supervisor; standard library only."""
+"""Keeps a workload's writes out of the user's folders, with mounts. Used by the supervisor; standard library only."""
 
 import os
+import stat
 
 from . import namespaces
+from .relocation import is_below
 
-COPY_LIMIT = 1 << 30
-_NOT_INPUTS = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
-
-
-class TooLargeToCopy(Exception):
-    pass
+# Bounds on what it costs to rebuild /tmp entry by entry.
+_MOST_ENTRIES, _LARGEST_COPIED = 500, 1 << 20
 
 
-def _is_below(path: str, folders: list[str]) -> bool:
-    return any(os.path.commonpath([path, folder]) == folder for folder in folders)
+class _Layers:
+    def __init__(self, scratch: str) -> None:
+        self._scratch, self._handle, self._count = scratch, os.open(scratch, os.O_PATH), 0
+        self.covered: list[str] = []
+
+    def _new_store(self) -> str:
+        self._count += 1
+        os.mkdir(store := f"{self._scratch}/layer{self._count}")
+        return store
+
+    def _covers(self, folder: str) -> None:
+        self.covered.append(folder)
+        if is_below(self._scratch, [folder]):
+            namespaces.bind(self._handle, self._scratch)
+
+    def overlay(self, handle: int, folder: str) -> bool:
+        try:
+            namespaces.overlay(handle, folder, self._new_store())
+        except OSError:
+            return False
+        self._covers(folder)
+        return True
+
+    def rebuild(self, folder: str, mount_points: list[str]) -> None:
+        """For a folder that takes no layer as a whole. What takes none by itself either is left read-only."""
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith("leakbisect-")]
+        if len(entries) > _MOST_ENTRIES:
+            return
+        store, subfolders = self._new_store(), {}
+        for entry in entries:
+            try:
+                handle = _reproduce(entry, f"{store}/{entry.name}")
+            except OSError:  # it has gone meanwhile
+                continue
+            if handle is not None and not namespaces.has_mounts_below(entry.path, mount_points):
+                subfolders[entry.path] = handle
+        if is_below(self._scratch, [folder]):
+            os.makedirs(store + self._scratch.removeprefix(folder), exist_ok=True)
+        namespaces.bind(os.open(store, os.O_PATH), folder, recursive=True)
+        self._covers(folder)
+        for path, handle in subfolders.items():
+            if not is_below(self._scratch, [path]):
+                self.overlay(handle, path)
 
 
-def overlay(folders: list[str], likely: list[str], writable: list[str], scratch: str) -> list[str]:
-    """Cover `folders`, `likely` and /tmp with throw-away layers, and make all else read-only.
+def _reproduce(entry: os.DirEntry[str], target: str) -> int | None:
+    """Returns a handle if it is a folder."""
+    facts = entry.stat(follow_symlinks=False)
+    if entry.is_symlink():
+        os.symlink(os.readlink(entry), target)
+    elif entry.is_file() and facts.st_size <= _LARGEST_COPIED and os.access(entry, os.R_OK):
+        with open(entry, "rb") as source, open(target, "wb") as copy:
+            copy.write(source.read())
+        os.chmod(target, stat.S_IMODE(facts.st_mode))
+        os.utime(target, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+    else:
+        (os.mkdir if entry.is_dir() else os.mknod)(target)
+        namespaces.bind(handle := os.open(entry, os.O_PATH), target, recursive=True)
+        if entry.is_dir():
+            return handle
+        os.close(handle)
+    return None
 
-    Returns those of `folders` that could not be covered.
+
+def _handles(paths: list[str]) -> dict[str, int]:
+    handles = {}
+    for path in paths:
+        try:
+            handles[path] = os.open(path, os.O_PATH)
+        except OSError:
+            continue
+    return handles
+
+
+def _is_ours(folder: str) -> bool:
+    return os.stat(folder).st_uid == os.geteuid()
+
+
+def overlay(folders: list[str], writable: list[str], sockets: list[str], scratch: str) -> list[str]:
+    """Cover `folders` and /tmp with throw-away layers, and make all else read-only.
+
+    Returns those that could not be covered. Of them, /tmp alone stays writable.
     """
     temporary = os.path.realpath("/tmp")
-    wanted = sorted({*folders, *likely, temporary})
     # Opened first, since each layer hides what is below it.
-    handles = {path: os.open(path, os.O_PATH) for path in [*wanted, scratch, *writable]}
-    coverable = [folder for folder in wanted if not namespaces.has_mounts_below(folder)]
+    handles = _handles([*folders, temporary, scratch, *writable, *sockets])
+    wanted = sorted({*folders, temporary} & handles.keys())
+    mount_points, layers, failed = namespaces.mount_points(), _Layers(scratch), []
     # Where /tmp takes no layer it must stay writable, and only a mount point can.
     namespaces.bind(handles[temporary], temporary, recursive=True)
     covered: list[str] = []
-    for number, folder in enumerate(coverable):
-        # An ordinary user cannot write through a layer below another user's folder, so /tmp's serves no others.
-        if _is_below(folder, [above for above in covered if above != temporary]):
+    for folder in wanted:
+        # An ordinary user cannot write through a layer below another user's folder, so such a layer serves no others.
+        if is_below(folder, [above for above in covered if above != temporary and _is_ours(above)]):
             continue
-        os.mkdir(store := f"{scratch}/layer{number}")
+        # A layer would hide those mounts.
+        if not namespaces.has_mounts_below(folder, mount_points) and layers.overlay(handles[folder], folder):
+            covered.append(folder)
+        elif folder == temporary:
+            layers.rebuild(folder, mount_points)
+        else:
+            failed.append(folder)
+    for path in [scratch, *writable, *(socket for socket in sockets if is_below(socket, layers.covered))]:
         try:
-            namespaces.overlay(handles[folder], folder, store)
-        except OSError:
-            continue
-        covered.append(folder)
-        if _is_below(scratch, [folder]):
-            namespaces.bind(handles[scratch], scratch)
-    for path in [scratch, *writable]:
-        namespaces.bind(handles[path], path)
-    namespaces.read_only_except([temporary, *covered, scratch, *writable, "/dev/shm", "/proc"])
-    return [folder for folder in folders if not _is_below(folder, covered)]
-
-
-def copy(folders: list[str], leave_out: list[str], scratch: str) -> dict[str, str]:
-    """Copy `folders` into the scratch folder, keeping their relative places. Returns old path to new."""
-    if not folders:
-        return {}
-    import shutil
-
-    copied = 0
-
-    def ignored(parent: str, names: list[str]) -> list[str]:
-        paths = {name: os.path.join(parent, name) for name in names}
-        return [
-            name
-            for name, path in paths.items()
-            if name in _NOT_INPUTS
-            or path in (scratch, *leave_out)
-            or os.path.exists(f"{path}/pyvenv.cfg")
-            or not (os.path.isfile(path) or os.path.isdir(path))
-            or not os.access(path, os.R_OK)
-        ]
-
-    def copy_file(source: str, target: str) -> None:
-        nonlocal copied
-        copied += os.path.getsize(source) + 4096
-        if copied > COPY_LIMIT:
-            raise TooLargeToCopy(folder)
-        shutil.copy2(source, target)
-
-    done: list[str] = []
-    for folder in sorted(folders):
-        if not _is_below(folder, done):
-            target = f"{scratch}/copy{folder}"
-            shutil.copytree(folder, target, symlinks=True, ignore=ignored, copy_function=copy_file)
-            done.append(folder)
-    copies = {folder: f"{scratch}/copy{folder}" for folder in done}
-    _redirect_links(copies)
-    return copies
-
-
-def _redirect_links(copies: dict[str, str]) -> None:
-    """A link such as `latest` must lead to the copy, and one that leads outside must still get there."""
-    for folder, target in copies.items():
-        for parent, folders, files in os.walk(target):
-            for link in filter(os.path.islink, (os.path.join(parent, name) for name in folders + files)):
-                original = os.path.realpath(os.path.join(folder, os.path.relpath(link, target)))
-                os.unlink(link)
-                os.symlink(relocate(original, copies), link)
+            namespaces.bind(handles[path], path)
+        except (OSError, KeyError):
+            if path not in sockets:  # which its server may have removed meanwhile
+                raise
+    namespaces.read_only_except([temporary, *layers.covered, scratch, *writable, "/dev/shm", "/proc"])
+    return failed if temporary in layers.covered else [*failed, temporary]
 
 
 def relocate(path: str, copies: dict[str, str]) -> str:
@@ -100,6 +127,6 @@ def relocate(path: str, copies: dict[str, str]) -> str:
         option, _, value = path.partition("=")
         return f"{option}={relocate(value, copies)}"
     for folder, target in copies.items():
-        if os.path.isabs(path) and _is_below(path, [folder]):
+        if os.path.isabs(path) and is_below(path, [folder]):
             return os.path.normpath(os.path.join(target, os.path.relpath(path, folder)))
     return path

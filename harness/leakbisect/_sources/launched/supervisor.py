@@ -11,8 +11,8 @@ import select
 import signal
 import sys
 
-from . import namespaces, shield
-from .openings import Openings
+from . import namespaces, shield, sockets
+from .protection import Protection
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,35 +41,32 @@ def _volunteer_for_oom() -> None:
         return
 
 
-def _start(orders: "dict[str, Any]", copies: dict[str, str]) -> int:
-    command = [*orders["runner"], *(shield.relocate(word, copies) for word in orders["arguments"])]
+def _start(orders: "dict[str, Any]", protection: Protection) -> int:
+    command = [*orders["runner"], *map(protection.relocation.word, orders["arguments"])]
     pid = os.fork()
     if pid == 0:
         try:
-            os.chdir(shield.relocate(orders["cwd"], copies))
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(2, 1)
             os.setpgid(0, 0)
             for number in (signal.SIGPIPE, signal.SIGXFSZ, *_IGNORED):
                 signal.signal(number, signal.SIG_DFL)
             _volunteer_for_oom()
-            os.execve(command[0], command, orders["variables"])
+            protection.enter()
+            os.execve(command[0], command, protection.variables)
         except OSError as error:
             os.write(2, f"cannot start {command[0]}: {error}\n".encode())
         os._exit(127)
+    protection.serve()
     return pid
 
 
-def _supervise(orders: "dict[str, Any]", unshielded: list[str]) -> int | None:
+def _supervise(orders: "dict[str, Any]", protection: Protection) -> int | None:
     """Run the workload and reap until the lifeline closes. Returns its process group."""
-    try:
-        copies = shield.copy(unshielded, orders["leave_out"], orders["scratch"])
-    except shield.TooLargeToCopy as error:
-        _report(event="isolation", too_large=str(error))
+    _report(event="isolation", **protection.report)
+    if "too_large" in protection.report:
         return None
-    watched = [shield.relocate(folder, copies) for folder in orders["watched"]]
-    openings = Openings(watched, orders["leave_out"], f"{orders['scratch']}/journal")
-    workload = _start(orders, copies)
+    workload = _start(orders, protection)
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -82,8 +79,9 @@ def _supervise(orders: "dict[str, Any]", unshielded: list[str]) -> int | None:
         except ChildProcessError:
             pass
         ready = select.select([0, woken], [], [], _OPENINGS_INTERVAL)[0]
-        openings.note_new()
+        protection.openings.note_new()
         if 0 in ready:
+            protection.stop()
             return workload
         if ready:
             os.read(woken, 4096)
@@ -108,11 +106,9 @@ def _run_isolated(orders: "dict[str, Any]") -> int:
             namespaces.mount_shared_memory()
         except OSError:
             return _NO_NAMESPACES
-        folders = orders["shielded"]
-        layers = (folders, orders["likely"], orders["writable"], orders["scratch"])
-        unshielded = shield.overlay(*layers) if folders else []
-        _report(event="isolation", namespaces=True)
-        _supervise(orders, unshielded)
+        layers = (orders["shielded"], orders["writable"], orders["sockets"], orders["scratch"])
+        uncovered = shield.overlay(*layers) if orders["shielded"] else []
+        _supervise(orders, Protection(orders, uncovered, has_namespaces=True))
         return 0  # the kernel ends every process of a namespace with its PID 1
 
     try:
@@ -136,11 +132,11 @@ def _run_plain(orders: "dict[str, Any]") -> None:
                     found.append(process)
         return found
 
-    _report(event="isolation", namespaces=False)
     if orders["must_isolate"]:
+        _report(event="isolation", namespaces=False)
         return
     adopts = orders["adopt"] and namespaces.adopt_orphans()
-    group = _supervise(orders, orders["shielded"])
+    group = _supervise(orders, Protection(orders, orders["shielded"], has_namespaces=False))
     if group is not None:
         with contextlib.suppress(OSError):
             os.killpg(group, signal.SIGKILL)
@@ -171,6 +167,8 @@ def main(scratch: str) -> None:
         signal.signal(number, signal.SIG_IGN)
     try:
         orders = marshal.load(sys.stdin.buffer)
+        temporary, shielded = os.path.realpath("/tmp"), orders["shielded"]
+        orders["sockets"] = sockets.in_use([*orders["own"], temporary], [*shielded, temporary]) if shielded else []
         # The attempt is made in a child, because a namespace that half works cannot be left again.
         if not orders["namespaces"] or _in_child(lambda: _run_isolated(orders)) == _NO_NAMESPACES:
             sys.path += orders["import_path"]

@@ -82,6 +82,10 @@ def _note_listing(path: "Any") -> None:
     _note(journal.LISTING, "." if path is None else path)
 
 
+def _note_nothing(path: "Any") -> None:
+    return
+
+
 def _note_command(given: "Any") -> None:
     for argument in given if isinstance(given, (list, tuple)) else [given]:
         try:
@@ -113,7 +117,13 @@ class _Noting:
 
     def __call__(self, *arguments: "Any", **named: "Any") -> "Any":
         self._note(arguments[0] if arguments else named.get("path", named.get("file")))
-        return self.__wrapped__(*arguments, **named)
+        while True:
+            try:
+                return self.__wrapped__(*arguments, **named)
+            except InterruptedError as error:
+                # A call that waited for the supervisor, and met a signal. A handler's own error has no file name.
+                if error.filename is None:
+                    raise
 
     def __reduce__(self) -> str:
         return self.__wrapped__.__name__
@@ -132,7 +142,18 @@ def _replace(name: str, note: "Callable[[Any], None]", *modules: object) -> None
             able.add(noting)
 
 
+def _repeat_interrupted_calls() -> None:
+    """Python itself does so only for `open`: on a disk, the others never wait where a signal could end them."""
+    for name in ("chdir", "chmod", "link", "mkdir", "readlink", "remove", "rename", "replace", "rmdir", "symlink"):
+        _replace(name, _note_nothing, os)
+    for name in ("unlink", "utime"):
+        _replace(name, _note_nothing, os)
+    _replace("listdir", _note_nothing, posix)
+
+
 def follow() -> None:
+    if "_LEAKBISECT_HELD_CALLS" in os.environ:
+        _repeat_interrupted_calls()
     # No event tells of a look. The import system takes one through `posix` at each module, compiled or not.
     _replace("stat", _note_file, os, posix)
     for name in ("lstat", "access"):

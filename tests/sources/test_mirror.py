@@ -1,0 +1,232 @@
+"""Without namespaces, a workload sees the user's files as they are, and only what it writes is copied."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from leakbisect._sources.launched import landlock
+from leakbisect._sources.launched.relocation import Relocation
+from support.machine import needs_held_calls, scratch_folder
+from support.sandboxed import sandboxed, snapshot
+
+pytestmark = needs_held_calls
+FILES = {
+    "data/x.csv": "1,2",
+    "data/deep/er/y.csv": "3,4",
+    "work/model.ckpt": "weeks of work",
+    "work/log.txt": "old\n",
+    "work/copied.txt": "to be copied",
+    "work/moved.txt": "to be moved",
+    "work/gone.txt": "",
+    "work/runs/1/a": "a",
+    "work/runs/2/b": "b",
+    "work/old/sub/c": "c",
+    "work/older/sub/d": "d",
+    "work/full/e": "e",
+    "work/odd \N{SNOWMAN}/f": "f",
+    "work/package/__init__.py": "VALUE = 7",
+    "work/tool.sh": "#!/bin/sh\necho tool >> log.txt",
+}
+# Each must give what it gives in the real folder.
+ACTIONS = r"""
+open("../data/x.csv").read(), os.path.getsize("../data/deep/er/y.csv"), os.stat("log.txt").st_mtime
+os.path.getmtime("runs/1"), os.path.exists("runs/2/b"), os.listdir("runs/2"), os.path.getmtime("runs")
+sorted(os.walk("../data")), sorted(map(str, Path("..").rglob("*.csv")))
+[(e.name, e.is_file(), e.is_symlink(), e.stat().st_size) for e in os.scandir("odd \N{SNOWMAN}")]
+os.path.islink("model.ckpt"), os.access("tool.sh", os.X_OK), os.access("log.txt", os.X_OK), os.path.exists("broken")
+os.path.samestat(os.fstat(os.open("copied.txt", os.O_RDONLY)), os.stat("copied.txt"))
+mmap.mmap(os.open("model.ckpt", os.O_RDONLY), 0, prot=mmap.PROT_READ)[:]
+os.stat("e", dir_fd=os.open("full", os.O_PATH)).st_size, os.fstat(os.open("copied.txt", os.O_PATH)).st_size
+__import__("package").VALUE
+open("log.txt", "x")
+open("log.txt/below")
+open("missing/new", "w")
+os.rmdir("full")
+os.rename("older", "full")
+os.mkdir("runs")
+open("loop")
+(Path(__file__).resolve().parent.parent / "data/x.csv").write_text("5,6"), open("../data/x.csv").read()
+open("latest", "r+").write("days "), open("model.ckpt").read()
+shell("echo new >> log.txt; ./tool.sh; cat log.txt; cp copied.txt copy.txt; cat copy.txt; echo > ../data/deep/er/y.csv")
+shell("sed -i s/e/E/ full/e; cat full/e; find .. -type f | sort; tar cf - older | tar tf -; du -b ../data/x.csv")
+shell("rm -r runs/1; mv runs/2 runs/3; cat runs/3/b; mkdir -p runs/3/new/er; cd older/sub && ls -R ../../runs")
+shell("echo quiet > null; echo loud > /dev/stdout; echo shared > /dev/shm/$$; cat /dev/shm/$$; rm /dev/shm/$$")
+db.execute("insert into runs values (2)").rowcount, db.commit(), db.execute("select * from runs").fetchall()
+os.rename("moved.txt", "../data/here.txt"), open("../data/here.txt").read(), os.path.exists("moved.txt")
+os.unlink("gone.txt"), os.path.exists("gone.txt"), "gone.txt" in os.listdir()
+shutil.rmtree("old"), os.makedirs("old/sub"), os.listdir("old/sub")
+os.rename("older", "oldest"), open("oldest/sub/d").read(), os.path.exists("older")
+os.link("copied.txt", "twin"), open("twin", "a").write("!"), open("copied.txt").read()
+os.chmod("package/__init__.py", 0o600), os.utime("tool.sh", (1, 2)), os.stat("tool.sh").st_mtime
+os.truncate("odd \N{SNOWMAN}/f", 3), open("odd \N{SNOWMAN}/f").read()
+os.listdir(shutil.move("../data/deep", tempfile.mkdtemp()) + "/er")
+socket.socket(socket.AF_UNIX).bind("package/app.sock"), sorted(os.listdir("package"))
+ctypes.CDLL(None).creat(b"../data/x.csv", 0o600) > 0, os.path.getsize("../data/x.csv")
+open(f"/proc/self/fd/{os.memfd_create('buffer')}", "w").write("x")
+sorted((str(p), p.is_file() and p.read_bytes()) for p in Path("..").rglob("*") if p.name not in ("job.py", "runs.db"))
+"""
+EACH_ACTION = f"""
+import ctypes, mmap, os, shutil, socket, sqlite3, subprocess, tempfile
+from pathlib import Path
+
+shell, db = subprocess.getoutput, sqlite3.connect("runs.db")
+for action in {ACTIONS.strip().splitlines()!r}:
+    try:
+        print(ascii(action), ascii(eval(action)))
+    except OSError as error:
+        print(ascii(action), error.strerror)
+"""
+
+
+@pytest.fixture(autouse=True)
+def without_namespaces(monkeypatch):
+    monkeypatch.setenv("_LEAKBISECT_WITHOUT", "namespaces")
+
+
+def write_project(folder):
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        os.utime(folder / name, (1e9, 1e9))
+    work = folder / "work"
+    for name in ("runs", "runs/1"):
+        os.utime(work / name, (2e9, 2e9))
+    (work / "tool.sh").chmod(0o755)
+    for name, target in {
+        "latest": work / "model.ckpt",
+        "broken": "nowhere",
+        "loop": "loop",
+        "null": os.devnull,
+    }.items():
+        (work / name).symlink_to(target)
+    fill = (
+        "import sqlite3; sqlite3.connect('runs.db').executescript('create table runs(n); insert into runs values (1)')"
+    )
+    subprocess.run([sys.executable, "-c", fill], cwd=work, check=True)
+    return work
+
+
+@pytest.mark.parametrize("without", ["namespaces", "namespaces,landlock"])
+def test_every_action_ends_as_in_the_real_folder_which_stays_as_it_was(tmp_path, monkeypatch, without):
+    monkeypatch.setenv("_LEAKBISECT_WITHOUT", without)
+    work = write_project(tmp_path)
+    before = snapshot(tmp_path)
+    printed = sandboxed(work, EACH_ACTION).printed
+    assert snapshot(tmp_path) == before
+    (work / "job.py").write_text(EACH_ACTION)
+    with scratch_folder() as temporary:
+        variables = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TMPDIR": str(temporary)}
+        real = subprocess.check_output([sys.executable, "-B", "job.py"], cwd=work, env=variables, text=True)
+    assert printed.splitlines() == real.splitlines()
+    assert "[(1,), (2,)]" in printed
+
+
+def test_reading_copies_nothing_however_large_the_folder(tmp_path):
+    for number in range(600):
+        (folder := tmp_path / f"images/{number % 3}").mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.png").write_text("x")
+    for name in ("weights.bin", "last.ckpt"):
+        with open(tmp_path / name, "wb") as sparse:
+            sparse.truncate(50 << 30)
+    source = """
+        import os, pathlib
+        print(sum(len(path.read_bytes()) * path.stat().st_size for path in pathlib.Path().rglob("*.png")))
+        print(os.path.getsize("weights.bin") >> 30, open("weights.bin", "rb").read(1))
+        open("last.ckpt", "wb", buffering=0).write(b"1")
+    """
+    outcome = sandboxed(tmp_path, source)
+    assert outcome.printed.splitlines() == ["600", "50 b'\\x00'"]
+    assert outcome.copied == {"last.ckpt": 1}
+
+
+@pytest.mark.parametrize("without", ["namespaces", "namespaces,landlock"])
+def test_no_write_gets_through_by_a_full_path(tmp_path, monkeypatch, without):
+    monkeypatch.setenv("_LEAKBISECT_WITHOUT", without)
+    source = """
+        import os, sys
+        for folder in {folders!r}:
+            file, new = folder + "/model.ckpt", folder + "/new"
+            os.makedirs(folder, exist_ok=True)
+            os.symlink(file, link := os.environ["TMPDIR"] + "/link")
+            lent = os.open(file, os.O_RDONLY)
+            for action in (
+                "open(file, 'a')", "open(new, 'w')", "os.mkdir(new)", "os.unlink(file)", "os.rename(file, 'here')",
+                "os.rename('job.py', file)", "os.chmod(file, 0)", "os.utime(file)", "os.truncate(file, 0)",
+                "open(link, 'w')", "os.fchmod(lent, 0)", "open(f'/proc/self/fd/{{lent}}', 'w')", "os.link(file, 'x')",
+            ):
+                try:
+                    print(action, eval(action))
+                except OSError as error:
+                    assert error.strerror in ("Read-only file system", "Invalid cross-device link"), error
+            os.unlink(link)
+            print(os.read(lent, 99))
+    """
+    with scratch_folder("/var/tmp") as far:
+        for folder in (far, tmp_path):
+            (folder / "model.ckpt").write_text("kept")
+        before = snapshot(far, tmp_path)
+        assert sandboxed(tmp_path, source.format(folders=[str(far), str(tmp_path)])).printed == "b'kept'\n" * 2
+        assert snapshot(far, tmp_path) == before
+
+
+@pytest.mark.skipif(not landlock.is_usable(), reason="this machine has no Landlock")
+def test_landlock_alone_refuses_writes_and_the_copy_takes_in_the_project(tmp_path, monkeypatch):
+    monkeypatch.setenv("_LEAKBISECT_WITHOUT", "namespaces,seccomp")
+    work = write_project(tmp_path)
+    (tmp_path / "pyproject.toml").touch()
+    with scratch_folder("/var/tmp") as far:
+        before = snapshot(far, tmp_path)
+        source = f"print(open('../data/x.csv', 'r+').read(), open('latest', 'w').write('1'))\nopen('{far}/new', 'w')"
+        printed = sandboxed(work, source).printed
+        assert printed.startswith("1,2 1\n") and "PermissionError" in printed
+        assert snapshot(far, tmp_path) == before
+
+
+def test_signals_do_not_make_held_calls_fail(tmp_path):
+    source = """
+        import os, signal
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.0003, 0.0003)
+        for _ in range(1500):
+            os.mkdir("a"), os.stat("a"), os.rename("a", "b"), os.listdir("b"), os.rmdir("b")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    assert sandboxed(tmp_path, source).printed == ""
+
+
+def test_a_workload_that_runs_out_of_descriptors_is_told_so(tmp_path):
+    (tmp_path / "input").touch()
+    source = """
+        import os, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+        try:
+            while os.open("input", os.O_RDONLY):
+                pass
+        except OSError as error:
+            print(error.strerror)
+    """
+    assert sandboxed(tmp_path, source).printed == "Too many open files\n"
+
+
+@pytest.mark.parametrize(
+    ("word", "moved"),
+    [
+        ("/work", "@/work"),
+        ("--out=/work/a", "--out=@/work/a"),
+        ("/work/src:/other:/work/lib", "@/work/src:/other:@/work/lib"),
+        ("sqlite:////work/runs.db", "sqlite:///@/work/runs.db"),
+        ("python a.py >/work/log '/work/b c'", "python a.py >@/work/log '@/work/b c'"),
+        *((word, word) for word in ("/workshop", "/a/work", "./work", "http://work/a", "/work/env/x", "/api/v1")),
+    ],
+)
+def test_a_path_is_moved_wherever_it_stands_in_a_word(word, moved):
+    assert Relocation("@", {"/work": True, "/work/env": False}, "").word(word) == moved
+
+
+def test_from_the_root_folder_only_real_paths_are_moved():
+    relocation = Relocation("@", {"/": True}, os.path.dirname(sys.executable))
+    words = ["/etc/x", "/api/v1", "/dev/null", sys.executable]
+    assert list(map(relocation.word, words)) == ["@/etc/x", *words[1:]]
+    assert relocation.folder("/") == "@/"
