@@ -87,6 +87,12 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session(python=False)
+def fallback(session: nox.Session) -> None:
+    """Run the tests as on a machine that allows no namespaces."""
+    tool(session, CHECKS, "pytest", "--without-namespaces", "--numprocesses", "auto", *session.posargs)
+
+
+@nox.session(python=False)
 def lint(session: nox.Session) -> None:
     """Check style and types."""
     tool(session, CHECKS, "ruff", "check", ".")

@@ -17,6 +17,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--without-namespaces", action="store_true", help="run probes as on a machine that allows none")
+
+
+def pytest_configure(config):
+    if config.getoption("--without-namespaces"):
+        os.environ["_LEAKBISECT_WITHOUT"] = "namespaces"
+
+
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """Probes mostly wait, so a core can serve two workers. One with its processes may take a gigabyte."""

@@ -26,6 +26,8 @@ FILES = {
     "work/older/sub/d": "d",
     "work/full/e": "e",
     "work/odd \N{SNOWMAN}/f": "f",
+    # More than one call lists.
+    **{f"work/many/{number}" + "x" * 200 * (number > 9): "" for number in range(400)},
     "work/package/__init__.py": "VALUE = 7",
     "work/tool.sh": "#!/bin/sh\necho tool >> log.txt",
 }
@@ -59,6 +61,9 @@ os.unlink("gone.txt"), os.path.exists("gone.txt"), "gone.txt" in os.listdir()
 shutil.rmtree("old"), os.makedirs("old/sub"), os.listdir("old/sub")
 os.rename("older", "oldest"), open("oldest/sub/d").read(), os.path.exists("older")
 os.link("copied.txt", "twin"), open("twin", "a").write("!"), open("copied.txt").read()
+open("many/new", "w").close(), os.unlink("many/7"), sorted(os.listdir("many")), len(shell("ls -a many").split())
+[sorted(os.listdir(held)) for held in [os.open("many", os.O_RDONLY)] * 2], os.get_inheritable(os.open("many", 0))
+len([os.unlink(entry) for entry in os.scandir("many") if entry.name[0] != "9" or os.listdir("many")]), os.rmdir("many")
 os.chmod("package/__init__.py", 0o600), os.utime("tool.sh", (1, 2)), os.stat("tool.sh").st_mtime
 os.truncate("odd \N{SNOWMAN}/f", 3), open("odd \N{SNOWMAN}/f").read()
 os.listdir(shutil.move("../data/deep", tempfile.mkdtemp()) + "/er")
@@ -133,12 +138,14 @@ def test_reading_copies_nothing_however_large_the_folder(tmp_path):
     source = """
         import os, pathlib
         print(sum(len(path.read_bytes()) * path.stat().st_size for path in pathlib.Path().rglob("*.png")))
+        open("images/0/new", "w").close()
+        assert len(os.listdir("images/0")) == 201
         print(os.path.getsize("weights.bin") >> 30, open("weights.bin", "rb").read(1))
         open("last.ckpt", "wb", buffering=0).write(b"1")
     """
     outcome = sandboxed(tmp_path, source)
     assert outcome.printed.splitlines() == ["600", "50 b'\\x00'"]
-    assert outcome.copied == {"last.ckpt": 1}
+    assert outcome.copied == {"last.ckpt": 1, "new": 0}
 
 
 @pytest.mark.parametrize("without", ["namespaces", "namespaces,landlock"])

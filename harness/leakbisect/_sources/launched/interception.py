@@ -14,17 +14,16 @@ import sys
 
 from . import path_calls, seccomp
 from .journal import FILE, LISTING
+from .listings import Listings
 from .mirror import Entry, Mirror
 from .openings import Openings
-from .path_calls import CALLS, CHANGE, CREATE, OPEN, REMOVE, REPLACE, RUN, SOURCE, STAT, Call
+from .path_calls import CALLS, CHANGE, CREATE, LIST, OPEN, REMOVE, REPLACE, RUN, SOURCE, STAT, Call
 from .relocation import nearest_says
 from .seccomp import HeldCall
 
 _FROM_THE_CURRENT_FOLDER = -100
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CREAT = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-# Those of opendir(), whose caller only wants the names. Others go on to remove or open entries through the descriptor.
-_LISTING = os.O_NONBLOCK | os.O_DIRECTORY | os.O_CLOEXEC
 _UNIX_FAMILY = _socket.AF_UNIX.to_bytes(2, sys.byteorder)
 
 
@@ -82,6 +81,7 @@ class Interception:
     def __init__(self, mirror: Mirror, writable: dict[str, bool], openings: Openings) -> None:
         self._mirror, self._writable, self._openings = mirror, writable, openings
         self._scratch = os.path.dirname(mirror.root) + "/"
+        self._listings = Listings(mirror)
         self._busy = _thread.allocate_lock()
         self._ours, self._theirs = _socket.socketpair()
 
@@ -117,6 +117,8 @@ class Interception:
             paths = _paths(held, call)
         except (OSError, OverflowError):  # a bad argument, or a process that hides its memory, as ssh-agent does
             paths = []
+        if paths and call.effects[0] == LIST:
+            return self._list(held, call, paths[0][0])
         flags = call.given("o", held.values, _CREAT if call.name == "creat" else 0)
         only_reads = call.effects[0] == STAT or (call.effects[0] == OPEN and not flags & _WRITING)
         if not paths or (only_reads and self._is_plain(*paths[0])):
@@ -140,25 +142,25 @@ class Interception:
             facts = os.stat(path, follow_symlinks=follows)
         except OSError:
             return False
-        return not (self._mirror.is_stand_in(facts) or stat.S_ISDIR(facts.st_mode))
+        return not self._mirror.is_stand_in(facts)
 
     def _leaves_the_mirror(self, source: Entry, target: Entry) -> bool:
         """What is moved out would lose the content that it does not hold itself."""
         is_partial = source.original is not None or source.is_folder
         return is_partial and source.path.startswith(self._scratch) and not target.path.startswith(self._scratch)
 
-    def _read(self, held: HeldCall, call: Call, entry: Entry, flags: int) -> None:
-        original = entry.original
-        if call.effects[0] == STAT:
-            return self._stat(held, call, original) if original else held.proceed()
-        if entry.is_folder and not flags & os.O_PATH:
-            original = self._mirror.unchanged_original(entry) if flags == _LISTING else None
-            if listed := original or self._mirror.fill(entry):
-                self._openings.note(LISTING, listed.rstrip("/"))
-        elif original:
-            self._openings.note(FILE, original)
-        if not original:
+    def _list(self, held: HeldCall, call: Call, folder: str) -> None:
+        if folder.endswith(" (deleted)") or (original := self._mirror.original_of(folder)) is None:
             return held.proceed()
+        self._openings.note(LISTING, original)
+        return self._listings.answer(held, folder, is_old_form=call.name == "getdents")
+
+    def _read(self, held: HeldCall, call: Call, entry: Entry, flags: int) -> None:
+        if not (original := entry.original):
+            return held.proceed()
+        if call.effects[0] == STAT:
+            return self._stat(held, call, original)
+        self._openings.note(FILE, original)
         # The kernel hands over no descriptor that is only a path.
         ours = os.open(original, flags & ~os.O_PATH & 0x7FFFFFFF)
         try:
@@ -199,4 +201,4 @@ class Interception:
             if not flags & os.O_TRUNC:
                 self._openings.note(FILE, entry.original)
         elif entry.is_folder and effect in (REMOVE, REPLACE):
-            self._mirror.fill(entry)
+            self._mirror.will_remove(entry)

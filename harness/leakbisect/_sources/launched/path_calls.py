@@ -6,6 +6,7 @@ import os
 LOOK = "look"  # needs it to be there
 STAT = "stat"  # asks for its size, mode or times
 OPEN = "open"
+LIST = "list"
 RUN = "run"
 CHANGE = "change"  # its content, mode, owner or times
 CREATE = "create"  # fails if it is there
@@ -49,6 +50,8 @@ _TABLE: dict[str, tuple[tuple[int, int | None], str, tuple[str, ...]]] = {
     "access": ((21, None), "p", (STAT,)),
     "faccessat": ((269, 48), "dp", (STAT,)),
     "faccessat2": ((439, 439), "dp-a", (STAT,)),
+    "getdents": ((78, None), "d", (LIST,)),
+    "getdents64": ((217, 61), "d", (LIST,)),
     "readlink": ((89, None), "n", (LOOK,)),
     "readlinkat": ((267, 78), "dn", (LOOK,)),
     "chdir": ((80, 49), "p", (LOOK,)),

@@ -20,7 +20,7 @@ _NO_NEW_PRIVILEGES, _SET_FILTER = 38, 1
 # Without the second, kernels before 5.16 slow the workload down with defences against speculation.
 _NEW_LISTENER, _ALLOW_SPECULATION, _WAIT_KILLABLY = 8, 4, 32
 _RECEIVE, _SEND, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
-_CONTINUE, _ADD_AND_SEND, _WAKE_ON_THE_SAME_CORE = 1, 2, 1
+_CONTINUE, _REPLACE, _ADD_AND_SEND, _WAKE_ON_THE_SAME_CORE = 1, 1, 2, 1
 _REQUEST, _RESPONSE, _ADDITION = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI"), struct.Struct("QIIII")
 _LONGEST_PATH = 4096
 
@@ -91,8 +91,9 @@ class HeldCall:
     def proceed(self) -> None:
         self._send(0, 0, _CONTINUE)
 
-    def returns(self, value: int) -> None:
-        self._send(value, 0, 0)
+    def returns(self, value: int) -> bool:
+        """Whether the caller was still waiting."""
+        return self._send(value, 0, 0)
 
     def fails(self, error: int) -> None:
         self._send(0, -error, 0)
@@ -100,11 +101,15 @@ class HeldCall:
     def returns_descriptor(self, ours: int, flags: int) -> None:
         fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, _ADDITION.pack(self._id, _ADD_AND_SEND, ours, 0, flags))
 
-    def _send(self, value: int, error: int, flags: int) -> None:
+    def replace_descriptor(self, theirs: int, ours: int, flags: int) -> None:
+        fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, _ADDITION.pack(self._id, _REPLACE, ours, theirs, flags))
+
+    def _send(self, value: int, error: int, flags: int) -> bool:
         try:
             fcntl.ioctl(self._listener, _SEND, _RESPONSE.pack(self._id, value, error, flags))
         except FileNotFoundError:  # the caller was killed or interrupted
-            return
+            return False
+        return True
 
 
 class Listener:
