@@ -43,11 +43,14 @@ def test_a_main_block_that_is_skipped_is_named_and_can_be_run(user):
     assert user.measure("job.py", "--budget", "4", "--as-script", status=1)["unit"] == "second"
 
 
-def test_a_file_in_the_home_folder_gets_advice_that_finds_it(user, tmp_path):
+def test_a_file_in_the_home_folder_is_found_or_gets_advice_that_finds_it(user, tmp_path):
     (tmp_path / "settings.ini").touch()
     user.environ["HOME"] = str(tmp_path)
     user.write(
-        "job.py", counted("import os\ndef step():\n    os.stat(os.path.expanduser('~/settings.ini'))\n    pace()")
+        "job.py",
+        counted("import os\ndef step():\n    os.stat(os.path.expanduser('~/settings.ini'))\n    pace()", steps=4000),
     )
-    assert "--setenv HOME" in user.measure("job.py", status=125)["reason"]
+    assert user.measure("job.py")["verdict"] == "flat"
+    user.environ["_LEAKBISECT_WITHOUT"] = "namespaces,seccomp"
+    assert "--setenv HOME" in user.measure("job.py", "--fresh", status=125)["reason"]
     assert user.measure("job.py", "--setenv", "HOME")["verdict"] == "flat"

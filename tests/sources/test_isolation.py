@@ -32,6 +32,7 @@ WAYS = [
     pytest.param("namespaces", id="no-namespaces"),
     pytest.param("namespaces,proc", id="psutil-alone"),
 ]
+LAYERED = [WAYS[0], pytest.param("namespaces", id="no-namespaces", marks=needs_held_calls)]
 AS_ASKED = os.environ.get("_LEAKBISECT_WITHOUT", "")
 DAEMONS = """
     import os, signal, subprocess, sys, tempfile, time
@@ -197,8 +198,9 @@ def test_in_place_lets_it_write(user):
     assert (user.folder / "model.ckpt").read_text().startswith("overwritten")
 
 
-@needs_namespaces
-def test_writes_outside_its_folder_are_thrown_away_or_refused(user):
+@pytest.mark.parametrize("without", LAYERED)
+def test_writes_outside_its_folder_are_thrown_away_or_refused(user, without):
+    user.environ["_LEAKBISECT_WITHOUT"] = without
     with scratch_folder("/var/tmp") as linked, scratch_folder("/var/tmp") as named, scratch_folder("/var/tmp") as other:
         (user.folder / "checkpoints").symlink_to(linked)
         user.write(
@@ -209,7 +211,9 @@ def test_writes_outside_its_folder_are_thrown_away_or_refused(user):
                 open(folder + "/model.ckpt", "w").close()
             """,
         )
-        said = " ".join(user.run("run", "train.py", "--", str(named), status=125).stdout.split())
+        done = user.run("run", "train.py", "--", str(named), status=125)
+        said, warned = " ".join(done.stdout.split()), " ".join(done.stderr.split())
+        assert bool(re.search("No Linux namespaces .* write to /tmp, .* For full isolation, ", warned)) == bool(without)
         assert f"Read-only file system: '{other}/model.ckpt'" in said
         assert "--in-place" in said
         assert [list(folder.iterdir()) for folder in (linked, named, other)] == [[], [], []]
@@ -256,16 +260,6 @@ def test_secrets_reach_neither_workloads_nor_evidence(user, without):
     assert [secret for secret in secrets.values() if secret.encode() in stored] == []
     # The cache needs the paths of the files that a run used.
     assert str(user.folder).encode() not in published
-
-
-@needs_held_calls
-def test_without_namespaces_a_write_to_a_full_path_gets_advice_and_the_run_names_its_gaps(user):
-    user.environ["_LEAKBISECT_WITHOUT"] = "namespaces"
-    user.write("job.py", f"open('{user.folder}/model.ckpt', 'w')")
-    done = user.run("run", "job.py", status=125)
-    assert "Use a relative path" in " ".join(done.stdout.split())
-    assert re.search("No Linux namespaces .* write to /tmp, .* For full isolation, ", " ".join(done.stderr.split()))
-    assert not (user.folder / "model.ckpt").exists()
 
 
 def test_the_last_resort_says_what_it_lacks_and_refuses_a_large_folder(user):
@@ -362,7 +356,7 @@ def test_a_python_that_needs_its_library_path_can_install_and_measure(user, inde
     assert user.measure("job.py", "--with", "tiny", "--python", sys.executable)["verdict"] == "flat"
 
 
-@pytest.mark.parametrize("without", [WAYS[0], pytest.param("namespaces", id="no-namespaces", marks=needs_held_calls)])
+@pytest.mark.parametrize("without", LAYERED)
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
 def test_isolation_works_for_an_ordinary_user(user, without):
     user.environ["_LEAKBISECT_WITHOUT"] = without

@@ -53,7 +53,8 @@ open("loop")
 open("latest", "r+").write("days "), open("model.ckpt").read()
 shell("echo new >> log.txt; ./tool.sh; cat log.txt; cp copied.txt copy.txt; cat copy.txt; echo > ../data/deep/er/y.csv")
 shell("sed -i s/e/E/ full/e; cat full/e; find .. -type f | sort; tar cf - older | tar tf -; du -b ../data/x.csv")
-shell("rm -r runs/1; mv runs/2 runs/3; cat runs/3/b; mkdir -p runs/3/new/er; cd older/sub && ls -R ../../runs")
+shell("rm -r runs/1; mv runs/2 runs/3; cat runs/3/b; cd older/sub && ls -R ../../runs")
+shell("mkdir -p runs/3/new/er; cd runs/3/new && ls")
 shell("echo quiet > null; echo loud > /dev/stdout; echo shared > /dev/shm/$$; cat /dev/shm/$$; rm /dev/shm/$$")
 db.execute("insert into runs values (2)").rowcount, db.commit(), db.execute("select * from runs").fetchall()
 os.rename("moved.txt", "../data/here.txt"), open("../data/here.txt").read(), os.path.exists("moved.txt")
@@ -72,17 +73,28 @@ ctypes.CDLL(None).creat(b"../data/x.csv", 0o600) > 0, os.path.getsize("../data/x
 open(f"/proc/self/fd/{os.memfd_create('buffer')}", "w").write("x")
 sorted((str(p), p.is_file() and p.read_bytes()) for p in Path("..").rglob("*") if p.name not in ("job.py", "runs.db"))
 """
-EACH_ACTION = f"""
+_EACH_ACTION = """
 import ctypes, mmap, os, shutil, socket, sqlite3, subprocess, tempfile
 from pathlib import Path
 
 shell, db = subprocess.getoutput, sqlite3.connect("runs.db")
-for action in {ACTIONS.strip().splitlines()!r}:
+for action in {!r}:
     try:
         print(ascii(action), ascii(eval(action)))
     except OSError as error:
         print(ascii(action), error.strerror)
 """
+
+
+def each_of(actions):
+    return _EACH_ACTION.format(actions)
+
+
+def printed_in_place(work, source):
+    (work / "job.py").write_text(source)
+    with scratch_folder() as temporary:
+        variables = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TMPDIR": str(temporary)}
+        return subprocess.check_output([sys.executable, "-B", "job.py"], cwd=work, env=variables, text=True)
 
 
 @pytest.fixture(autouse=True)
@@ -118,14 +130,25 @@ def test_every_action_ends_as_in_the_real_folder_which_stays_as_it_was(tmp_path,
     monkeypatch.setenv("_LEAKBISECT_WITHOUT", without)
     work = write_project(tmp_path)
     before = snapshot(tmp_path)
-    printed = sandboxed(work, EACH_ACTION).printed
+    printed = sandboxed(work, source := each_of(ACTIONS.strip().splitlines())).printed
     assert snapshot(tmp_path) == before
-    (work / "job.py").write_text(EACH_ACTION)
-    with scratch_folder() as temporary:
-        variables = {"PATH": os.environ["PATH"], "LANG": "C.UTF-8", "TMPDIR": str(temporary)}
-        real = subprocess.check_output([sys.executable, "-B", "job.py"], cwd=work, env=variables, text=True)
-    assert printed.splitlines() == real.splitlines()
+    assert printed.splitlines() == printed_in_place(work, source).splitlines()
     assert "[(1,), (2,)]" in printed
+
+
+def test_real_paths_lead_to_the_same_files_as_the_mirrors(tmp_path):
+    work = write_project(tmp_path)
+    (tmp_path / "pyproject.toml").touch()
+    # From the real folder, every relative path is a real one. Nothing can run, enter or bind what is new there.
+    unserved = ("./tool.sh", "mkdir -p", ".bind(", "__file__", "shutil.move")
+    actions = [action for action in ACTIONS.strip().splitlines() if not any(sign in action for sign in unserved)]
+    actions += ['shutil.copy2("log.txt", "log.bak"), shutil.copytree("package", "kept"), shutil.disk_usage("kept")[0]']
+    actions += ['os.symlink("log.bak", "newest"), os.readlink("newest"), os.stat("newest")[::8], shell("ls kept")']
+    source = f"import os\nos.chdir('{work}')" + each_of(actions)
+    before = snapshot(tmp_path)
+    printed = sandboxed(work, source).printed
+    assert snapshot(tmp_path) == before
+    assert printed.splitlines() == printed_in_place(work, source).splitlines()
 
 
 def test_reading_copies_nothing_however_large_the_folder(tmp_path):
@@ -152,30 +175,31 @@ def test_reading_copies_nothing_however_large_the_folder(tmp_path):
 def test_no_write_gets_through_by_a_full_path(tmp_path, monkeypatch, without):
     monkeypatch.setenv("_LEAKBISECT_WITHOUT", without)
     source = """
-        import os, sys
-        for folder in {folders!r}:
-            file, new = folder + "/model.ckpt", folder + "/new"
-            os.makedirs(folder, exist_ok=True)
-            os.symlink(file, link := os.environ["TMPDIR"] + "/link")
-            lent = os.open(file, os.O_RDONLY)
-            for action in (
-                "open(file, 'a')", "open(new, 'w')", "os.mkdir(new)", "os.unlink(file)", "os.rename(file, 'here')",
-                "os.rename('job.py', file)", "os.chmod(file, 0)", "os.utime(file)", "os.truncate(file, 0)",
-                "open(link, 'w')", "os.fchmod(lent, 0)", "open(f'/proc/self/fd/{{lent}}', 'w')", "os.link(file, 'x')",
-            ):
-                try:
-                    print(action, eval(action))
-                except OSError as error:
-                    assert error.strerror in ("Read-only file system", "Invalid cross-device link"), error
-            os.unlink(link)
-            print(os.read(lent, 99))
+        import os
+        file, new = "{0}/model.ckpt", "{0}/new"
+        os.makedirs("{0}", exist_ok=True)
+        os.symlink(file, link := os.environ["TMPDIR"] + "/link")
+        lent = os.open(file, os.O_RDONLY)
+        for action in (
+            "os.fchmod(lent, 0)", "open(f'/proc/self/fd/{{lent}}', 'w')", "open(link, 'w')", "open(file, 'a')",
+            "os.mkdir(new)", "os.chmod(file, 0o600)", "os.utime(file)", "os.truncate(file, 0)", "os.link(file, 'x')",
+            "os.rename(file, 'here')", "os.rename('job.py', file)", "os.unlink(file)",
+        ):
+            try:
+                eval(action)
+            except OSError as error:
+                print(error.strerror)
+        print(os.read(lent, 99))
     """
     with scratch_folder("/var/tmp") as far:
         for folder in (far, tmp_path):
             (folder / "model.ckpt").write_text("kept")
         before = snapshot(far, tmp_path)
-        assert sandboxed(tmp_path, source.format(folders=[str(far), str(tmp_path)])).printed == "b'kept'\n" * 2
+        outside, inside = (sandboxed(tmp_path, source.format(f)).printed.splitlines() for f in (far, tmp_path))
         assert snapshot(far, tmp_path) == before
+    refused = "Read-only file system"
+    assert outside == [*[refused] * 8, "Invalid cross-device link", *[refused] * 3, "b'kept'"]
+    assert inside == [refused, refused, "b'kept'"]
 
 
 @pytest.mark.skipif(not landlock.is_usable(), reason="this machine has no Landlock")

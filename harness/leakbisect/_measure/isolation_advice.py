@@ -28,11 +28,10 @@ def with_likely_cause(failure: Remark, isolation: Isolation, output: str, limits
     """`failure` is scrubbed."""
     error, is_shielded = failure.error, isolation.refuses_writes and not limits.in_place
     is_offline = isolation.has_namespaces and not limits.network
-    is_refused = is_shielded and any(sign in error for sign in _REFUSAL_SIGNS)
-    if is_refused and isolation.has_namespaces:
+    # Landlock, when it is alone, refuses as a file's mode would.
+    signs = (*_REFUSAL_SIGNS, *[f"[Errno {errno.EACCES}]"] * (isolation.is_copied and not isolation.has_namespaces))
+    if is_shielded and any(sign in error for sign in signs):
         failure = remark("wrote outside its folder", failure)
-    elif is_refused or (is_shielded and isolation.is_copied and f"[Errno {errno.EACCES}]" in error):
-        failure = remark("wrote to a full path", failure)
     if is_offline and any(sign in error + output for sign in _NETWORK_SIGNS):
         return remark("needs the network", failure)
     if is_shielded and any(sign in error for sign in _SHIELD_SIGNS):

@@ -28,10 +28,6 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "wrote outside its folder": lambda cause: (
         f"{cause}; a workload can write only below its own folder and /tmp, unless you pass --in-place"
     ),
-    "wrote to a full path": lambda cause: (
-        f"{cause}; this machine cannot throw away a write to a full path, so it is refused. Use a relative path or "
-        "one below ~, give the path as an argument, or pass --in-place"
-    ),
     "not in the copy": lambda cause: (
         f"{cause}; the workload runs in a copy of its folder, so give a full path, or pass --in-place"
     ),

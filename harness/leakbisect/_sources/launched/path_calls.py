@@ -27,12 +27,13 @@ class Call:
     """`arguments` has a letter for each one.
 
     d: the folder or file that the next path starts from; p: a path; n: a path whose last link is not followed;
-    s: a socket's address; a: AT_ flags; o: O_ flags; b: a buffer that takes the answer; -: anything else.
+    s: a socket's address; a: AT_ flags; o: O_ flags; m: a new file's mode; t: other text; i: two times;
+    b: a structure that takes the answer; r and w: a buffer to fill or to take from, and then its size; -: a number.
     """
 
     def __init__(self, name: str, arguments: str, effects: tuple[str, ...]) -> None:
         self.name, self.arguments, self.effects = name, arguments, effects
-        self.answer_size = 256 if name == "statx" else (144, 128)[_COLUMN]
+        self.answer_size = {"statx": 256, "statfs": 120}.get(name, (144, 128)[_COLUMN])
 
     def given(self, letter: str, values: list[int], otherwise: int = 0) -> int:
         return values[self.arguments.index(letter)] if letter in self.arguments else otherwise
@@ -40,9 +41,9 @@ class Call:
 
 # Numbers on x86-64 and on ARM64, which lacks the older calls.
 _TABLE: dict[str, tuple[tuple[int, int | None], str, tuple[str, ...]]] = {
-    "open": ((2, None), "po", (OPEN,)),
-    "openat": ((257, 56), "dpo", (OPEN,)),
-    "creat": ((85, None), "p", (OPEN,)),
+    "open": ((2, None), "pom", (OPEN,)),
+    "openat": ((257, 56), "dpom", (OPEN,)),
+    "creat": ((85, None), "pm", (OPEN,)),
     "stat": ((4, None), "pb", (STAT,)),
     "lstat": ((6, None), "nb", (STAT,)),
     "newfstatat": ((262, 79), "dpba", (STAT,)),
@@ -52,14 +53,14 @@ _TABLE: dict[str, tuple[tuple[int, int | None], str, tuple[str, ...]]] = {
     "faccessat2": ((439, 439), "dp-a", (STAT,)),
     "getdents": ((78, None), "d", (LIST,)),
     "getdents64": ((217, 61), "d", (LIST,)),
-    "readlink": ((89, None), "n", (LOOK,)),
-    "readlinkat": ((267, 78), "dn", (LOOK,)),
+    "readlink": ((89, None), "nr", (LOOK,)),
+    "readlinkat": ((267, 78), "dnr", (LOOK,)),
     "chdir": ((80, 49), "p", (LOOK,)),
-    "statfs": ((137, 43), "p", (LOOK,)),
-    "getxattr": ((191, 8), "p", (LOOK,)),
-    "lgetxattr": ((192, 9), "n", (LOOK,)),
-    "listxattr": ((194, 11), "p", (LOOK,)),
-    "llistxattr": ((195, 12), "n", (LOOK,)),
+    "statfs": ((137, 43), "pb", (LOOK,)),
+    "getxattr": ((191, 8), "ptr", (LOOK,)),
+    "lgetxattr": ((192, 9), "ntr", (LOOK,)),
+    "listxattr": ((194, 11), "pr", (LOOK,)),
+    "llistxattr": ((195, 12), "nr", (LOOK,)),
     "inotify_add_watch": ((254, 27), "-p", (LOOK,)),
     "execve": ((59, 221), "p", (RUN,)),
     "execveat": ((322, 281), "dp--a", (RUN,)),
@@ -67,8 +68,8 @@ _TABLE: dict[str, tuple[tuple[int, int | None], str, tuple[str, ...]]] = {
     "mkdirat": ((258, 34), "dn", (CREATE,)),
     "mknod": ((133, None), "n", (CREATE,)),
     "mknodat": ((259, 33), "dn", (CREATE,)),
-    "symlink": ((88, None), "-n", (CREATE,)),
-    "symlinkat": ((266, 36), "-dn", (CREATE,)),
+    "symlink": ((88, None), "tn", (CREATE,)),
+    "symlinkat": ((266, 36), "tdn", (CREATE,)),
     "bind": ((49, 200), "-s", (CREATE,)),
     "link": ((86, None), "nn", (SOURCE, CREATE)),
     "linkat": ((265, 37), "dndna", (SOURCE, CREATE)),
@@ -87,15 +88,15 @@ _TABLE: dict[str, tuple[tuple[int, int | None], str, tuple[str, ...]]] = {
     "lchown": ((94, None), "n", (CHANGE,)),
     "fchown": ((93, 55), "d", (CHANGE,)),
     "fchownat": ((260, 54), "dp--a", (CHANGE,)),
-    "utime": ((132, None), "p", (CHANGE,)),
-    "utimes": ((235, None), "p", (CHANGE,)),
-    "futimesat": ((261, None), "dp", (CHANGE,)),
-    "utimensat": ((280, 88), "dp-a", (CHANGE,)),
-    "setxattr": ((188, 5), "p", (CHANGE,)),
-    "lsetxattr": ((189, 6), "n", (CHANGE,)),
+    "utime": ((132, None), "pi", (CHANGE,)),
+    "utimes": ((235, None), "pi", (CHANGE,)),
+    "futimesat": ((261, None), "dpi", (CHANGE,)),
+    "utimensat": ((280, 88), "dpia", (CHANGE,)),
+    "setxattr": ((188, 5), "ptw", (CHANGE,)),
+    "lsetxattr": ((189, 6), "ntw", (CHANGE,)),
     "fsetxattr": ((190, 7), "d", (CHANGE,)),
-    "removexattr": ((197, 14), "p", (CHANGE,)),
-    "lremovexattr": ((198, 15), "n", (CHANGE,)),
+    "removexattr": ((197, 14), "pt", (CHANGE,)),
+    "lremovexattr": ((198, 15), "nt", (CHANGE,)),
     "fremovexattr": ((199, 16), "d", (CHANGE,)),
 }
 CALLS = {

@@ -53,6 +53,7 @@ class Protection:
         if not self._orders["seccomp"]:
             return False
         from . import interception
+        from .diversion import Diversion
         from .mirror import Mirror
 
         if not interception.is_possible():
@@ -67,7 +68,9 @@ class Protection:
         guarded = {folder: False for folder in folders if folder != self._temporary}
         layered = {folder: True for folder in ["/", *self._orders["shielded"]] if has_namespaces}
         writable = layered | guarded | dict.fromkeys(self._writable, True)
-        self._interception = interception.Interception(mirror, writable, self.openings)
+        mirrored = dict.fromkeys([*self._orders["fixed"], *self._orders["shielded"], *self._writable], False)
+        diversion = Diversion(self._root, mirrored | dict.fromkeys(guarded, True))
+        self._interception = interception.Interception(mirror, diversion, writable, self.openings)
         self.variables["_LEAKBISECT_HELD_CALLS"] = "1"
         return True
 
@@ -77,7 +80,7 @@ class Protection:
         orders = self._orders
         leave_out = [orders["scratch"], *orders["leave_out"]]
         projects = [folder for folder in orders["projects"] if folder in folders and copies.fits(folder, leave_out)]
-        if orders["home"] in folders and self.variables["HOME"] == orders["home"]:
+        if orders["home"] in folders and not orders["is_home_given"]:
             self.variables["HOME"] = f"{orders['scratch']}/home"
             self.report["lacks_home"] = True
         self.report["is_copied"] = bool(own := set(orders["own"]) & set(folders))

@@ -79,6 +79,7 @@ def _orders(workload: Workload, launch: Launch, limits: Limits, scratch: Path) -
         "projects": sorted(map(str, projects)),
         "spelled": {str(spelled): str(real) for spelled, real in named.items()},
         "home": next(iter(at_home), None),
+        "is_home_given": "HOME" in dict(launch.variables),
         "shielded": [] if limits.in_place else sorted({*own, *likely, *at_home}),
         "watched": [*own, *likely] if launch.journal else [],
         "writable": [str(folder) for folder in ours if folder.exists()],
