@@ -9,6 +9,8 @@ import shutil
 from .relocation import is_below
 
 COPY_LIMIT = 1 << 30
+# The rest of the project may not be needed at all, so it is worth less.
+PROJECT_LIMIT = 1 << 27
 _NOT_INPUTS = {".git", ".hg", ".nox", ".tox", "__pycache__", "node_modules"}
 
 
@@ -29,24 +31,24 @@ def _left_out(parent: str, names: list[str], leave_out: list[str]) -> list[str]:
     ]
 
 
-def fits(folder: str, leave_out: list[str]) -> bool:
+def fits(folder: str, leave_out: list[str], limit: int) -> bool:
     size = 0
     for parent, folders, files in os.walk(folder):
         skipped = set(_left_out(parent, folders + files, leave_out))
         folders[:] = [name for name in folders if name not in skipped]
         size += sum(os.lstat(os.path.join(parent, name)).st_size + 4096 for name in files if name not in skipped)
-        if size > COPY_LIMIT:
+        if size > limit:
             return False
     return True
 
 
 def copy(folders: list[str], leave_out: list[str], root: str) -> list[str]:
-    """Copy `folders` below `root`, keeping their relative places. Returns the outermost."""
+    """Copy `folders` below `root`, keeping their relative places. Returns those that took a copy of their own."""
     done: list[str] = []
     for folder in sorted(folders):
-        if is_below(folder, done):
+        if is_below(folder, done) and os.path.isdir(root + folder):
             continue
-        if not fits(folder, leave_out):
+        if not fits(folder, leave_out, COPY_LIMIT):
             raise TooLargeToCopy(folder)
         shutil.copytree(folder, root + folder, symlinks=True, ignore=lambda at, names: _left_out(at, names, leave_out))
         done.append(folder)

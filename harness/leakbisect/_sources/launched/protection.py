@@ -79,7 +79,7 @@ class Protection:
 
         orders = self._orders
         leave_out = [orders["scratch"], *orders["leave_out"]]
-        projects = [folder for folder in orders["projects"] if folder in folders and copies.fits(folder, leave_out)]
+        projects = [f for f in orders["projects"] if f in folders and copies.fits(f, leave_out, copies.PROJECT_LIMIT)]
         if orders["home"] in folders and not orders["is_home_given"]:
             self.variables["HOME"] = f"{orders['scratch']}/home"
             self.report["lacks_home"] = True

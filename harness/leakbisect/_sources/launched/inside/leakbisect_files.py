@@ -121,8 +121,8 @@ class _Noting:
             try:
                 return self.__wrapped__(*arguments, **named)
             except InterruptedError as error:
-                # A call that waited for the supervisor, and met a signal. A handler's own error has no file name.
-                if error.filename is None:
+                # A call that waited for the supervisor, and met a signal. A handler's own error has no number.
+                if error.errno is None:
                     raise
 
     def __reduce__(self) -> str:
