@@ -249,15 +249,15 @@ def test_a_workload_that_runs_out_of_descriptors_is_told_so(tmp_path):
         ("/work/src:/other:/work/lib", "@/work/src:/other:@/work/lib"),
         ("sqlite:////work/runs.db", "sqlite:///@/work/runs.db"),
         ("python a.py >/work/log '/work/b c'", "python a.py >@/work/log '@/work/b c'"),
-        *((word, word) for word in ("/workshop", "/a/work", "./work", "http://work/a", "/work/env/x", "/api/v1")),
+        *((word, word) for word in ("/workshop", "/c++/work", "./work", "http://work/a", "/work/env/x", "/api/v1")),
     ],
 )
 def test_a_path_is_moved_wherever_it_stands_in_a_word(word, moved):
-    assert Relocation("@", {"/work": True, "/work/env": False}, "").word(word) == moved
+    assert Relocation("@", {"/work": True, "/work/env": False}, []).word(word) == moved
 
 
 def test_from_the_root_folder_only_real_paths_are_moved():
-    relocation = Relocation("@", {"/": True}, os.path.dirname(sys.executable))
+    relocation = Relocation("@", {"/": True}, [os.path.dirname(sys.executable)])
     words = ["/etc/x", "/api/v1", "/dev/null", sys.executable]
     assert list(map(relocation.word, words)) == ["@/etc/x", *words[1:]]
     assert relocation.folder("/") == "@/"

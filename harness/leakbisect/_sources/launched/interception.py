@@ -76,14 +76,14 @@ class Interception:
     def serve_in_background(self) -> None:
         self._theirs.close()
         for _, _, descriptor in self._ours.recvmsg(1, _socket.CMSG_SPACE(4))[1]:
-            _thread.start_new_thread(self._serve, (seccomp.Listener(int.from_bytes(descriptor, sys.byteorder)),))
+            _thread.start_new_thread(self._serve, (seccomp.CallListener(int.from_bytes(descriptor, sys.byteorder)),))
 
     def stop(self) -> None:
         """Afterwards the mirror no longer changes, and can be removed."""
         self._mirror.is_closed = True
         self._busy.acquire()
 
-    def _serve(self, listener: seccomp.Listener) -> None:
+    def _serve(self, listener: seccomp.CallListener) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         while held := listener.next_call():
             with self._busy:

@@ -41,7 +41,8 @@ class Protection:
             moves |= {spelled: real in moved for spelled, real in orders["spelled"].items()}
         # What is only read, such as our environments below the home folder, is used where it is.
         moves = dict.fromkeys(orders["fixed"], False) | moves
-        self.relocation = Relocation(self._root, moves, self.variables["PATH"])
+        programs = [folder for folder in self.variables["PATH"].split(os.pathsep) if folder not in orders["own"]]
+        self.relocation = Relocation(self._root, moves, programs)
         self.variables = self.relocation.variables(self.variables)
         self.cwd = self.relocation.folder(orders["cwd"])
         if not self._interception:

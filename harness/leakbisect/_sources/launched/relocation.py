@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 KERNELS_FOLDERS = ("/dev", "/proc", "/sys")
 # They say where the programs under test are, which are only read.
 _FIXED_VARIABLES = ("PATH", "PYTHONHOME", "PYTHONUSERBASE", "VIRTUAL_ENV", "CONDA_PREFIX", "TMPDIR")
+_BEFORE_A_PATH = r"""(?:^|(?<=[\s=:,;'"<>(\[{@])|(?<=://)|(?<=:///))"""
+_AFTER_A_NAME = r"""(?![^/\s:;,'"\]}])"""
 
 
 def is_below(path: str, folders: "Iterable[str]") -> bool:
@@ -24,10 +26,13 @@ def nearest_says(path: str, folders: dict[str, bool]) -> bool:
 
 
 class Relocation:
-    """The file at PATH is seen at `root` + PATH. `moves` says which folders are to be used there."""
+    """The file at PATH is seen at `root` + PATH. `moves` says which folders are to be used there.
 
-    def __init__(self, root: str, moves: dict[str, bool], search_path: str) -> None:
-        self.root, self._moves, self._programs = root, moves, search_path.split(os.pathsep)
+    What is installed in the folders `programs` is started where it is.
+    """
+
+    def __init__(self, root: str, moves: dict[str, bool], programs: list[str]) -> None:
+        self.root, self._moves, self._programs = root, moves, programs
         self._named = dict(moves)
         # A container may start in the root folder, and not every word with a slash is then a path.
         if self._named.pop("/", False):
@@ -45,7 +50,7 @@ class Relocation:
             return self.root + found[0] if self._named[found[0]] and not is_installed else found[0]
 
         folders = "|".join(map(re.escape, sorted(self._named, key=len, reverse=True)))
-        return re.sub(rf"(?<![\w.~*}})-])(?<!:/)(?:{folders})(?![^/\s:;,'\"\]}}])", moved, word)
+        return re.sub(f"{_BEFORE_A_PATH}(?:{folders}){_AFTER_A_NAME}", moved, word)
 
     def folder(self, path: str) -> str:
         return self.root + path if nearest_says(path, self._moves) else path

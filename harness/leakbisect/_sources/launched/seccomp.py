@@ -112,7 +112,7 @@ class HeldCall:
         return True
 
 
-class Listener:
+class CallListener:
     def __init__(self, descriptor: int) -> None:
         self._descriptor, self._poll = descriptor, select.poll()
         self._poll.register(descriptor)
