@@ -177,7 +177,7 @@ def test_a_trickle_that_pins_far_more_is_a_leak_at_the_resident_rate(threads, fr
     assert (verdict.kind, verdict.cause, verdict.rate) == ("leak", None, pytest.approx(free, rel=0.02))
 
 
-def pool(size_at, life, in_main=0):
+def pool(size_at, life, in_main=0, inherited=lambda generation: 0):
     """Two workers, one half a life behind the other."""
 
     def shape(step):
@@ -185,7 +185,10 @@ def pool(size_at, life, in_main=0):
         for slot in (0, 1):
             generation, age = divmod(step + slot * life // 2, life)
             age, number = min(age, step), 1 + 2 * generation + slot
-            tree[number] = (f"child {number} (Worker-{number})", reading(size_at(age)) | {AGE: age * 1000 // SPEED})
+            tree[number] = (
+                f"child {number} (Worker-{number})",
+                reading(size_at(age) + inherited(generation)) | {AGE: age * 1000 // SPEED},
+            )
         return tree
 
     return judged(series_of(shape))
@@ -198,6 +201,12 @@ def test_workers_that_leak_are_bounded_by_restarts_however_short_their_life(life
     assert (verdict.rate, verdict.ceiling) == (pytest.approx(10_000, rel=0.05), pytest.approx(20_000 * life, rel=0.2))
     assert [row.kind for row in verdict.processes] == ["flat", "leak"]
     assert "each worker leaks" in words(verdict.reason)
+
+
+def test_later_workers_may_start_from_a_larger_parent():
+    verdict = pool(lambda age: 100 * age, 16_000, inherited=lambda generation: 3_000_000 * (generation % 2))
+    assert (verdict.cause, verdict.rate) == ("recycled workers", pytest.approx(100, rel=0.05))
+    assert pool(lambda age: 0, 16_000, inherited=lambda generation: 3_000_000 * (generation % 2)).cause is None
 
 
 def test_workers_that_only_warm_up_are_not_said_to_leak():

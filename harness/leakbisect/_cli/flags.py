@@ -158,7 +158,7 @@ measuring = together(
     ),
     click.option("--as-script", is_flag=True, help="Run the script as __main__ even if it has a step or run function."),
     click.option("--network", is_flag=True, help="Let the workload use the network."),
-    click.option("--in-place", is_flag=True, help="Let the workload write to its folder."),
+    click.option("--in-place", is_flag=True, help="Keep what the workload writes, in its folder or anywhere else."),
     click.option(
         "--setenv",
         "variables",

@@ -93,7 +93,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     layers = [layer for layer in (case, variant, named) if layer]
     stated = next((layer.args for layer in reversed(layers) if layer.args is not None), ())
     workload = workload_of(target, options, stated)
-    block = read_script_metadata(workload.source, workload.script.name) if workload.script else None
+    block = read_script_metadata(workload.source, os.path.relpath(workload.script)) if workload.script else None
     inherited = {} if case else inheritance.inherited(options.network, for_a_cluster=options.ray is not None)
     job = Job(
         workload,

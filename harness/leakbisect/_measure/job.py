@@ -14,7 +14,7 @@ from .._privacy import scrub, secrets_among
 from .._sources.launched.launch import Launch
 from .._sources.launched.variables import DEVICES, of_this_machine
 from .._workload import Workload
-from .search_paths import behind_the_packages
+from .search_paths import behind_the_packages, needed_to_start
 
 _SHORTEST_SECRET = 8
 
@@ -76,7 +76,7 @@ def variables_in(job: Job, environment: Environment) -> tuple[dict[str, str], li
         variables["_LEAKBISECT_PEAK"] = "1"
     if job.limits.is_program and (environment.folder or job.limits.is_compared):
         return behind_the_packages(variables, environment, job.workload.cwd)
-    return variables, []
+    return {**needed_to_start(environment), **variables}, []
 
 
 def launch_for(job: Job, environment: Environment) -> Launch:

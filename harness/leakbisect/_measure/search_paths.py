@@ -4,6 +4,7 @@ import contextlib
 import glob
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -30,6 +31,10 @@ def _entries(variables: Mapping[str, str], name: str) -> list[str]:
     return variables[name].split(os.pathsep) if variables.get(name) else []
 
 
+def _has_a_python(folder: str) -> bool:
+    return bool(glob.glob(f"{glob.escape(folder)}/libpython3*"))
+
+
 def behind_the_packages(
     variables: Mapping[str, str], environment: Environment, cwd: Path
 ) -> tuple[dict[str, str], list[Remark]]:
@@ -50,7 +55,15 @@ def behind_the_packages(
         kept = [entry for entry in entries if not _INSTALLED.search(entry) or entry.startswith(own)]
         notes += [remark("libraries left out", variable=name)] * (kept != entries)
         # Such a folder is another environment's, with its own Python and, from conda, its packages' libraries.
-        if any(glob.glob(f"{glob.escape(entry)}/libpython3*") for entry in kept):
+        if any(map(_has_a_python, kept)):
             kept.insert(0, str(environment.python.resolve().parents[1] / "lib"))
         changed[name] = os.pathsep.join(kept)
     return changed, notes
+
+
+def needed_to_start(environment: Environment) -> dict[str, str]:
+    """Even a case gets the folder with its interpreter's library, if that interpreter is the one that runs us."""
+    if environment.python.resolve() != Path(sys.executable).resolve():
+        return {}
+    folders = {name: list(filter(_has_a_python, _entries(os.environ, name))) for name in _LIBRARY_PATHS}
+    return {name: os.pathsep.join(found) for name, found in folders.items() if found}

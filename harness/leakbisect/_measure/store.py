@@ -14,7 +14,7 @@ from .._environments.builder import CHEAP_TO_RETRY
 from .._model.contents import Contents
 from .._model.probe import Probe
 from .._model.stored.probes import StoredProbe
-from .._sources.launched import sandbox, variables
+from .._sources.launched import folders, sandbox, variables
 from . import opened
 from .job import Job, variables_for
 
@@ -40,6 +40,7 @@ def key_of(job: Job, contents: Contents) -> str:
         [
             own_facts(job),
             [contents.python_build, contents.packages, variables.of_this_machine(), variables_for(job)],
+            folders.real_home() if job.limits.is_program else None,
             [platform.platform(), sandbox.switched_off("namespaces"), sandbox.switched_off("proc")],
         ]
     )

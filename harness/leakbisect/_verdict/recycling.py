@@ -6,7 +6,7 @@ One may live for less than the time between two samples, so all of them are laid
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import StatisticsError, correlation, linear_regression
+from statistics import StatisticsError, correlation, linear_regression, median
 from typing import NamedTuple
 
 from .._model.meters import AGE, LIVE_HEAP, RESIDENT, Meter
@@ -64,6 +64,18 @@ def _rate(points: Sequence[tuple[float, int]], lifetime: float, meter: Meter) ->
     return rate if agrees and is_large and min(early, late) >= rate / t.GREATEST_SPEED_UP else None
 
 
+def _from_one_level(lives: Sequence[Sequence[tuple[float, int]]], lifetime: float) -> list[tuple[float, int]]:
+    """Those that are forked later start from a parent that has grown. No points, unless each rises as the others do."""
+    grown = [[point for point in life if point[0] >= t.WORKER_WARM_UP * lifetime] for life in lives]
+    seen = [life for life in grown if len({age for age, _ in life}) >= t.SIGHTINGS_OF_ONE]
+    slopes = [linear_regression(*zip(*life, strict=True)).slope for life in seen]
+    if len(seen) <= t.FEWEST_REPLACED or min(slopes) * t.WORKERS_ALIKE <= max(0, *slopes):
+        return []
+    rate = median(slopes)
+    levels = [median(size - rate * age for age, size in life) for life in seen]
+    return [(age, round(size - level)) for life, level in zip(seen, levels, strict=True) for age, size in life]
+
+
 def _at_once(series: Series, workers: Sequence[Track]) -> list[int]:
     counts = Counter(index for worker in workers for index in range(worker.first, worker.end))
     return [counts[index] for index in range(len(series.steps))]
@@ -83,13 +95,10 @@ def _recycling(series: Series, alike: Sequence[Track]) -> Recycling | None:
         return None  # they are not replaced, or they pile up
     rates = []
     for meter in (LIVE_HEAP, RESIDENT):
-        points = [
-            (x - births[worker.number], size)
-            for worker in workers
-            for x, size in zip(xs[worker.first :], worker.readings(meter), strict=False)
-            if size and worker.number in births
-        ]
-        rates.append(_rate(points, lifetime, meter) or 0)
+        sizes = {w.number: zip(xs[w.first :], w.readings(meter), strict=False) for w in workers if w.number in births}
+        lives = [[(x - births[number], size) for x, size in sizes[number] if size] for number in sizes]
+        as_they_are = _rate([point for life in lives for point in life], lifetime, meter)
+        rates.append(as_they_are or _rate(_from_one_level(lives, lifetime), lifetime, meter) or 0)
     live, resident = rates
     rate = resident if resident > t.OUTSIDE_THE_HEAP_FACTOR * live else live
     return Recycling(workers, at_once, rate, lifetime) if rate else None

@@ -154,6 +154,8 @@ THREAD_CACHE = 240 * KIB
 """glibc keeps up to 7 freed blocks of each of 64 sizes for each thread, and counts them as in use."""
 FEWEST_REPLACED, FEWEST_SIGHTINGS = 2, 12
 """Workers that ended, and readings of any of them, before they are said to be recycled."""
+SIGHTINGS_OF_ONE, WORKERS_ALIKE = 4, 2
+"""With so many, a worker has a slope of its own. Slopes within this factor are those of one leak."""
 OLD_QUANTILE = 0.9
 """A worker is last seen at any age up to its lifetime, and a few ages are out since the run's speed changes."""
 SMALLEST_WORKER_LEAK = 256 * KIB

@@ -11,7 +11,6 @@ from pathlib import Path
 from ... import _cache
 from ..._environments import folders, interpreters
 from ..._errors import InputError
-from ..._sources.launched.shield import relocate
 from ..._units import format_bytes
 from ..._workload import Workload
 from ..job import Job
@@ -61,6 +60,16 @@ def pack(workload: Workload) -> Bundle:
     return tuple(BundledFile(os.path.normpath(path), path.stat().st_mode & 0o777, path.read_bytes()) for path in paths)
 
 
+def _relocated(path: str, copies: dict[str, str]) -> str:
+    if path.startswith("-") and "=" in path:
+        option, _, value = path.partition("=")
+        return f"{option}={_relocated(value, copies)}"
+    for folder, target in copies.items():
+        if os.path.isabs(path) and Path(path).is_relative_to(folder):
+            return os.path.normpath(os.path.join(target, os.path.relpath(path, folder)))
+    return path
+
+
 @contextlib.contextmanager
 def unpacked(workload: Workload, bundle: Bundle) -> Iterator[Workload]:
     """The workload in a folder of the cache, from where pruning removes it should we be killed."""
@@ -80,11 +89,11 @@ def unpacked(workload: Workload, bundle: Bundle) -> Iterator[Workload]:
             yield replace(
                 workload,
                 script=workload.script and Path(copies[str(workload.script)]),
-                entry=relocate(workload.entry, copies),
+                entry=_relocated(workload.entry, copies),
                 client=client and replace(client, driver=client.driver and Path(copies[str(client.driver)])),
-                own_files=tuple(Path(relocate(str(path), copies)) for path in workload.own_files),
+                own_files=tuple(Path(_relocated(str(path), copies)) for path in workload.own_files),
                 cwd=Path(copies[str(workload.cwd)]),
-                arguments=tuple(relocate(word, copies) for word in workload.arguments),
+                arguments=tuple(_relocated(word, copies) for word in workload.arguments),
                 code=(),
             )
         finally:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ..._model.remark import Remark, remark
 from ..._workload import Workload
-from . import sockets
 from .channel import Message
+from .listeners import Listeners, listeners
 from .monitor import Monitor
 
 # Of one core. The timers of an idle server take a few tenths of a percent.
@@ -33,7 +33,7 @@ class Idleness:
         self._words = {os.path.basename(word) for word in (workload.entry, *workload.arguments) if workload.entry}
         self._efforts: list[_Effort] = []
         self._agents_own: dict[int, float] = {}
-        self._listeners: sockets.Listeners | None = None
+        self._listeners: Listeners | None = None
         self._looked = self._contact = -_BETWEEN_LOOKS
 
     def observe(self, counters: Mapping[int, Message], seconds: float, steps: int) -> None:
@@ -41,7 +41,7 @@ class Idleness:
         self._agents_own |= {pid: reading["own_time"] for pid, reading in counters.items()}
         self._efforts.append(_Effort(seconds, steps, tree.processor_seconds() - sum(self._agents_own.values())))
         if self._may_be_unasked and seconds >= self._looked + _BETWEEN_LOOKS:
-            before, now = self._listeners, sockets.listeners(tree, self._monitor.channel.scratch)
+            before, now = self._listeners, listeners(tree, self._monitor.channel.scratch)
             if now.is_connected or (before and before.addresses and now.closed - before.closed):
                 self._contact = seconds
             self._listeners, self._looked = now, seconds

@@ -6,8 +6,8 @@ from ..._model.limits import Limits
 from ..._model.remark import remark
 from ..._workload import Client
 from ..source import Ended
-from . import sockets
 from .channel import Message
+from .listeners import listeners
 from .monitor import Monitor
 
 _BETWEEN_LOOKS = 0.3
@@ -36,7 +36,7 @@ def first_sample(client: Client, monitor: Monitor, limits: Limits) -> Message:
     restless_at, error = started, ""
     while not (answers := monitor.take("sample")):
         is_still = stillness.lasts_a_moment()
-        addresses = sockets.listeners(monitor.tree, monitor.channel.scratch).addresses
+        addresses = listeners(monitor.tree, monitor.channel.scratch).addresses
         error = next((message["error"] for message in reversed(monitor.take("waiting"))), error)
         is_elsewhere = bool(client.url and addresses) and not any(a.endswith(f":{client.port}") for a in addresses)
         now = time.monotonic()

@@ -1,55 +1,50 @@
-"""Where a tree of processes listens, and who has connected, from the kernel's tables for its own network."""
+"""Finds the Unix sockets that a throw-away layer would hide. Used by the supervisor; standard library only."""
 
-import contextlib
-import ipaddress
-import struct
-from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+import os
+import stat
+from itertools import islice
 
-from .tree import Tree
+from .openings import MOST_ENTRIES, nearest_folders
+from .relocation import is_below
 
-_ESTABLISHED, _LISTENING, _ACCEPTS_CONNECTIONS = "01", "0A", "00010000"
-
-
-class Listeners(NamedTuple):
-    addresses: list[str]
-    """Its ports, or else its Unix sockets. Beside a port, such a socket is only for control."""
-    is_connected: bool
-    closed: set[str]
-    """The peers of connections that have ended. The kernel remembers each for a minute."""
+# Each takes a descriptor and a mount.
+_MOST = 200
 
 
-def _rows(pid: int, table: str) -> Iterator[list[str]]:
-    with contextlib.suppress(OSError):
-        lines = Path(f"/proc/{pid}/net/{table}").read_text(errors="replace").splitlines()
-        yield from (line.split(None, 7 if table == "unix" else -1) for line in lines[1:])
+def _bound_here() -> set[str]:
+    """The names that the sockets of this network namespace were given, relative ones too."""
+    try:
+        with open("/proc/net/unix", "rb") as table:
+            rows = [line.rstrip(b"\n").split(maxsplit=7) for line in islice(table, 1, None)]
+    except OSError:
+        return set()
+    return {os.fsdecode(row[7]) for row in rows if len(row) == 8 and not row[7].startswith(b"@")}
 
 
-def _address(text: str) -> str:
-    """As a client would write it."""
-    digits, port = text.split(":")
-    words = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
-    host = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))
-    name = "localhost" if host.is_unspecified else f"[{host}]" if host.version == 6 else host
-    return f"{name}:{int(port, 16)}"
+def _socket_owner(path: str) -> int | None:
+    try:
+        facts = os.lstat(path)
+    except OSError:
+        return None
+    return facts.st_uid if stat.S_ISSOCK(facts.st_mode) else None
 
 
-def listeners(tree: Tree, scratch: Path) -> Listeners:
-    """Unix sockets in the workload's temporary folder, or without a path, serve only its own processes."""
-    inodes = tree.socket_inodes()
-    if not (inodes and tree.pids):
-        return Listeners([], False, set())
-    pid = tree.pids[0]
-    tcp = [*_rows(pid, "tcp"), *_rows(pid, "tcp6")]
-    bound = [row[1] for row in tcp if row[3] == _LISTENING and row[9] in inodes]
-    ports = {address[-4:] for address in bound}
-    connections = [row for row in tcp if row[3] != _LISTENING and ports & {row[1][-4:], row[2][-4:]}]
-    named = [row for row in _rows(pid, "unix") if len(row) > 7 and row[6] in inodes]
-    named = [row for row in named if not row[7].startswith(("@", f"{scratch}/t/"))]
-    paths = [Path(row[7]).name for row in named if row[3] == _ACCEPTS_CONNECTIONS]
-    return Listeners(
-        sorted(set(map(_address, bound))) or paths,
-        any(row[3] == _ESTABLISHED for row in connections) if bound else len(named) > len(paths),
-        {row[1] + row[2] for row in connections},
-    )
+def _special_files(folder: str) -> list[str]:
+    try:
+        with os.scandir(folder) as scan:
+            return [e.path for e in islice(scan, MOST_ENTRIES) if not (e.is_symlink() or e.is_file() or e.is_dir())]
+    except OSError:
+        return []
+
+
+def in_use(folders: list[str], hidden: list[str]) -> list[str]:
+    """To be called before the network namespace is left. Those below `hidden`; `folders` are searched."""
+    bound = _bound_here()
+    paths = {name for name in bound if name.startswith("/") and "/leakbisect-" not in name}
+    if relative := [name for name in bound if not name.startswith("/")]:
+        paths |= {f"{folder}/{name}" for folder in nearest_folders(folders, []) for name in relative}
+    # A server in another container is not listed. An unlisted socket of our own is stale, and may be replaced.
+    unlisted = (path for folder in [*folders, "/tmp/.X11-unix"] for path in _special_files(folder))
+    paths |= {path for path in unlisted if _socket_owner(path) != os.geteuid()}
+    found = {os.path.realpath(path) for path in paths if _socket_owner(path) is not None}
+    return sorted((path for path in found if is_below(path, hidden)), key=lambda path: path.count("/"))[:_MOST]
