@@ -1,13 +1,15 @@
 """Places an environment's versions among the known windows. Pure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
 from .._model.contents import PYTHON
 from .known import KnownLeak
 from .wants import Want
+
+_MOST_CONDITIONS = 3
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Hit:
     rate: float | None
     """None where this release was not measured, and lies between releases that were."""
     condition: str
+    """When the environment has that version, in words; empty for always."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,18 @@ def _stated(want: Want, leak: KnownLeak) -> tuple[str, Version] | None:
     return (str(want.pin), Version(want.pin.public)) if want.pin else None
 
 
+def _with_condition(name: str, want: Want) -> str:
+    return f"{name} ({want.condition})" if want.condition else name
+
+
 def _check_range(want: Want, leak: KnownLeak, audit: Audit) -> None:
     inside = [version for version in leak.releases if leak.first_bad <= version <= leak.last_bad]
     if _is_by_minor(leak):
         inside += [Version(f"{version}.99") for version in inside]
     if not any(want.specifier.contains(version, prereleases=True) for version in inside):
         return
-    allows = f"{want.package}{want.specifier} is not pinned, and allows a release that leaks ({window_text(leak)})"
+    name = _with_condition(f"{want.package}{want.specifier}", want)
+    allows = f"{name} is not pinned, and allows a release that leaks ({window_text(leak)})"
     # Nearly every lock allows many Pythons, and a constraint may never come into play.
     if want.package == PYTHON or want.is_constraint:
         audit.notes.append(f"{allows} in {leak.case}.")
@@ -70,7 +78,7 @@ def _check_range(want: Want, leak: KnownLeak, audit: Audit) -> None:
 
 
 def _check_pin(want: Want, leak: KnownLeak, text: str, version: Version, audit: Audit) -> None:
-    name = f"{want.package} {text}"
+    name = _with_condition(f"{want.package} {text}", want)
     if leak.first_bad <= version <= leak.last_bad:
         if leak.doubt:
             audit.doubts.append(Doubt(leak, f"{name} is inside a window, but {leak.doubt}"))
@@ -86,6 +94,13 @@ def _check_pin(want: Want, leak: KnownLeak, text: str, version: Version, audit: 
         audit.notes.append(f"{name} is {side} than {bad}, the {end} release tested in {leak.case}, which leaks.")
     elif min(bad, clean) < version < max(bad, clean):
         audit.doubts.append(Doubt(leak, f"{name} was not measured, and lies between {clean} (clean) and {bad} (leaks)"))
+
+
+def _any_of(conditions: list[str]) -> str:
+    if "" in conditions:
+        return ""
+    more = len(conditions) - _MOST_CONDITIONS
+    return ", or ".join(conditions[:_MOST_CONDITIONS]) + (f", and {more} more" if more > 0 else "")
 
 
 def audit(wants: Sequence[Want], leaks: Sequence[KnownLeak]) -> Audit:
@@ -105,8 +120,11 @@ def audit(wants: Sequence[Want], leaks: Sequence[KnownLeak]) -> Audit:
                 _check_range(want, leak, result)
     # A case that the user bisected again is in two folders. A measurement outranks an inference.
     hits: dict[tuple[str, ...], Hit] = {}
+    conditions: dict[tuple[str, ...], dict[str, None]] = {}
     for hit in sorted(result.hits, key=lambda hit: hit.rate is None):
-        hits.setdefault((hit.leak.package, hit.version, hit.leak.case, hit.leak.resource.name), hit)
+        key = (hit.leak.package, hit.version, hit.leak.case, hit.leak.resource.name)
+        conditions.setdefault(key, {})[hit.condition] = None
+        hits[key] = replace(hits.get(key, hit), condition=_any_of(list(conditions[key])))
     found = {(hit.leak.package, hit.leak.case) for hit in hits.values()}
     doubts = {(d.leak.case, d.reason): d for d in result.doubts if (d.leak.package, d.leak.case) not in found}
     return Audit([hits[key] for key in sorted(hits)], list(doubts.values()), list(dict.fromkeys(result.notes)))

@@ -1,33 +1,40 @@
 """Which versions of each package an environment has, or would accept."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from urllib.parse import unquote
+from dataclasses import dataclass, replace
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from .._envfiles import Listing
+from .._envfiles.packages import archive_release
 from .._model.contents import PYTHON
+from .conditions import settings
 
 # Where conda calls a project something else than the Python package index does.
 _CONDA_NAMES = {"msgpack-python": "msgpack", "pytorch": "torch", "mujoco-python": "mujoco", "numpy-base": "numpy"}
-_PYTHONS = [Version(f"3.{minor}.{micro}") for minor in range(6, 20) for micro in (0, 99)]
 
 
 @dataclass(frozen=True)
 class Want:
     package: str
     specifier: SpecifierSet
-    condition: str = ""
-    """A marker that holds for only some of the Pythons that the environment allows."""
+    marker: Marker | None = None
+    """Set where it holds for only some of the platforms and Pythons that the environment allows."""
     is_constraint: bool = False
     """It limits the package's version, should something else need the package."""
+    when: str = ""
+    """For a package that is not installed by default: "with the extra gpu"."""
+
+    @property
+    def condition(self) -> str:
+        return " ".join(filter(None, (self.when, f"where {self.marker}" if self.marker else "")))
 
     @property
     def pin(self) -> Version | None:
@@ -46,23 +53,10 @@ def _python(listing: Listing) -> SpecifierSet | None:
     return SpecifierSet(listing.python)
 
 
-def _outcomes(marker: Marker | None, python: SpecifierSet | None) -> set[bool]:
-    if marker is None:
-        return {True}
-    pin = Want(PYTHON, python).pin if python else None
-    versions = [pin] if pin else list(python.filter(_PYTHONS)) if python else []
-    return {
-        marker.evaluate({"python_version": f"{v.major}.{v.minor}", "python_full_version": str(v)})
-        for v in versions or _PYTHONS
-    }
-
-
-def _from_wheel_name(location: str) -> Want | None:
-    try:
-        name, version, *_ = parse_wheel_filename(unquote(re.split(r"[#?]", location)[0].rpartition("/")[2]))
-    except ValueError:
-        return None
-    return Want(name, SpecifierSet(f"=={version}"))
+def _from_file_name(package: str, location: str) -> SpecifierSet | None:
+    """The version in the name of a wheel or a source archive."""
+    release = archive_release(location)
+    return SpecifierSet(f"=={release[1]}") if release and release[0] == package else None
 
 
 def _from_conda(spec: str) -> Want:
@@ -76,37 +70,55 @@ def _from_conda(spec: str) -> Want:
     return Want(_CONDA_NAMES.get(name, canonicalize_name(name)), specifier)
 
 
-def _lines(listing: Listing) -> Iterator[Want]:
-    python = _python(listing)
+def _lines(listing: Listing, python: SpecifierSet | None) -> Iterator[Want]:
     for texts, is_constraint in ((listing.requirements, False), (listing.constraints, True)):
         for requirement in map(Requirement, texts):
-            outcomes = _outcomes(requirement.marker, python)
-            if True in outcomes:
-                wheel = _from_wheel_name(requirement.url or "")
-                condition = str(requirement.marker) if False in outcomes else ""
-                specifier = (wheel or requirement).specifier
-                yield Want(canonicalize_name(requirement.name), specifier, condition, is_constraint)
+            name = canonicalize_name(requirement.name)
+            specifier = _from_file_name(name, requirement.url or "") or requirement.specifier
+            is_always = settings(python, requirement.marker) == settings(python)
+            yield Want(name, specifier, None if is_always else requirement.marker, is_constraint)
     for package in listing.local:
-        if wheel := _from_wheel_name(package.path.name):
-            yield wheel
-        elif package.name:
-            yield Want(canonicalize_name(package.name), SpecifierSet())
+        if package.name:
+            name = canonicalize_name(package.name)
+            yield Want(name, _from_file_name(name, package.path.name) or SpecifierSet())
     # pip installs over what conda did.
     from_pip = {canonicalize_name(Requirement(text).name) for text in listing.requirements} if listing.conda else ()
     yield from (want for want in map(_from_conda, listing.conda) if want.package not in from_pip)
-    if python is not None:
+    if listing.python is not None and python is not None:
         yield Want(PYTHON, python)
 
 
-def wants(listing: Listing) -> list[Want]:
-    """One for each package and condition, with every line that applies to it taken together."""
+def _together(lines: tuple[Want, ...]) -> list[Want]:
+    """Lines on one package that apply at once. Where they contradict each other, either may be the one in use."""
+    specifier = SpecifierSet(",".join(filter(None, (str(line.specifier) for line in lines))))
+    if specifier.is_unsatisfiable():
+        return list(lines)
+    markers = list(dict.fromkeys(line.marker for line in lines if line.marker))
+    marker = Marker(" and ".join(f"({marker})" for marker in markers)) if markers else None
+    return [Want(lines[0].package, specifier, marker, all(line.is_constraint for line in lines))]
+
+
+def _merged(listing: Listing, python: SpecifierSet | None) -> Iterator[Want]:
     by_package: dict[str, list[Want]] = {}
-    for line in _lines(listing):
+    for line in _lines(listing, python):
         by_package.setdefault(line.package, []).append(line)
-    merged = []
-    for package, lines in by_package.items():
-        for condition in dict.fromkeys(line.condition for line in lines if line.condition) or [""]:
-            applying = [line for line in lines if line.condition in ("", condition)]
-            specifier = SpecifierSet(",".join(filter(None, (str(line.specifier) for line in applying))))
-            merged.append(Want(package, specifier, condition, all(line.is_constraint for line in applying)))
-    return merged
+    for lines in by_package.values():
+        holds_in = [settings(python, line.marker) for line in lines]
+        if len(lines) == 1:
+            yield from lines if holds_in[0] else ()
+            continue
+        for applying in dict.fromkeys(tuple(at in held for held in holds_in) for at in sorted(settings(python))):
+            if any(applying):
+                yield from _together(tuple(itertools.compress(lines, applying)))
+
+
+def wants(listing: Listing) -> list[Want]:
+    """One for each version or range that the environment may have, by default or in one of its alternatives."""
+    python = _python(listing)
+    found = dict.fromkeys(_merged(listing, python))
+    by_default = set(found)
+    for when, alternative in listing.alternatives:
+        for want in _merged(alternative, _python(alternative) or python):
+            if not {want, replace(want, marker=None)} & by_default:
+                found[replace(want, when=when)] = None
+    return list(found)

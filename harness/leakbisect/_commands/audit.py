@@ -15,9 +15,12 @@ from .status import Status
 
 def _listing(env: Path | None) -> Listing:
     if env is None:
-        return read_listing(Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix))
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix
+        return read_listing(Path(active), to_install=False)
     if not os.path.exists(env):
-        raise InputError(f"there is no {env}. Give a requirements, lock or conda file, or an environment's folder.")
+        raise InputError(
+            f"there is no {env}. Give a requirements, lock, project or conda file, or an environment's folder."
+        )
     if env.suffix != ".py" or env.name == "setup.py" or env.is_dir():
         return read_listing(env, to_install=False)
     block = read_script_metadata(read_text(env), env.name)
@@ -47,7 +50,7 @@ def audit(env: Path | None, results: Path) -> AuditResult:
             for leak in knowledge.leaks
             if leak.package == PYTHON and (not leak.companions or leak.companions & names)
         )
-    if listing.conda and result.hits:
+    if result.hits and (listing.conda or any(other.conda for _, other in listing.alternatives)):
         result.notes.append("The windows were measured on the package index's builds; conda's may differ.")
     covered = tuple(sorted(names & knowledge.packages))
     return AuditResult(

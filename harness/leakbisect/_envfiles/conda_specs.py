@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from .listing import Draft
 from .place import Place
@@ -9,6 +10,10 @@ from .place import Place
 # Each channel numbers its compiler runtime and data packages in its own way, so their pins cannot be met.
 _PLUMBING = re.compile(
     r"_.*|ld_impl_.*|lib(gcc|stdcxx|gfortran)(-ng)?|libgfortran\d|libgomp|libuuid|ca-certificates|tzdata"
+)
+_OTHER_PYTHON = (
+    "only the default build of CPython can be installed. Remove the build string, or give that interpreter's "
+    "path with --python in place of --env."
 )
 
 
@@ -45,10 +50,23 @@ def parse(place: Place, text: str, *, from_conda_forge: bool) -> CondaPackage:
 
 
 def from_url(place: Place, url: str) -> CondaPackage:
-    parts = re.fullmatch(r"(.*)/(\w[\w.-]*)-([\w.+!]+)-([\w.+]+)\.(?:conda|tar\.bz2)(?:#.*)?", url)
+    parts = re.fullmatch(r"(.*)/(\w[\w.-]*)-([\w.+!]+)-([\w.+]+)\.(?:conda|tar\.bz2)(?:#.*)?", unquote(url))
     if not parts:
         raise place.error("not the address of a conda package. Run `conda list --explicit` again.")
     return CondaPackage(place, parts[2], f"=={parts[3]}", parts[4], is_conda_forge(parts[1]))
+
+
+def this_platform() -> str:
+    from rattler import Subdir
+
+    return str(Subdir.current())
+
+
+def check_platform(draft: Draft, place: Place, locked_for: list[str]) -> None:
+    if (here := this_platform()) not in locked_for:
+        others = ", ".join(sorted(locked_for)) or "no platform"
+        message = f"is locked for {others}, and this is {here}. Add {here} to its platforms and lock it again."
+        draft.install_errors.append(place.note(message))
 
 
 def add_all(draft: Draft, packages: list[CondaPackage]) -> None:
@@ -56,6 +74,8 @@ def add_all(draft: Draft, packages: list[CondaPackage]) -> None:
     for package in packages:
         if package.name == "python":
             draft.python = _python(package)
+            if package.build and re.search(r"pypy|graalpy|cp\d+t", package.build):
+                draft.install_errors.append(package.place.note(_OTHER_PYTHON))
             continue
         build = package.build
         if not package.from_conda_forge:
@@ -75,18 +95,13 @@ def add_all(draft: Draft, packages: list[CondaPackage]) -> None:
     ):
         if group:
             names = ", ".join(package.name for package in group)
-            draft.notes.append(group[0].place.note(f"may come from another channel, and {outcome}: {names}."))
+            draft.install_notes.append(group[0].place.note(f"may come from another channel, and {outcome}: {names}."))
 
 
 def _python(package: CondaPackage) -> str | None:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     version = package.version
-    if package.build and re.search(r"pypy|graalpy|cp\d+t", package.build):
-        raise package.place.error(
-            "only the default build of CPython can be installed. Remove the build string, or give that interpreter's "
-            "path with --python in place of --env."
-        )
     if version in (None, "*"):
         return None
     if exact := re.fullmatch(r"(?:==)?(\d+\.\d+(?:\.\d+)?)(?:\.\*)?", version):

@@ -2,7 +2,9 @@
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -50,7 +52,7 @@ def read(path: Path, text: str) -> Draft:
     channels = [scalar(node) for node in items(sections.get("channels"))]
     channels = [channel for channel in channels if channel.text != "nodefaults"]
     others = [channel for channel in channels if not conda_specs.is_conda_forge(channel.text)]
-    draft.notes += [channel.note("this channel is not used; only conda-forge is.") for channel in others]
+    draft.install_notes += [channel.note("this channel is not used; only conda-forge is.") for channel in others]
     only_conda_forge = bool(channels) and not others
 
     found = []
@@ -59,7 +61,8 @@ def read(path: Path, text: str) -> Draft:
             for entry in items(node.value[0][1]):
                 requirements.add_line(draft, scalar(entry), path.absolute().parent)
         elif _is_for_another_platform(lines[node.start_mark.line]):
-            draft.notes.append(place(node).note("left out, because its selector names another platform."))
+            draft.install_notes.append(place(node).note("left out, because its selector names another platform."))
+            draft.add_alternative("on another platform", _add_spec, scalar(node))
         else:
             spec = scalar(node)
             found.append(conda_specs.parse(spec, spec.text, from_conda_forge=only_conda_forge))
@@ -67,16 +70,24 @@ def read(path: Path, text: str) -> Draft:
     return draft
 
 
+def _add_spec(draft: Draft, place: Place) -> None:
+    conda_specs.add_all(draft, [conda_specs.parse(place, place.text, from_conda_forge=True)])
+
+
 def _sections(path: Path, text: str) -> list[tuple[yaml.Node, yaml.Node]]:
+    # Nodes keep their lines.
+    root = parse_yaml(yaml.compose, text, path)
+    return list(root.value) if isinstance(root, yaml.MappingNode) else []
+
+
+def parse_yaml(parse: Callable[..., Any], text: str, path: Path) -> Any:
     try:
-        # Nodes keep their lines, and their values stay text: 3.10 does not become 3.1.
-        # PyYAML refuses the trailing tabs that conda accepts.
-        root = yaml.compose(re.sub(r"(?m)[ \t]+$", "", text), Loader=yaml.BaseLoader)
+        # Values stay text: 3.10 does not become 3.1. PyYAML refuses the trailing tabs that conda accepts.
+        return parse(re.sub(r"(?m)[ \t]+$", "", text), Loader=yaml.CBaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or "a control character"
         raise Place(path, mark and mark.line + 1).error(f"not valid YAML ({cause}). Correct it.") from None
-    return list(root.value) if isinstance(root, yaml.MappingNode) else []
 
 
 def _is_for_another_platform(line: str) -> bool:

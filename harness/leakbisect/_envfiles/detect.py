@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from .._errors import InputError
 from .listing import Draft, Listing
 from .place import Place
 from .text import read_text
@@ -13,27 +12,30 @@ _NOT_READ = {
     "pipfile": "Run `pipenv requirements > requirements.txt`",
     "pipfile.lock": "Run `pipenv requirements > requirements.txt`",
     "pdm.lock": "Run `pdm export -o requirements.txt`",
-    "pixi.lock": "Find the environment's folder under .pixi/envs",
-    "pyproject.toml": "Find the project's lock file or environment folder",
+    "pixi.toml": "Run `pixi lock`, which writes pixi.lock,",
     "setup.cfg": "Run `pip freeze > requirements.txt`",
     "setup.py": "Run `pip freeze > requirements.txt`",
 }
+_CONDA_YAML = r"""^[ \t]*"?(dependencies|channels)"?\s*:"""
+# A title of conda's or micromamba's or, since grep loses those, a row that is no valid requirement.
+_CONDA_LIST = r"""(?x) ^[ \t]* (?:
+    @EXPLICIT | \#\ \$\ conda\ create\ --name | (?:\#\ |List\ of\ )packages\ in\ environment | "dist_name":
+    | [\w.-]+ =[\w.+!]+ =\w+ [ \t]*$
+    | [\w.-]+ [ \t]+\d[\w.+!]* [ \t]+[\w<>]+ (?:[ \t]+[\w./:-]+)? [ \t]*$
+    | [\w./-]+::\w
+    | \w+://\S+/(?:noarch|(?:linux|osx|win)-\w+)/\S+\.(?:conda|tar\.bz2)
+)"""
 
 
 def read_listing(path: Path, *, to_install: bool = True) -> Listing:
-    """Read a requirements file, a lock, a conda file or an environment's folder."""
-    draft = _draft(path)
-    if to_install and draft.obstacles:
-        raise InputError(draft.obstacles[0])
-    draft.notes += (f"Left out: {obstacle}" for obstacle in draft.obstacles)
-    return draft.finish()
+    """Read a requirements file, a lock, a project or conda file, or an environment's folder.
 
-
-def _draft(path: Path) -> Draft:
+    Without `to_install`, what would only stop an installation is no error, and the alternatives are read too.
+    """
     if path.is_dir():
         from . import folder
 
-        return folder.read(path.absolute())
+        return folder.read(path.absolute()).finish(to_install=to_install)
     if path.parent.name == "bin" and re.fullmatch(r"python[\d.]*", path.name):
         raise Place(path).error(f"is an interpreter. Name its environment's folder, {path.parent.parent}.")
     text = read_text(path)
@@ -41,13 +43,15 @@ def _draft(path: Path) -> Draft:
         raise Place(path).error(f"this format is not read. {advice} and pass that.")
     reader = _reader(path, text)
     try:
-        return reader(path, text)
+        return reader(path, text).finish(to_install=to_install)
     except (KeyError, TypeError, AttributeError) as error:
-        if not reader.__module__.endswith("_lock"):
-            raise
-        # uv and Poetry publish no schema to check a lock against beforehand.
+        # These formats have no schema to check a file against beforehand.
         cause = f"an entry has no {error}" if isinstance(error, KeyError) else "an entry has the wrong type"
-        raise Place(path).error(f"is not a complete lock: {cause}. Generate it again.") from error
+        if reader.__module__.endswith("_lock"):
+            raise Place(path).error(f"is not a complete lock: {cause}. Generate it again.") from error
+        if reader.__module__.endswith("pyproject"):
+            raise Place(path).error(f"is not a valid project file: {cause}. Correct it.") from error
+        raise
 
 
 def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:
@@ -63,9 +67,15 @@ def _reader(path: Path, text: str) -> Callable[[Path, str], Draft]:
         from .poetry_lock import read
     elif has(r"^[ \t]*\[\[package\]\]") or name == "uv.lock":
         from .uv_lock import read
-    elif has(r"^@EXPLICIT|^# \$ conda create --name"):
+    elif has(r"^[ \t]*\[(project|dependency-groups|build-system|tool\..*)\]") or name == "pyproject.toml":
+        from .pyproject import read
+    elif (has(r"^environments:") and has(r"^version:")) or name == "pixi.lock":
+        from .pixi_lock import read
+    elif has(r"^[ \t]+content_hash:") or name.endswith(("conda-lock.yml", "conda-lock.yaml")):
+        from .conda_lock import read
+    elif has(_CONDA_LIST) and not has(_CONDA_YAML):
         from .conda_list import read
-    elif has(r"^[ \t]*(dependencies|channels)\s*:") or name.endswith((".yml", ".yaml")):
+    elif has(_CONDA_YAML) or name.endswith((".yml", ".yaml")):
         from .conda_yaml import read
     else:
         from .requirements import read

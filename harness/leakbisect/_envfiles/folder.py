@@ -9,7 +9,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from . import conda_specs, packages
+from . import conda_specs, packages, requirement_line
 from .listing import Draft, LocalPackage
 from .place import Place
 from .text import read_text
@@ -37,7 +37,7 @@ def read(prefix: Path) -> Draft:
     elif not (sites and draft.interpreter):
         raise Place(prefix).error(
             "is not an environment: it has no pyvenv.cfg or conda-meta. "
-            "Name the environment's own folder, such as .venv, or a requirements file."
+            "Name the environment's own folder, such as .venv, or a lock, a requirements file or pyproject.toml."
         )
     if draft.python is None and sites and (version := re.search(r"\d\.\d+", sites[0].parent.name)):
         draft.python = version[0]
@@ -86,14 +86,18 @@ def _read_distribution(draft: Draft, entry: Path) -> None:
         draft.notes.append(place.note("left out: its metadata is missing or left over from an uninstall."))
     elif (name, version) == ("pkg-resources", "0.0.0"):
         draft.notes.append(place.note("left out: Debian's pip installs it, but no such release exists."))
-    elif not _add_direct(draft, entry / "direct_url.json", name):
-        try:
-            packages.add_pin(draft, place, name, Version(version))
-        except InvalidVersion:
-            draft.requirements.append(str(packages.parse_requirement(f"{name}==={version}", place)))
+    elif not _add_direct(draft, entry / "direct_url.json", name, version):
+        _add_installed(draft, place, name, version)
 
 
-def _add_direct(draft: Draft, path: Path, name: str) -> bool:
+def _add_installed(draft: Draft, place: Place, name: str, version: str) -> None:
+    try:
+        packages.add_pin(draft, place, name, Version(version))
+    except InvalidVersion:
+        draft.requirements.append(str(packages.parse_requirement(f"{name}==={version}", place)))
+
+
+def _add_direct(draft: Draft, path: Path, name: str, version: str) -> bool:
     """Add a package that did not come from an index (PEP 610), or return False."""
     if not path.is_file():
         return False
@@ -103,6 +107,8 @@ def _add_direct(draft: Draft, path: Path, name: str) -> bool:
         origin.get("vcs_info", {}),
         origin.get("subdirectory"),
     )
+    if "archive_info" in origin and not packages.archive_release(url):
+        draft.add_alternative("", _add_installed, place, name, version)
     if vcs or not url.startswith("file:"):
         packages.add_url(
             draft, place, name, packages.direct_url(url, vcs.get("vcs"), vcs.get("commit_id"), subdirectory)
@@ -124,7 +130,12 @@ def _add_local(draft: Draft, place: Place, package: LocalPackage) -> None:
     else:
         # A package of the same name on an index may be a stranger's, so it is no substitute.
         message = f"{package.name} is left out: its source {package.path} is gone. Add it with --with."
-        draft.notes.append(place.note(message))
+        draft.install_notes.append(place.note(message))
+        # It is installed all the same.
+        if release := packages.archive_release(package.path.name):
+            draft.add_alternative("", packages.add_pin, place, *release)
+        else:
+            draft.add_alternative("", requirement_line.add, place, package.name, Path())
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """Combine environment markers, and settle the parts that only a lock's own tool understands."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
 from packaging.markers import Marker
+from packaging.utils import canonicalize_name
 
 # True and False stand for "always" and "never", which marker syntax cannot say.
 Condition = str | bool
@@ -35,6 +37,24 @@ def settle_selectors(marker: str, holds: Callable[[str], bool]) -> Condition:
     return _rebuild(marker, lambda part: holds(part) if _SELECTOR.search(part) else part, all_of, any_of)
 
 
+def with_extras(marker: str, extras: Iterable[str]) -> Condition:
+    """Several extras may be in use at once, which a marker's own evaluation does not allow for."""
+    names = [f'"{canonicalize_name(extra)}"' for extra in extras]
+    return settle_selectors(marker, lambda part: any(name in part for name in names) == (" == " in part))
+
+
+def selected_by(marker: str) -> str:
+    """The extras and groups that a marker asks for, in words; empty if it asks for none."""
+    text = str(Marker(marker))
+    extras = re.findall(r'extra == "([^"]*)"', text) + re.findall(r'"([^"]*)" in extras', text)
+    groups = re.findall(r'"([^"]*)" in dependency_groups', text)
+    return with_any_of([*(f"extra {name}" for name in extras), *(f"group {name}" for name in groups)])
+
+
+def with_any_of(selections: Iterable[str]) -> str:
+    return " or ".join(f"with the {selection}" for selection in dict.fromkeys(selections))
+
+
 def negate(condition: Condition) -> Condition:
     """Markers have no "not", so this applies De Morgan's laws."""
 
@@ -63,6 +83,7 @@ def _rebuild(marker: str, on_comparison: Callable[[str], Condition], on_and: _Jo
     return group(iter(_TOKEN.findall(str(Marker(marker)))))
 
 
+@functools.cache
 def outcomes_here(marker: Marker) -> set[bool]:
     """What the marker can come to on this machine, whichever Python is chosen."""
     return {

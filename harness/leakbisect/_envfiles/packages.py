@@ -1,7 +1,6 @@
-"""Transition a package's name and source into a checked requirement or a local package."""
+"""Turn a package's name and source into a checked requirement or a local package."""
 
 import re
-from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -87,28 +86,60 @@ def exists(path: Path) -> bool:
         return False
 
 
-def add_local(draft: Draft, place: Place, package: LocalPackage, marker: Condition = True) -> None:
-    """A local package carries no marker, so its marker is settled here."""
+def _outcomes(marker: Condition, place: Place) -> set[bool]:
     try:
-        outcomes = {marker} if isinstance(marker, bool) else outcomes_here(Marker(marker))
+        return {marker} if isinstance(marker, bool) else outcomes_here(Marker(marker))
     except (InvalidMarker, ValueError, KeyError):
         raise place.error("the marker after `;` is not valid. Correct or remove it.") from None
+
+
+def add_local(draft: Draft, place: Place, package: LocalPackage, marker: Condition = True) -> None:
+    """A local package carries no marker, so its marker is settled here."""
+    outcomes = _outcomes(marker, place)
+    is_archive, release = package.path.name.endswith(ARCHIVES), archive_release(package.path.name)
     if True not in outcomes:
-        draft.notes.append(place.note("left out, because its marker excludes this platform."))
+        draft.install_notes.append(place.note("left out, because its marker excludes this platform."))
+        if release:
+            draft.add_alternative("", add_pin, place, *release, marker)
         return
     if not exists(package.path):
-        failure = place.error if package.path.name.endswith(ARCHIVES) else place.obstacle  # an archive is a release
-        raise failure(f"{package.path} does not exist. Restore it, or name a released version of the package instead.")
+        message = f"{package.path} does not exist. Restore it, or name a released version of the package instead."
+        if not release:
+            # An archive is a release, though its name does not tell which.
+            raise place.error(message) if is_archive else place.obstacle(message)
+        draft.install_errors.append(place.note(message))
+        add_pin(draft, place, *release, marker)
+        return
     if False in outcomes:
-        draft.notes.append(place.note("installed on every Python, whatever its marker says."))
+        draft.install_notes.append(place.note("installed on every Python, whatever its marker says."))
     draft.local.append(LocalPackage(package.path.resolve(), package.editable, package.name, package.extras))
 
 
-def note_index(draft: Draft, index: str, place: Place) -> None:
-    draft.notes.append(place.note(f"locked from {index} but looked up in your own indexes. Add it to them."))
+def add_locked_file(draft: Draft, place: Place, name: str, version: str, url: str) -> None:
+    """For a lock that records each file's address, but not its index."""
+    # The public index and its mirrors have this layout. Elsewhere, the name may be private or the build special.
+    if re.search(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/", url):
+        add_pin(draft, place, name, version)
+    else:
+        add_url(draft, place, name, url)
 
 
-def note_further_indexes(draft: Draft, indexes: list[tuple[str, Place]]) -> None:
-    """The index that serves most of a lock is taken to be the user's own. Name each other one once."""
-    for index, _ in Counter(index for index, _ in indexes).most_common()[1:]:
-        note_index(draft, index, next(place for other, place in indexes if other == index))
+def add_index(
+    draft: Draft, place: Place, location: str, base: Path, marker: Condition = True, *, flat: bool = False
+) -> None:
+    """An index that a lock or a project names, for a package with that marker. A `flat` one is a page of files."""
+    # Another platform's index could offer a build, such as 2.5+cpu, that passes for this platform's pin.
+    if True not in _outcomes(marker, place):
+        return
+    if "://" not in location:
+        folder = (base / location).resolve()
+        # A lock writes both kinds of folder alike.
+        flat = flat or any(file.name.endswith(ARCHIVES) for file in folder.glob("*"))
+        if not exists(folder):
+            draft.install_notes.append(place.note(f"its index {folder} is gone, so it is looked up in your own."))
+            return
+    address = checked_url(location, place) if "://" in location else str(folder)
+    if flat:
+        draft.index_options.append(("find-links", address))
+    else:
+        draft.indexes.append(address)

@@ -15,14 +15,15 @@ from .markers import Condition, all_of, any_of, negate, settle_selectors
 TomlTable = dict[str, Any]
 # The markers that must all hold along one chain of dependencies.
 Route = frozenset[Condition]
+_CLAUSE = re.compile(r"([<>=!~^]*)\s*v?(\d[^\s,]*)")
 
 
 def specifiers(constraint: str) -> list[SpecifierSet]:
     """The alternatives of a constraint in Poetry's syntax, such as "~2.7 || ^3.6"."""
-    return [
-        SpecifierSet(",".join(_clause(*clause) for clause in re.findall(r"([<>=!~^]*)\s*(\d[^\s,]*)", part)))
-        for part in re.split(r"\|\|?", constraint)
-    ]
+    parts = re.split(r"\|\|?", constraint)
+    if any(_CLAUSE.sub("", part).strip(" ,") not in ("", "*") for part in parts):
+        raise ValueError(f"{constraint!r} is not a version constraint")
+    return [SpecifierSet(",".join(_clause(*clause) for clause in _CLAUSE.findall(part))) for part in parts]
 
 
 def _clause(operator: str, version: str) -> str:
@@ -47,7 +48,7 @@ def derive_markers(entries: list[TomlTable], project: TomlTable) -> list[Conditi
                 need = {"version": need} if isinstance(need, str) else need
                 for index in candidates:
                     if len(candidates) == 1 or _allows(need.get("version", "*"), entries[index]["version"]):
-                        yield index, _need_marker(need)
+                        yield index, need_marker(need)
 
     graph = [list(edges(entry.get("dependencies", {}))) for entry in entries]
     starts = [edge for table in _direct_dependencies(project) for edge in edges(table)]
@@ -103,7 +104,7 @@ def _python_marker(constraint: str) -> Condition:
     )
 
 
-def _need_marker(need: TomlTable) -> Condition:
+def need_marker(need: TomlTable) -> Condition:
     return all_of(
         [
             # Poetry locks the dependencies of an extra only when something asks for that extra.

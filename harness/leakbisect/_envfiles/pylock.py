@@ -7,7 +7,7 @@ from packaging.pylock import Package, Pylock, PylockValidationError
 
 from . import packages
 from .listing import Draft, LocalPackage
-from .markers import Condition, settle_selectors
+from .markers import Condition, selected_by, settle_selectors
 from .place import LockPlaces, Place
 from .text import parse_toml
 
@@ -24,18 +24,22 @@ def read(path: Path, text: str) -> Draft:
     def by_default(comparison: str) -> bool:
         return Marker(comparison).evaluate({"extra": "", "extras": frozenset(), "dependency_groups": groups})
 
-    indexes = []
+    base = path.absolute().parent
     for package in lock.packages:
         place = places[package.name]
-        marker = settle_selectors(str(package.marker), by_default) if package.marker else True
+        marker: Condition = True
+        if package.marker:
+            marker = settle_selectors(str(package.marker), by_default)
+            widest = settle_selectors(str(package.marker), lambda _: True)
+            if widest != marker:
+                draft.add_alternative(selected_by(str(package.marker)), _add, place, package, widest, base)
         if marker is False:
-            draft.notes.append(place.note("left out: only an extra or a group that is not a default needs it."))
+            draft.install_notes.append(place.note("left out: only an extra or a group that is not a default needs it."))
             continue
         with draft.going_past_obstacles():
-            _add(draft, place, package, marker, path.absolute().parent)
+            _add(draft, place, package, marker, base)
         if package.index:
-            indexes.append((package.index, place))
-    packages.note_further_indexes(draft, indexes)
+            packages.add_index(draft, place, package.index, base, marker)
     return draft
 
 

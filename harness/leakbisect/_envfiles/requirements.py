@@ -5,25 +5,16 @@ pip has no public parser for this layer, and the stand-alone ones are unmaintain
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import packages, requirement_line
+from . import packages, pip_options, requirement_line
 from .listing import Draft
 from .place import Place
 from .text import read_text
 
-_ALIASES = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links"}
-_INDEXES = {"index-url", "extra-index-url", "find-links"}
-_HARMLESS_FLAGS = {"pre", "prefer-binary", "require-hashes"}
-_HARMLESS = {"only-binary", "trusted-host", "use-feature"}
-# These change what gets built, and the build may be what leaks.
-_BUILD_OPTIONS = {"no-binary", "config-settings", "global-option", "install-option"}
-_WITH_VALUE = {"requirement", "constraint", "hash"} | _INDEXES | _HARMLESS
-
 _COMMENT = re.compile(r"(^|\s)#.*")
-_EDITABLE = re.compile(r"(?:-e\s*|--editable(?:\s*=\s*|\s+))(.+)")
+_EDITABLE = re.compile(r"(?:-e\s*|--ed\w*(?:\s*=\s*|\s+))(.+)")
 # Text copied from a web page brings these along.
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None})
 
@@ -44,14 +35,16 @@ def add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...] =
 
 def _add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...]) -> None:
     line = _expand_variables(_COMMENT.sub("", place.text.translate(_INVISIBLE)), place).strip()
-    editable = _EDITABLE.fullmatch(line)
+    editable = _EDITABLE.fullmatch(line) if pip_options.meanings(line) == ["editable"] else None
     package, *options = re.split(r"(?:^|\s)(?=--?[A-Za-z])", editable[1] if editable else line, maxsplit=1)
     if package:
         requirement_line.add(draft, place, package.strip(), base, editable=bool(editable))
-    for option, value in _options("".join(options), place):
+    for option, value in pip_options.parse("".join(options), place):
         if option in ("requirement", "constraint"):
-            _include(draft, place, value, base, parents, as_constraints=option == "constraint")
-        elif option in _INDEXES:
+            include(draft, place, value, base, parents, as_constraints=option == "constraint")
+        elif option == "editable":
+            requirement_line.add(draft, place, value, base, editable=True)
+        elif option in pip_options.INDEXES:
             draft.index_options.append((option, _index_location(value, base, place)))
         elif option == "no-index":
             draft.index_options.append((option, ""))
@@ -80,36 +73,11 @@ def _expand_variables(line: str, place: Place) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             # Anywhere but in an index's address, it may stand for a release or a whole file of them.
-            failure = place.obstacle if re.match(r"-[if]|--(extra-)?index-url|--find-links", line) else place.error
+            failure = place.obstacle if pip_options.INDEXES.intersection(pip_options.meanings(line)) else place.error
             raise failure(f"the variable {match[1]} is not set. Set it, or write its value here.")
         return os.environ[match[1]]
 
     return re.sub(r"\$\{([A-Z0-9_]+)\}", value, line)
-
-
-def _options(text: str, place: Place) -> Iterator[tuple[str, str]]:
-    try:
-        # In a file written on Windows a backslash separates folders; it escapes nothing.
-        words = iter(shlex.split(text.replace("\\", "/")))
-    except ValueError:
-        raise place.error("a quotation mark is not closed. Close it.") from None
-    for word in words:
-        if word.startswith("--"):
-            option, _, value = word[2:].partition("=")
-        else:
-            option, value = _ALIASES.get(word[:2], ""), word[2:]
-        if option in _BUILD_OPTIONS:
-            raise place.obstacle(
-                f"--{option} changes how a package is built and cannot be honoured. "
-                "Remove it, or build a wheel and name its path."
-            )
-        if option in _WITH_VALUE:
-            value = value or next(words, "")
-            if not value or value.startswith("-"):
-                raise place.error(f"--{option} needs a value. Add one.")
-        elif option != "no-index" and option not in _HARMLESS_FLAGS:
-            raise place.error("holds something that is not an option of requirements files. Remove it.")
-        yield option, value
 
 
 def _index_location(value: str, base: Path, place: Place) -> str:
@@ -120,7 +88,7 @@ def _index_location(value: str, base: Path, place: Place) -> str:
     return os.path.normpath(base / os.path.expanduser(value))
 
 
-def _include(
+def include(
     draft: Draft, place: Place, value: str, base: Path, parents: tuple[Path, ...], *, as_constraints: bool
 ) -> None:
     if value.startswith("file:"):
@@ -141,3 +109,5 @@ def _include(
         draft.index_options += included.index_options
         draft.notes += included.notes
         draft.obstacles += included.obstacles
+        draft.install_notes += included.install_notes
+        draft.install_errors += included.install_errors

@@ -21,7 +21,7 @@ def headline(result: AuditResult) -> str:
 
 def _hit_lines(hit: Hit) -> Iterator[str]:
     leak = hit.leak
-    yield f"{leak.package} {hit.version}" + (f" (where {hit.condition})" if hit.condition else "") + f": {leak.case}"
+    yield f"{leak.package} {hit.version}" + (f" ({hit.condition})" if hit.condition else "") + f": {leak.case}"
     yield f"  Use:       {leak.use}"
     if hit.rate is None:
         yield f"  Inferred:  this release was not measured; it is inside the window {window_text(leak)}"
@@ -63,6 +63,7 @@ def document(result: AuditResult) -> dict[str, Any]:
             "resource": hit.leak.resource.name,
             "rate": hit.rate,
             "unit": hit.leak.unit,
+            "condition": hit.condition or None,
         }
         for hit in result.audit.hits
     ]

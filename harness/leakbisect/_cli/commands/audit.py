@@ -20,7 +20,8 @@ from .. import flags
 def audit(env: Path | None, results: Path, as_json: bool) -> int:
     """Check an environment for known leaks, offline.
 
-    ENV is a requirements, lock or conda file, or an environment's folder; by default, the active environment.
+    ENV is a requirements, lock or conda file, pyproject.toml, or an environment's folder; by default, the active
+    environment. Every extra, group and platform in it is checked.
     Exit status: 1 for a known leak, 125 where it may have one (an unpinned requirement), else 0.
 
     \b
