@@ -1,5 +1,6 @@
 """Real Ray nodes, each with a cache and processes of its own, and without the caller's files."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -21,12 +22,22 @@ _VARIABLES = {
     "RAY_health_check_initial_delay_ms": "0",
     "RAY_health_check_period_ms": "300",
 }
+_HEAD_ID = "f" * 51 + "00000"  # the one that the fake provider expects
+_COMMAND_LISTS = (
+    "cluster_synced_files",
+    "initialization_commands",
+    "setup_commands",
+    "head_setup_commands",
+    "worker_setup_commands",
+    "head_start_ray_commands",
+    "worker_start_ray_commands",
+)
 _OWN_PROCESSES = ("unshare", "--pid", "--mount-proc", "--kill-child")
 _HIDE_AND_RUN = 'mount -t tmpfs none "$0" && exec "$@"'
 
 
 class Node:
-    def __init__(self, cluster, *flags, prefix=()):
+    def __init__(self, cluster, *flags, prefix=(), variables=None):
         self.folder = Path(tempfile.mkdtemp(prefix="n", dir=cluster.scratch))
         self.cache, self._log = self.folder / "cache", self.folder / "log"
         ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--disable-usage-stats"]
@@ -37,12 +48,12 @@ class Node:
             f"--memory={8 << 30}",
             f"--object-store-memory={80 << 20}",
         ]
-        variables = {"PATH": os.environ["PATH"], "LEAKBISECT_CACHE_DIR": str(self.cache), "PYTHONUNBUFFERED": "1"}
+        basics = {"PATH": os.environ["PATH"], "LEAKBISECT_CACHE_DIR": str(self.cache), "PYTHONUNBUFFERED": "1"}
         apart = [*cluster.enclosure.entrance(self.folder), *_OWN_PROCESSES, "sh", "-c", _HIDE_AND_RUN, cluster.hidden]
         with open(self._log, "w") as log:
             self._process = subprocess.Popen(
                 [*apart, *prefix, *ray, *own, *flags],
-                env={**variables, **cluster.variables, "HOME": str(self.folder)},
+                env={**basics, **cluster.variables, **(variables or {}), "HOME": str(self.folder)},
                 stdout=log,
                 stderr=log,
             )
@@ -73,8 +84,41 @@ class Cluster:
         self.enclosure, self.scratch, self.hidden = enclosure, scratch, hidden
         self.variables = {**_VARIABLES, "RAY_TMPDIR": str(scratch)}
 
-    def head(self):
-        return Node(self, "--head", "--port=6379", "--ray-client-server-port=10001", "--include-dashboard=false")
+    def head(self, *flags, variables=None):
+        ports = ("--port=6379", "--ray-client-server-port=10001")
+        return Node(self, "--head", *ports, "--include-dashboard=false", *flags, variables=variables)
+
+    def autoscaling_head(self, workers, *, version=2, idle_minutes=10):
+        """One without CPUs, whose real autoscaler starts up to that many workers of each kind, on this machine.
+
+        It is what ray.cluster_utils.AutoscalingCluster starts. That class needs a file which Ray's wheel lacks.
+        """
+        types = {
+            f"worker{number}": {"resources": {**resources, "object_store_memory": 80 << 20}, "max_workers": count}
+            for number, (resources, count) in enumerate(workers)
+        }
+        types["ray.head.default"] = {"resources": {"CPU": 0}, "max_workers": 0}
+        provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
+        provider |= {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": _HEAD_ID}
+        config = {
+            "cluster_name": "test",
+            "max_workers": sum(count for _, count in workers),
+            "provider": provider,
+            "available_node_types": {name: {**kind, "node_config": {}} for name, kind in types.items()},
+            "head_node_type": "ray.head.default",
+            "idle_timeout_minutes": idle_minutes,
+            "upscaling_speed": 1,
+            **{key: {} for key in ("auth", "docker", "file_mounts")},
+            **{key: [] for key in _COMMAND_LISTS},
+        }
+        path = Path(self.scratch, "autoscaler.json")
+        path.write_text(json.dumps(config))
+        variables = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+        variables["RAY_enable_autoscaler_v2"] = str(int(version == 2))
+        if version == 2:
+            variables |= {"RAY_CLOUD_INSTANCE_ID": _HEAD_ID, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID}
+            variables["RAY_NODE_TYPE_NAME"] = "ray.head.default"
+        return self.head("--num-cpus=0", f"--autoscaling-config={path}", variables=variables)
 
     def worker(self, prefix=()):
         return Node(self, f"--address={ADDRESS}", prefix=prefix)

@@ -5,12 +5,12 @@ import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from ..._errors import InputError
 from ..job import Progress
 from .node import Platform, describe, traits
 
@@ -42,29 +42,38 @@ class Members:
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._lock = threading.Lock()
-        self._read_at = 0.0
+        self._read_at = -float("inf")
         self._alive: dict[str, Node] = {}
         self._surveyed: dict[str, Platform | None] = {}
         """None for a node that cannot import us."""
-        self._read()
-        self.traits = self._commonest()
-        self._name_misfits()
-        if not self.fit():
-            raise InputError(
-                f"no node of the cluster has CPUs and this version of leakbisect on {traits().architecture}. Install "
-                "it on the nodes, and run the command from a machine of their kind, such as the head node."
-            )
+        self.traits = traits()
+        """Of the nodes that measure. The first to be fit settle it, and a cluster may start with none."""
+        self._is_settled = False
 
     def fit(self) -> list[Node]:
         with self._lock:
             if time.monotonic() - self._read_at > self.TRUSTED_FOR:
                 self._read()
+                if not self._is_settled:
+                    self.traits = self._commonest()
                 self._name_misfits()
-            return [node for node in self._alive.values() if self._surveyed.get(node.id) == self.traits]
+            fit = [node for node in self._alive.values() if self._surveyed.get(node.id) == self.traits]
+            self._is_settled |= bool(fit)
+            return fit
 
     def misfits(self) -> list[str]:
         with self._lock:
             return [node for node, found in self._surveyed.items() if found != self.traits]
+
+    def are_all_misfits(self) -> bool:
+        """Whether there are nodes with CPUs and none will do, so that more of them would not help."""
+        misfits = self.misfits()
+        return bool(self._alive) and self._alive.keys() <= set(misfits)
+
+    def avoiding_misfits(self) -> dict[str, Any]:
+        """As a task's options."""
+        misfits = self.misfits()
+        return {"label_selector": {"ray.io/node-id": f"!in({','.join(misfits)})"}} if misfits else {}
 
     def name(self, node: str) -> str:
         return str(self._alive.get(node, node[:8]))
