@@ -23,6 +23,7 @@ _VARIABLES = {
     "RAY_health_check_period_ms": "300",
 }
 _HEAD_ID = "f" * 51 + "00000"  # the one that the fake provider expects
+_PROVIDER_FLAGS = ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check", "launch_multiple")
 _COMMAND_LISTS = (
     "cluster_synced_files",
     "initialization_commands",
@@ -91,15 +92,20 @@ class Cluster:
     def autoscaling_head(self, workers, *, version=2, idle_minutes=10):
         """One without CPUs, whose real autoscaler starts up to that many workers of each kind, on this machine.
 
-        It is what ray.cluster_utils.AutoscalingCluster starts. That class needs a file which Ray's wheel lacks.
+        It is what ray.cluster_utils.AutoscalingCluster starts. That class, and the provider under its own name, need a
+        file which Ray's wheel lacks.
         """
         types = {
             f"worker{number}": {"resources": {**resources, "object_store_memory": 80 << 20}, "max_workers": count}
             for number, (resources, count) in enumerate(workers)
         }
         types["ray.head.default"] = {"resources": {"CPU": 0}, "max_workers": 0}
-        provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "disable_node_updaters": True}
-        provider |= {"disable_launch_config_check": True, "launch_multiple": True, "head_node_id": _HEAD_ID}
+        provider = {
+            "type": "external",
+            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "head_node_id": _HEAD_ID,
+            **dict.fromkeys(_PROVIDER_FLAGS, True),
+        }
         config = {
             "cluster_name": "test",
             "max_workers": sum(count for _, count in workers),

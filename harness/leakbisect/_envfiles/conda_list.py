@@ -36,7 +36,7 @@ def read(path: Path, text: str) -> Draft:
 
 
 def _rows(path: Path, text: str) -> Iterator[Place]:
-    for number, line in enumerate(text.replace("\xa0", " ").split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if re.match(r"\s*(Package|Name)\s+Version\s+Build\s+Size", line):
             raise Place(path, number, line).error("this is the table that `pixi list` prints. Pass pixi.lock.")
         if not _NO_PACKAGE.fullmatch(row := re.sub(r"\s#.*", "", line).strip()):

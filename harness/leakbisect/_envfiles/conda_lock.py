@@ -15,7 +15,7 @@ _BY_DEFAULT = ("main", "dev")  # as in `conda-lock install`
 
 
 def read(path: Path, text: str) -> Draft:
-    lock = parse_yaml(yaml.load, text.replace("\xa0", " "), path)
+    lock = parse_yaml(yaml.load, text, path)
     if lock["version"] != "1":
         raise Place(path).error("has a version that is not read. Run `conda-lock render` and pass what it writes.")
     here = conda_specs.this_platform()
@@ -43,6 +43,8 @@ def _add(draft: Draft, path: Path, entries: list[dict[str, Any]]) -> None:
         place = Place(path, None, name)
         if entry["manager"] == "conda":
             found.append(conda_specs.from_url(place, url))
+        elif entry["manager"] != "pip":
+            raise place.error("its manager is neither conda nor pip. Generate the lock again.")
         elif url.startswith("file:"):
             with draft.going_past_obstacles():
                 packages.add_local(draft, place, LocalPackage(Path(packages.file_url_path(url)), False, name))

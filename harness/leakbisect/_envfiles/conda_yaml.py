@@ -16,7 +16,6 @@ _PLATFORMS = {"linux": ("linux",), "osx": ("darwin",), "win": ("win32",), "unix"
 
 
 def read(path: Path, text: str) -> Draft:
-    text = text.replace("\xa0", " ")  # From a web page.
     lines = text.split("\n")
 
     def place(node: yaml.Node) -> Place:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .listing import Draft, Listing
 from .place import Place
-from .text import read_text
+from .text import read_text, without_paste_marks
 
 _NOT_READ = {
     "pipfile": "Run `pipenv requirements > requirements.txt`",
@@ -38,7 +38,7 @@ def read_listing(path: Path, *, to_install: bool = True) -> Listing:
         return folder.read(path.absolute()).finish(to_install=to_install)
     if path.parent.name == "bin" and re.fullmatch(r"python[\d.]*", path.name):
         raise Place(path).error(f"is an interpreter. Name its environment's folder, {path.parent.parent}.")
-    text = read_text(path)
+    text = without_paste_marks(read_text(path))
     if advice := _NOT_READ.get(path.name.lower()):
         raise Place(path).error(f"this format is not read. {advice} and pass that.")
     reader = _reader(path, text)

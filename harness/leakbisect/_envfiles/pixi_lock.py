@@ -41,7 +41,7 @@ def _parse(path: Path, text: str) -> LockFile:
     # rattler reads only UTF-8, and only from a file.
     with tempfile.TemporaryDirectory(prefix="leakbisect-") as folder:
         copy = Path(folder, "pixi.lock")
-        copy.write_text(text.replace("\xa0", " "), encoding="utf-8")
+        copy.write_text(text, encoding="utf-8")
         try:
             return LockFile.from_path(copy)
         except Exception as error:  # rattler's errors share no base class.

@@ -11,12 +11,10 @@ from pathlib import Path
 from . import packages, pip_options, requirement_line
 from .listing import Draft
 from .place import Place
-from .text import read_text
+from .text import read_text, without_paste_marks
 
 _COMMENT = re.compile(r"(^|\s)#.*")
 _EDITABLE = re.compile(r"(?:-e\s*|--ed\w*(?:\s*=\s*|\s+))(.+)")
-# Text copied from a web page brings these along.
-_INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None})
 
 
 def read(path: Path, text: str) -> Draft:
@@ -34,7 +32,7 @@ def add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...] =
 
 
 def _add_line(draft: Draft, place: Place, base: Path, parents: tuple[Path, ...]) -> None:
-    line = _expand_variables(_COMMENT.sub("", place.text.translate(_INVISIBLE)), place).strip()
+    line = _expand_variables(_COMMENT.sub("", place.text), place).strip()
     editable = _EDITABLE.fullmatch(line) if pip_options.meanings(line) == ["editable"] else None
     package, *options = re.split(r"(?:^|\s)(?=--?[A-Za-z])", editable[1] if editable else line, maxsplit=1)
     if package:
@@ -101,7 +99,7 @@ def include(
     if path.resolve() in parents:
         raise place.error("the files include each other in a circle. Remove this line.")
     included = Draft() if as_constraints else draft
-    _add_file(included, path, read_text(path), (*parents, path.resolve()))
+    _add_file(included, path, without_paste_marks(read_text(path)), (*parents, path.resolve()))
     if as_constraints:
         if included.local:
             raise place.error(f"a constraint cannot be a local package ({included.local[0].path}). Use -r.")

@@ -1,5 +1,6 @@
 """Decode a file, whichever editor or shell wrote it."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,11 @@ def read_text(path: Path) -> str:
         raise Place(path, line).error("is binary, or mixes encodings. Save the file as UTF-8 text.")
     # Joining files leaves marks in the middle, too.
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def without_paste_marks(text: str) -> str:
+    """A copy from a terminal or a web page brings colours, code fences and other spaces along. Lines stay in place."""
+    return re.sub(r"(?m)\x1b\[[\d;]*m|\u200b|^```\w*[ \t]*$", "", text).replace("\xa0", " ")
 
 
 def parse_toml(text: str, origin: Path | str) -> dict[str, Any]:
