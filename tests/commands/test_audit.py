@@ -12,6 +12,7 @@ from uv import find_uv_bin
 from leakbisect._audit import known
 from leakbisect._corpus.load import corpus_path
 from leakbisect._model.stored import FORMAT
+from support import packages
 from support.index import LocalIndex
 from support.user import ROOT, User
 from support.workloads import calling
@@ -67,7 +68,7 @@ def test_lines_that_only_hinder_installing_are_named_and_the_rest_is_audited(use
     assert "Left out" in user.run("audit", "pylock.toml", status=2).stderr
 
 
-@pytest.mark.parametrize("line", ["tiny==${UNSET}", "./tiny-1.1-py3-none-any.whl", "-r https://${UNSET}@a.invalid/b"])
+@pytest.mark.parametrize("line", ["tiny==${UNSET}", "./tiny.zip", "-r https://${UNSET}@a.invalid/b"])
 def test_a_line_that_may_name_a_release_is_never_left_out(user, corpus, line):
     user.write("mine.txt", f"other==1\n{line}\n")
     assert "mine.txt:2" in user.refusal("audit", "mine.txt")
@@ -97,6 +98,11 @@ def test_a_pinned_release_in_a_window_is_found_without_the_network(user, index, 
         ("tiny==1.1; python_version < '3.9'", 1, 'where python_version < "3.9"'),
         ("tiny>=1.0", 125, "tiny>=1.0 is not pinned, and allows a release that leaks (1.1 to 1.3)"),
         ("tiny==1.3.1", 125, "lies between 1.4 (clean) and 1.3 (leaks)"),
+        ("tiny==1.0; sys_platform == 'linux'\ntiny==1.1; os_name == 'nt'", 1, 'tiny 1.1 (where os_name == "nt")'),
+        ("tiny==1.0\ntiny==1.1\ntiny==1.4", 1, "tiny 1.1: job.py"),
+        ("tiny<1.2\ntiny>1.3", 125, "tiny<1.2 is not pinned"),
+        ("tiny>=1.0\ntiny==1.4; python_version < '3.9'", 125, "tiny>=1.0 is not pinned"),
+        ("./gone/tiny-1.1+cpu-py3-none-any.whl", 1, "Measured"),
         ("tiny\n-c constraints.txt", 1, "tiny 1.3: job.py"),
     ],
 )
@@ -104,6 +110,44 @@ def test_each_kind_of_line_gets_an_honest_answer(user, corpus, line, status, exp
     user.write("constraints.txt", "tiny==1.3")
     user.write("requirements.txt", line)
     assert expected in user.run("audit", "requirements.txt", status=status).stdout
+
+
+def test_a_locks_extra_is_audited_and_its_index_is_installed_from(user, index, corpus):
+    """The lock is uv's own, and takes a `+cpu` build from an index that the user's settings do not name."""
+    special = LocalIndex()
+    special.publish("tiny", "1.1+cpu", packages.leaking())
+    index.publish("tiny", "1.4")
+    project = f"""
+        [project]
+        name = "app"
+        version = "1"
+        optional-dependencies.cpu = ["tiny==1.1"]
+        [tool.uv]
+        sources.tiny = {{index = "cpu"}}
+        index = [{{name = "cpu", url = "{special.url}", explicit = true}}]
+        """
+    lock = [find_uv_bin(), "lock", "--quiet", "--no-cache", "--python", sys.executable]
+    variables = {name: value for name, value in user.environ.items() if name != "UV_NO_CONFIG"}
+    try:
+        subprocess.run(lock, cwd=user.write("a/pyproject.toml", project).parent, env=variables, check=True)
+        [finding] = user.json("audit", "a/uv.lock", status=1)["findings"]
+        facts = [finding[name] for name in ("version", "condition", "measured")]
+        assert facts == ["1.1+cpu", "with the extra cpu", True]
+
+        project = project.replace("optional-dependencies.cpu", "dependencies")
+        subprocess.run(lock, cwd=user.write("b/pyproject.toml", project).parent, env=variables, check=True)
+        user.write("job.py", calling("tiny"))
+        assert user.measure("job.py", "--env", "b/uv.lock", status=1)["verdict"] == "leak"
+    finally:
+        special.stop()
+
+
+def test_an_installed_wheel_counts_though_its_file_is_gone(user, corpus):
+    user.write(".venv/pyvenv.cfg", "version = 3.11.2")
+    record = ".venv/lib/python3.11/site-packages/tiny-1.3.dist-info"
+    user.write(f"{record}/METADATA", "Name: tiny\nVersion: 1.3\n")
+    user.write(f"{record}/direct_url.json", '{"url": "file:///gone/tiny-1.3-py3-none-any.whl", "archive_info": {}}')
+    assert [finding["version"] for finding in user.json("audit", ".venv", status=1)["findings"]] == ["1.3"]
 
 
 def test_the_active_environment_and_a_conda_file_are_read(user, corpus):

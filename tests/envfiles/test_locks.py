@@ -1,22 +1,12 @@
 """The lock files of uv, Poetry and PEP 751."""
 
 import pytest
-from packaging.requirements import Requirement
 
-from leakbisect._envfiles import Listing, LocalPackage
+from leakbisect._envfiles import LocalPackage
 from leakbisect._errors import InputError
-from support.listings import HOST, read, write
+from support.listings import HOST, audited, installed, read, write
 
 COMMIT = "a" * 40
-
-
-def installed(listing: Listing, python: str, platform: str = "linux") -> list[str]:
-    target = {"python_version": python, "python_full_version": f"{python}.1", "sys_platform": platform}
-    return sorted(
-        f"{need.name}{need.specifier}"
-        for need in map(Requirement, listing.requirements)
-        if need.marker is None or need.marker.evaluate(target)
-    )
 
 
 INDEX = f'source = {{ registry = "{HOST}/simple" }}'
@@ -85,6 +75,12 @@ def test_uv_lock_away_from_its_project():
     assert listing.notes[0].startswith("good.lock:6: `app`: left out")
 
 
+def test_a_uv_lock_gives_the_version_of_a_wheel_that_is_gone():
+    text = UV_LOCK.replace(f'version = "3"\n{INDEX}', 'version = "3"\nsource = { path = "plot-3-py3-none-any.whl" }')
+    text = text.replace('{ name = "tool" },', '{ name = "tool" }, { name = "plot" },')
+    assert "plot==3" in audited(text, "uv.lock")
+
+
 def test_uv_workspace_without_a_root_project(tmp_path):
     write("libs/app/pyproject.toml")
     text = UV_LOCK.replace('editable = "."', 'editable = "libs/app"')
@@ -114,6 +110,12 @@ def test_pylock(tmp_path):
     assert installed(listing, "3.12", "win32") == ["a==2", "b==1"]
     assert (listing.python, listing.local) == (">=3.9", (LocalPackage(tmp_path, True, "app"),))
     assert listing.notes[0].startswith("pylock.dev.toml:18: `c`: left out")
+
+
+def test_an_audit_sees_the_extras_and_groups_of_a_pylock():
+    found = audited(PYLOCK, "pylock.toml")
+    assert found["c==1"] == "with the group docs"
+    assert found["b==1"].endswith("; with the extra plots")
 
 
 POETRY_1 = """[[package]]

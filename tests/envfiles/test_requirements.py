@@ -47,6 +47,36 @@ def test_includes_and_index_options(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        (f"--extra-index {HOST}", f"--extra-index-url {HOST}"),
+        (f"--in={HOST}", f"-i {HOST}"),
+        (f"--pypi-url {HOST}", f"-i {HOST}"),
+        ("--require b.txt", "-r b.txt"),
+        ("--constr b.txt", "-c b.txt"),
+        ("--no-i --find .", "--no-index -f ."),
+        ("--edit .", "-e ."),
+        ("--no-index -e .", "--no-index\n-e ."),
+        ("a==1 --has=sha256:00", "a==1"),
+    ],
+)
+def test_abbreviated_options(short, full):
+    write("b.txt", "b==2")
+    write("setup.py")
+    assert read(short) == read(full) != Listing()
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["--all-releases :all:", "--only-final=a", "--no-require-hashes", "--require", "--only :all:", "--trusted a"],
+)
+def test_options_that_are_only_noted(line):
+    listing = read(f"{line}\na==1")
+    assert listing.requirements == ("a==1",)
+    assert "is ignored" in listing.notes[0]
+
+
 def test_local_packages(tmp_path):
     write("setup.py")
     write("my lib/pyproject.toml")
@@ -69,6 +99,9 @@ def test_local_packages(tmp_path):
         ("-e ./gone", "does not exist"),
         ("a @ file:///gone/a", "does not exist"),
         ("a --target=elsewhere", "not an option"),
+        ("--con b.txt", "may mean --config-settings or --constraint"),
+        ("a -C x=1", "how a package is built"),
+        ("./a-1-py3-none-any.whl", "does not exist"),
         ("-f --no-index", "needs a value"),
         ("--no-binary :all:", "how a package is built"),
         (f"{HOST}/archive/main.zip", "NAME @ URL"),

@@ -71,6 +71,11 @@ class Node:
             unshare.kill()
         self._process.wait()
 
+    def nodes_started(self):
+        """By its autoscaler, and still there."""
+        started = {process.pid for process in psutil.Process(self._process.pid).children(recursive=True)}
+        return sum(p.pid in started and p.info["name"] == "raylet" for p in psutil.process_iter(["name"])) - 1
+
     def probes(self):
         return {path.stem for path in self.cache.glob("evidence/*.json")}
 

@@ -102,7 +102,7 @@ def _fill(draft: Draft, project: Project, choices: list[str]) -> None:
         _refuse_computed(draft, project, "dependencies")
     if python := project.standard.get("requires-python"):
         try:
-            draft.python = str(SpecifierSet(python))
+            draft.python = str(SpecifierSet(str(python)))
         except InvalidSpecifier:
             raise project.place("requires-python").error('not a version specifier. Write it like ">=3.9".') from None
     own_name = canonicalize_name(project.standard.get("name", ""))

@@ -4,12 +4,13 @@ Demand is made with pending tasks, which end with us. Ray's `request_resources` 
 and keep their machines running if we were killed.
 """
 
+import contextlib
 import json
 import os
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
@@ -25,6 +26,7 @@ _WAIT_VARIABLE, _WAIT = "LEAKBISECT_RAY_WAIT", 900
 """Seconds. A cloud machine that first pulls a large image can take ten minutes."""
 _STATUS_PATIENCE = 30
 _ASK_EVERY = 5
+_POLL = 0.1
 
 
 def _node_types() -> list[str]:
@@ -47,20 +49,47 @@ def _patience() -> float:
     return float(text)
 
 
+class Demand:
+    """A trivial task, which waits for the room that one probe needs."""
+
+    def __init__(self, members: Members, memory: int) -> None:
+        self._members, self._memory = members, memory
+        self._pending: ray.ObjectRef[Any] | None = None
+        self._checked_at = -float("inf")
+
+    def keep_up(self) -> None:
+        if time.monotonic() - self._checked_at < Members.TRUSTED_FOR:
+            return
+        if self._pending is None or ray.wait([self._pending], timeout=0)[0]:
+            # An autoscaler ignores a demand for memory where its node types state none, as many do not. So memory is
+            # asked for only where it is what the nodes lack.
+            lacks_memory = any(node.room(self._memory) < int(node.cpus) for node in self._members.fit())
+            needs = {"memory": self._memory} if lacks_memory else {}
+            task = ray.remote(describe).options(num_cpus=1, max_retries=0, **needs, **self._members.avoiding_misfits())
+            self._pending = task.remote()
+        self._checked_at = time.monotonic()
+
+    def close(self) -> None:
+        if self._pending is not None:
+            ray.cancel(self._pending)
+
+
 class Autoscaler:
     def __init__(self, members: Members, progress: Progress) -> None:
         self._members, self._progress = members, progress
         self._patience = _patience()
         self._turn = threading.Lock()
+        self._seats = threading.Lock()
+        self._seated = 0
         self._is_present: bool | None = None
         self._asked_at = -float("inf")
 
     def is_present(self) -> bool | None:
         """None as long as the cluster has not said, as when it has only just started."""
         if self._is_present is None and time.monotonic() - self._asked_at > _ASK_EVERY:
-            question = ray.remote(_node_types).options(num_cpus=0, max_retries=0).remote()
+            question = ray.remote(_node_types).options(num_cpus=0, max_retries=0, **self._members.avoiding_misfits())
             try:
-                types = ray.get(question, timeout=_STATUS_PATIENCE)
+                types = ray.get(question.remote(), timeout=_STATUS_PATIENCE)
             except RayError:
                 types = []
             # Nodes that were started by hand have no type, or one made from their id.
@@ -81,13 +110,13 @@ class Autoscaler:
     def _wait(self, memory: int, has_come: Callable[[], object], cancel: threading.Event) -> None:
         deadline = time.monotonic() + self._patience
         wanted = f"node with a CPU and {format_bytes(memory)} for a probe"
-        demand: ray.ObjectRef[Any] | None = None
-        try:
+        is_said = False
+        with contextlib.closing(Demand(self._members, memory)) as demand:
             while not has_come() and not self._members.are_all_misfits() and self.is_present() is not False:
-                if demand is None:
+                if not is_said:
                     self._progress.note(f"Waiting up to {self._patience:g} s for the cluster to add a {wanted}.")
-                if demand is None or ray.wait([demand], timeout=0)[0]:
-                    demand = self._demand(memory)
+                    is_said = True
+                demand.keep_up()
                 if time.monotonic() > deadline:
                     raise OutsideError(
                         f"the cluster added no {wanted} in {self._patience:g} s. `ray status` shows what holds it up. "
@@ -95,13 +124,28 @@ class Autoscaler:
                     )
                 if cancel.wait(Members.TRUSTED_FOR):
                     raise Cancelled
-        finally:
-            if demand is not None:
-                ray.cancel(demand)
 
-    def _demand(self, memory: int) -> "ray.ObjectRef[Any]":
-        # An autoscaler ignores a demand for memory where its node types state none, as many do not. So memory is
-        # asked for only once the nodes that come for a CPU have proved too small.
-        needs = {"memory": memory} if self._members.fit() else {}
-        task = ray.remote(describe).options(num_cpus=1, max_retries=0, **needs, **self._members.avoiding_misfits())
-        return task.remote()
+    @contextlib.contextmanager
+    def seat(self, memory: int, room: Callable[[], int], cancel: threading.Event, *, asks: bool) -> Iterator[None]:
+        """Holds a probe back until the nodes have room for it, and meanwhile `asks` for another node.
+
+        The probe's own task would not do as a demand: it declares memory, and would land on nodes that we do not know.
+        """
+        with contextlib.closing(Demand(self._members, memory)) as demand:
+            while not self._take_seat(room()):
+                if asks:
+                    demand.keep_up()
+                if cancel.wait(_POLL):
+                    raise Cancelled
+        try:
+            yield
+        finally:
+            with self._seats:
+                self._seated -= 1
+
+    def _take_seat(self, room: int) -> bool:
+        with self._seats:
+            # A cluster that cannot grow queues the tasks itself.
+            is_free = self._seated < room or not self._is_present
+            self._seated += is_free
+            return is_free

@@ -4,6 +4,7 @@ import copy
 import functools
 import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import ray
@@ -23,7 +24,7 @@ _ATTEMPTS = 4
 _POLL = 0.2
 _TIME_TO_END = 10
 _LEAST_DEMAND = 4
-"""Probes to submit at once to a cluster that can grow. Those that must wait are what makes it grow."""
+"""Probes to have under way on a cluster that can grow. Those that must wait are what makes it grow."""
 
 
 class Cluster:
@@ -48,7 +49,7 @@ class Cluster:
         cap = max(job.limits.max_memory for job in jobs)
         self._autoscaler.wait_for_node(cap, lambda: self._with_room(cap), threading.Event())
         if room := sum(able.room(cap) for able in self._with_room(cap)):
-            return _LEAST_DEMAND if room < _LEAST_DEMAND and self._autoscaler.is_present() else room
+            return max(room, _LEAST_DEMAND) if self._autoscaler.is_present() else room
         if self._members.fit():
             raise InputError(f"no node offers the {format_bytes(cap)} that a probe may use. Lower --max-memory.")
         if self._members.are_all_misfits():
@@ -114,28 +115,33 @@ class Cluster:
         return able
 
     def _obtain(self, job: Job, cancel: threading.Event) -> node.Reply:
-        losses = 0
-        while losses < _ATTEMPTS:
-            misfits, cause = self._members.misfits(), "it kept landing on nodes of another platform"
+        cause = "it kept landing on nodes of another platform"
+        for _ in range(_ATTEMPTS):
             try:
-                reply = self._await(job, self._submit(job, cancel), cancel)
+                with self._seat(job, cancel):
+                    reply = self._await(job, self._submit(job, cancel), cancel)
             except RayError as error:
                 cause = str(error).strip()[-400:]
+                self._progress.note(f"{job.label}: its worker was lost; measuring it again.")
             else:
                 if reply.probe or reply.error:
                     return reply
             # The list of members has heard of the cause by then.
             if cancel.wait(Members.TRUSTED_FOR):
                 raise Cancelled
-            self._members.fit()
-            # A waiting task goes to each new node before we know whether that one will do.
-            if self._members.misfits() == misfits:
-                self._progress.note(f"{job.label}: its worker was lost; measuring it again.")
-                losses += 1
         raise OutsideError(
             f"{job.label} was lost {_ATTEMPTS} times on the cluster: {cause}\nCheck its nodes, then run the command "
             "again; finished probes are kept."
         )
+
+    def _seat(self, job: Job, cancel: threading.Event) -> AbstractContextManager[None]:
+        cap = job.limits.max_memory
+
+        def room() -> int:
+            return sum(able.room(cap) for able in self._able(job, cancel) if self._only_on in (None, able.id))
+
+        # More nodes are of no use to a comparison.
+        return self._autoscaler.seat(cap, room, cancel, asks=not self._only_on)
 
     def _submit(self, job: Job, cancel: threading.Event) -> "ray.ObjectRef[node.Reply]":
         self._able(job, cancel)
