@@ -48,6 +48,10 @@ def selections(lock: dict[str, Any]) -> dict[tuple[str, str, str], str]:
                 forked = reached(own, selector) - needed if lock.get("conflicts") else set()
                 for package in reached(edges, selector) | forked:
                     found[package].append(f"{kind} {choice}")
+    for group, needs in manifest.get("dependency-groups", {}).items():  # of a workspace whose root is no project
+        edges = [{"name": need["name"], "extra": need.get("extras", ())} for need in needs]
+        for package in reached(edges, ""):
+            found[package].append(f"group {group}")
     return {package: with_any_of(choices) for package, choices in found.items()}
 
 
