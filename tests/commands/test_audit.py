@@ -116,7 +116,7 @@ def test_a_locks_extra_is_audited_and_its_index_is_installed_from(user, index, c
     """The lock is uv's own, and takes a `+cpu` build from an index that the user's settings do not name."""
     special = LocalIndex()
     special.publish("tiny", "1.1+cpu", packages.leaking())
-    index.publish("tiny", "1.4")
+    index.publish("tiny", "1.1+cpu")  # a stranger's, which does not leak
     project = f"""
         [project]
         name = "app"
@@ -137,6 +137,11 @@ def test_a_locks_extra_is_audited_and_its_index_is_installed_from(user, index, c
         project = project.replace("optional-dependencies.cpu", "dependencies")
         subprocess.run(lock, cwd=user.write("b/pyproject.toml", project).parent, env=variables, check=True)
         user.write("job.py", calling("tiny"))
+        assert user.measure("job.py", "--env", "b/uv.lock", status=1)["verdict"] == "leak"
+        # A lock holds no credentials, so they come from the user's settings.
+        special.credentials = "me:secret"
+        user.environ["PIP_EXTRA_INDEX_URL"] = special.url.replace("//", "//me:secret@")
+        user.environ["LEAKBISECT_CACHE_DIR"] += "-empty"
         assert user.measure("job.py", "--env", "b/uv.lock", status=1)["verdict"] == "leak"
     finally:
         special.stop()

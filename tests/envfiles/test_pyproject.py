@@ -3,6 +3,7 @@
 import pytest
 
 from leakbisect._envfiles import LocalPackage
+from leakbisect._envfiles.uv_indexes import source_option
 from leakbisect._errors import InputError
 from support.listings import HOST, audited, installed, read, write
 
@@ -60,7 +61,10 @@ both = {{url = "{HOST}/both.zip", marker = "os_name == 'nt'"}}
         'both; os_name != "nt"',
     )
     assert listing.constraints == ("c<2", "old==3")
-    assert f"{HOST}/cpu" in str(listing.index_options) and f"{HOST}/j" not in str(listing.index_options)
+    assert listing.index_options == (
+        source_option("torch", f"cpu={HOST}/cpu", "os_name != 'java'"),
+        source_option("torch", f"j={HOST}/j", "os_name == 'java'"),
+    )
 
 
 POETRY = f"""[tool.poetry]
@@ -84,7 +88,7 @@ dependencies = {{f = "3"}}
 def test_poetrys_tables():
     listing = read(POETRY, NAME)
     assert installed(listing, "3.12") == ["a<0.3,>=0.2.1", "b<2.2,>=2.1", "d==2.2", "e", "torch==2+cpu"]
-    assert f"{HOST}/cpu" in str(listing.index_options)
+    assert listing.index_options == (source_option("torch", f"{HOST}/cpu"),)
     found = audited(POETRY, NAME)
     assert (found["c==1"], found["f==3"]) == ("with the extra web", "with the group docs")
     assert {"d==1.1", "d==2.2", "b==1.0"} <= found.keys()

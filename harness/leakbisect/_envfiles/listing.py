@@ -48,8 +48,8 @@ class Draft:
     conda: list[str] = field(default_factory=list)
     interpreter: Path | None = None
     index_options: list[tuple[str, str]] = field(default_factory=list)
-    indexes: list[str] = field(default_factory=list)
-    """Those that a lock or a project takes packages from, the public one included."""
+    indexes: list[tuple[str, tuple[str, str]]] = field(default_factory=list)
+    """Those that a lock or a project takes packages from, the public one included, each with its option."""
     notes: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
     """Lines that were left out, and without which the environment must not be built."""
@@ -81,7 +81,7 @@ class Draft:
             return []
         from pypi_simple import PYPI_SIMPLE_ENDPOINT  # slow to import
 
-        return [("extra-index-url", url) for url in self.indexes if url.rstrip("/") != PYPI_SIMPLE_ENDPOINT.rstrip("/")]
+        return [option for url, option in self.indexes if url.rstrip("/") != PYPI_SIMPLE_ENDPOINT.rstrip("/")]
 
     def finish(self, *, to_install: bool = True) -> Listing:
         """Drop repeats, which files that include each other produce, and keep the order."""

@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from .listing import Draft, LocalPackage
 from .markers import Condition, outcomes_here
 from .place import Place
+from .uv_indexes import source_option
 
 ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
 URL = re.compile(r"(?:(?:git|hg|svn|bzr)\+\w+|git|https?)://\S+|file:\S+", re.IGNORECASE)
@@ -125,10 +126,16 @@ def add_locked_file(draft: Draft, place: Place, name: str, version: str, url: st
 
 
 def add_index(
-    draft: Draft, place: Place, location: str, base: Path, marker: Condition = True, *, flat: bool = False
+    draft: Draft,
+    place: Place,
+    location: str,
+    base: Path,
+    package: str | None = None,
+    marker: Condition = True,
+    *,
+    flat: bool = False,
 ) -> None:
-    """An index that a lock or a project names, for a package with that marker. A `flat` one is a page of files."""
-    # Another platform's index could offer a build, such as 2.5+cpu, that passes for this platform's pin.
+    """An index that a lock or a project names, for one package or for all. A `flat` one is a page of files."""
     if True not in _outcomes(marker, place):
         return
     if "://" not in location:
@@ -140,6 +147,8 @@ def add_index(
             return
     address = checked_url(location, place) if "://" in location else str(folder)
     if flat:
-        draft.index_options.append(("find-links", address))
-    else:
-        draft.indexes.append(address)
+        draft.index_options.append(("flat" if package else "find-links", address))
+    if package:
+        draft.indexes.append((address, source_option(package, address, "" if marker is True else str(marker))))
+    elif not flat:
+        draft.indexes.append((address, ("extra-index-url", address)))

@@ -99,7 +99,7 @@ def _add(draft: Draft, place: Place, entry: dict[str, Any], marker: Condition, b
     if kind == "legacy":
         packages.add_pin(draft, place, name, entry["version"], marker)
         if "url" in source:
-            packages.add_index(draft, place, source["url"], base, marker, flat=source["url"].endswith(".html"))
+            packages.add_index(draft, place, source["url"], base, name, marker, flat=source["url"].endswith(".html"))
     elif kind in ("directory", "file"):
         package = LocalPackage(base / source["url"], bool(entry.get("develop")), name)
         packages.add_local(draft, place, package, marker)

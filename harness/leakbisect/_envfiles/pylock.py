@@ -39,7 +39,7 @@ def read(path: Path, text: str) -> Draft:
         with draft.going_past_obstacles():
             _add(draft, place, package, marker, base)
         if package.index:
-            packages.add_index(draft, place, package.index, base, marker)
+            packages.add_index(draft, place, package.index, base, package.name, marker)
     return draft
 
 

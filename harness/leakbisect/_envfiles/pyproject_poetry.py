@@ -49,7 +49,7 @@ def add_if_sourced(draft: Draft, project: Project, place: Place, requirement: Re
         need for name, need in _needs(poetry.get("dependencies", {})) if canonicalize_name(name) == requirement.name
     ]
     for need in needs:
-        _add_named_index(draft, project, need, _marker(place, need, extras))
+        _add_named_index(draft, project, requirement.name, need, _marker(place, need, extras))
     sourced = [need for need in needs if need.keys() & _SOURCES]
     for need in sourced:
         marker = all_of([str(requirement.marker or "") or True, _marker(place, need, extras)])
@@ -89,15 +89,17 @@ def _add(draft: Draft, project: Project, name: str, need: Need, extras: list[str
     project.add(draft, place, requirement, need, marker)
     for specifier in older:
         draft.add_alternative("", project.add, place, Requirement(f"{requirement.name}{specifier}"), need, marker)
-    _add_named_index(draft, project, need, marker)
+    _add_named_index(draft, project, name, need, marker)
 
 
-def _add_named_index(draft: Draft, project: Project, need: Need, marker: Condition) -> None:
+def _add_named_index(draft: Draft, project: Project, package: str, need: Need, marker: Condition) -> None:
     for source in project.tool("poetry").get("source", ()):
         if source["name"].lower() == need.get("source", "").lower():
-            _add_index(draft, project, source, marker)
+            _add_index(draft, project, source, package, marker)
 
 
-def _add_index(draft: Draft, project: Project, source: dict[str, Any], marker: Condition = True) -> None:
+def _add_index(
+    draft: Draft, project: Project, source: dict[str, Any], package: str | None = None, marker: Condition = True
+) -> None:
     if url := source.get("url"):  # The public index has none.
-        packages.add_index(draft, project.place(url), url, project.base, marker, flat=url.endswith(".html"))
+        packages.add_index(draft, project.place(url), url, project.base, package, marker, flat=url.endswith(".html"))

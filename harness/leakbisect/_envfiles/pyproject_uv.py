@@ -6,7 +6,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from . import packages
+from . import packages, uv_indexes
 from .listing import Draft
 from .markers import Condition, all_of, any_of, negate
 from .place import Place
@@ -26,7 +26,7 @@ def add(draft: Draft, project: Project, place: Place, requirement: Requirement, 
             draft.obstacles.append(place.note("this is a member of a workspace. Run `uv lock` and pass uv.lock."))
             return
         if "index" in source:
-            _add_named_index(draft, project, place, source["index"], source.get("marker", True))
+            _add_named_index(draft, project, place, requirement.name, source)
         else:
             covered.append(source.get("marker", True))
             project.add(draft, place, requirement, source, all_of([own, covered[-1]]))
@@ -41,9 +41,7 @@ def add_settings(draft: Draft, project: Project) -> None:
     for key in ("constraint-dependencies", "override-dependencies"):
         draft.constraints += map(str, _listed(project, key))
     # The user's settings have these too, but only in the project's own folder.
-    for index in project.tool("uv").get("index", ()):
-        if not index.get("explicit"):
-            _add_index(draft, project, index)
+    draft.index_options += uv_indexes.index_options(project.tool("uv"), project.base)
 
 
 def _listed(project: Project, key: str) -> list[Requirement]:
@@ -55,13 +53,8 @@ def _sources(project: Project, name: str) -> list[dict[str, Any]]:
     return [source for value in found for source in (value if isinstance(value, list) else [value])]
 
 
-def _add_named_index(draft: Draft, project: Project, place: Place, name: str, marker: Condition) -> None:
-    if index := next((index for index in project.tool("uv").get("index", ()) if index.get("name") == name), None):
-        _add_index(draft, project, index, marker)
-    else:
-        draft.install_errors.append(place.note(f"this file has no index {name}. Run `uv lock` and pass uv.lock."))
-
-
-def _add_index(draft: Draft, project: Project, index: dict[str, Any], marker: Condition = True) -> None:
-    url = index["url"]
-    packages.add_index(draft, project.place(url), url, project.base, marker, flat=index.get("format") == "flat")
+def _add_named_index(draft: Draft, project: Project, place: Place, package: str, source: dict[str, Any]) -> None:
+    try:
+        draft.index_options += uv_indexes.source_options({package: source}, [(project.tool("uv"), project.base)])
+    except ValueError as error:
+        draft.install_errors.append(place.note(f"{error}. Run `uv lock` and pass uv.lock."))

@@ -62,7 +62,9 @@ def read(path: Path, text: str) -> Draft:
     for entry in entries:
         if (need := exported.get(_pin(entry))) and (index := entry["source"].get("registry")):
             marker = str(need.marker or "") or True
-            packages.add_index(draft, places[entry["name"]], index, base, marker, flat=_is_flat(index, entry))
+            packages.add_index(
+                draft, places[entry["name"]], index, base, entry["name"], marker, flat=_is_flat(index, entry)
+            )
     draft.add_alternative("", _add_others, lock, set(exported), places)
     return draft
 

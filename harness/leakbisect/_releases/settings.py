@@ -40,6 +40,12 @@ class IndexSettings:
     def source_of(self, project: str) -> str | None:
         return next((source.index for source in self.sources if source.project == project), None)
 
+    def _with_known_credentials(self, address: str) -> str:
+        """A lock names an index without the credentials that the user's settings have for it."""
+        known = (address, self.default or "", *self.extra, *(source.index for source in self.sources))
+        secret = (url for url in known if without_credentials(url) != url)
+        return next((url for url in secret if without_credentials(url).rstrip("/") == address.rstrip("/")), address)
+
     def with_options(self, options: Iterable[Option]) -> "IndexSettings":
         """Apply options that are named as pip names them, and those of `_envfiles/uv_indexes.py`."""
         settings, for_uv, sources = self, [], []
@@ -53,7 +59,8 @@ class IndexSettings:
                 for_uv.append(_located(value))
             elif name == "source":
                 project, index, marker, extra = json.loads(value)
-                sources.append(IndexSource(project, _located(index), _name_and_address(index)[1], marker, extra))
+                located = self._with_known_credentials(_located(index))
+                sources.append(IndexSource(project, located, _name_and_address(index)[1], marker, extra))
             elif name == "index-strategy":
                 settings = replace(settings, strategy=value)
             elif name == "no-index":
