@@ -11,7 +11,7 @@ from ._errors import InputError
 CELL_MARK = "\n# %%\n"
 
 
-class _Cell(msgspec.Struct):
+class _NotebookCell(msgspec.Struct):
     cell_type: str
     source: str | list[str]
     metadata: dict[str, Any] = {}
@@ -26,7 +26,7 @@ class _NotebookMetadata(msgspec.Struct):
 
 
 class _Notebook(msgspec.Struct):
-    cells: list[_Cell]
+    cells: list[_NotebookCell]
     metadata: _NotebookMetadata = msgspec.field(default_factory=_NotebookMetadata)
 
 

@@ -42,7 +42,7 @@ def secrets_among(arguments: Sequence[str]) -> dict[str, str]:
         value = value if has_value else following if name.startswith("-") and not following.startswith("-") else ""
         if _SECRET_OPTION.fullmatch(name) and len(value) >= _SHORTEST_SECRET:
             secrets[value] = f"<{name.lstrip('-')}>"
-        if "://" in word and "?" in word:
+        if "?" in word:  # the query of an address
             secrets |= secrets_among(word.partition("?")[2].split("&"))
     return secrets
 

@@ -18,7 +18,7 @@ _PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "s
 
 
 @dataclass(frozen=True)
-class Client:
+class Traffic:
     """What sends a server its requests. With both, the URL only tells when the server is up."""
 
     url: str = ""
@@ -42,7 +42,7 @@ class Workload:
     form: Form
     entry: str = ""
     """The module's name, the program, or the test as pytest names it."""
-    client: Client | None = None
+    client: Traffic | None = None
     fingerprint: str = ""
     source: str = ""
     """Of the first of its `own_files`."""
@@ -109,7 +109,7 @@ def _fingerprinted(workload: Workload, own_files: tuple[Path, ...], source: str)
 
 
 def load_workload(
-    name: str, script: Path, cwd: Path, arguments: tuple[str, ...], client: Client | None = None
+    name: str, script: Path, cwd: Path, arguments: tuple[str, ...], client: Traffic | None = None
 ) -> Workload:
     """A script, or a notebook. That runs in its own folder, as in Jupyter."""
     script = script.resolve()
@@ -123,7 +123,7 @@ def load_workload(
 
 
 def load_entry(
-    name: str, form: Form, entry: str, cwd: Path, arguments: tuple[str, ...], client: Client | None = None
+    name: str, form: Form, entry: str, cwd: Path, arguments: tuple[str, ...], client: Traffic | None = None
 ) -> Workload:
     """A module, a command or a test."""
     cwd = cwd.resolve()

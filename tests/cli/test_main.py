@@ -29,7 +29,7 @@ def script(user):
         (["run", "job.py", "--as-of", "March"], "not a date", "2024-03-01"),
         (["run", "job.py", "--with", "tinny"], "no package named 'tinny'", "spelling"),
         (["run", "job.py", "--epochs", "3"], "--epochs", "go after `--`"),
-        (["run", "job.ipynb"], "is a notebook", "nbconvert"),
+        (["run", "job.ipynb"], "no script at job.ipynb", "Give the path"),
         (["run", "job.py", "--env", sys.executable], "is an interpreter", "environment's folder"),
         (["report"], "holds no evidence", "--results"),
     ],

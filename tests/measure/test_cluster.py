@@ -108,6 +108,8 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ad
         assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
 
     assert "running" not in user.run(*sweep).stderr
+    # Without a cluster, Ray's settings would be taken for the program's own.
+    user.environ = {name: value for name, value in user.environ.items() if not name.startswith("RAY_")}
     assert windows(remote) == windows(user.bisect("tiny", "job.py")) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]
 
 

@@ -1,10 +1,7 @@
 """Which of the caller's variables reach a workload."""
 
-import os
 import sys
 from pathlib import Path
-
-import pytest
 
 from leakbisect._commands.options import Options
 from leakbisect._commands.target_choice import find_target
@@ -20,30 +17,26 @@ SHAPING |= {"LD_PRELOAD": "libjemalloc.so.2", "PYTHONHASHSEED": "0", "TOKENIZERS
 SECRET = {"HF_TOKEN": "x", "RAY_REDIS_PASSWORD": "x", "CELERY_BROKER_URL": "redis://:x@localhost", "TF_VAR_db": "x"}
 SECRET |= {"HTTP_PROXY": "me:x@proxy.example.org:8080", "VLLM_API_KEY": "x", "HF_EXTRA": "hf_" + "A1" * 17}
 NETWORK = {"https_proxy": "http://proxy.example.org:8080", "SSL_CERT_FILE": "/etc/ours.pem"}
+SHELL = {**SHAPING, **SECRET, **NETWORK, "DATA_DIR": "/data", "TERM": "xterm"}
 
 
 class Notes(list):
     note = list.append
 
 
-@pytest.fixture
-def shell(monkeypatch):
-    monkeypatch.setattr(os, "environ", {**SHAPING, **SECRET, **NETWORK, "DATA_DIR": "/data", "TERM": "xterm"})
+def test_what_shapes_a_program_passes_and_no_secret_does():
+    assert inheritance.inherited(SHELL, has_network=False, for_a_cluster=False) == SHAPING
+    assert inheritance.inherited(SHELL, has_network=True, for_a_cluster=False) == SHAPING | NETWORK
+    assert inheritance.withheld(SHELL, SHAPING | NETWORK) == tuple(sorted({*SECRET, "DATA_DIR"} - {"TF_VAR_db"}))
 
 
-def test_what_shapes_a_program_passes_and_no_secret_does(shell):
-    assert inheritance.inherited(has_network=False, for_a_cluster=False) == SHAPING
-    assert inheritance.inherited(has_network=True, for_a_cluster=False) == SHAPING | NETWORK
-    assert inheritance.withheld(SHAPING | NETWORK) == sorted({*SECRET, "DATA_DIR"} - {"TF_VAR_db"})
-
-
-def test_a_cluster_gets_no_paths_or_devices_of_ours(shell):
-    left_out = SHAPING.keys() - inheritance.inherited(has_network=False, for_a_cluster=True).keys()
+def test_a_cluster_gets_no_paths_or_devices_of_ours():
+    left_out = SHAPING.keys() - inheritance.inherited(SHELL, has_network=False, for_a_cluster=True).keys()
     assert left_out == {"CUDA_VISIBLE_DEVICES", "HF_HOME"}
 
 
-def test_a_case_is_independent_of_the_shell(shell):
-    assert variables_for(make_job(find_target("pipe-pickle"), Options(), Notes(), None, to_vary=False)) == {}
+def test_a_case_is_independent_of_the_shell():
+    assert variables_for(make_job(find_target("pipe-pickle"), Options(shell=SHELL), Notes(), None, to_vary=False)) == {}
 
 
 def test_a_variable_is_part_of_the_key_of_the_evidence(user):

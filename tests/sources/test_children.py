@@ -48,7 +48,15 @@ def test_counters_reach_every_kind_of_child(user, method, python, shared_cache):
 
 
 def test_a_child_without_counters_raises_the_detection_limit(user):
-    script = "import subprocess\nchild = subprocess.Popen(['sleep', '300'])\ndef step():\n    pace()\n"
+    script = """
+        import subprocess, sys
+        words = [sys.executable, "-S", "-c", "kept = b'x' * 2**21; print(flush=True); input()"]
+        child = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        child.stdout.readline()
+
+        def step():
+            pace()
+    """
     user.write("job.py", counted(script, steps=1200))
     run = user.measure("job.py", status=125)
     assert "no growth stood out, but a leak of up to" in run["reason"]

@@ -10,31 +10,31 @@ from .._errors import InputError
 from .._forms import form_of
 from .._inputs import parse, text_of
 from .._measure import inheritance
-from .._measure.job import Job, variables_for
-from .._workload import Client, Workload, load_entry, load_workload, read_script
+from .._measure.job import Job
+from .._workload import Traffic, Workload, load_entry, load_workload, read_script
 from .options import Options
-from .target_choice import Entry, Target
+from .target_choice import Starter, Target
 
 RUNNERS = {"test": "pytest", "notebook": "ipython"}
 """The package that a form needs. An environment that we build gets it unasked."""
 _MOST_FILES_SEARCHED = 200
 
 
-def _client(options: Options) -> Client | None:
+def _client(options: Options) -> Traffic | None:
     if not options.driver:
-        return Client(options.url) if options.url else None
+        return Traffic(options.url) if options.url else None
     source = read_script(options.driver)
     if (form := form_of(source, parse(source))) == "script":
         raise InputError(
             f"the driver {options.driver} has no function for us to call. Give it a `def step():` that makes one "
             "request, and raises if that fails."
         )
-    return Client(options.url or "", options.driver.resolve(), form)
+    return Traffic(options.url or "", options.driver.resolve(), form)
 
 
 def workload_of(target: Target, options: Options, stated_arguments: tuple[str, ...]) -> Workload:
     start, client = target.start, _client(options)
-    if isinstance(start, Entry):
+    if isinstance(start, Starter):
         if client and start.form == "test":
             raise InputError("a test is repeated, and serves nobody. Leave out --url and --driver, or give the server.")
         return load_entry(target.name, start.form, start.words[0], Path.cwd(), start.words[1:], client)
@@ -61,6 +61,6 @@ def warnings_before(job: Job) -> Iterator[str]:
         workload.source,
         *(text_of(path.read_bytes()) for path in files[:_MOST_FILES_SEARCHED] if os.access(path, os.R_OK)),
     ]
-    if names := inheritance.named_in(inheritance.withheld(variables_for(job)), sources, as_code=True):
+    if names := inheritance.named_in(job.withheld, sources, as_code=True):
         flags = " ".join(f"--setenv {name}" for name in names)
         yield f"{workload.name} may read {', '.join(names)}, which it does not get from your shell. Pass {flags}."

@@ -1,6 +1,8 @@
 """What the user asked for, apart from the target."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,8 @@ class Options:
     jobs: int | None = None
     fresh: bool = False
     ray: str | None = None
+    shell: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False, compare=False)
+    """The caller's variables, from before a library such as Ray has added its own."""
 
     def limits(self) -> dict[str, Any]:
         names = ("budget", "horizon", "timeout", "max_memory", "network", "in_place", "peak")

@@ -22,11 +22,10 @@ _WAYS = "a script, a notebook, a test (FILE::NAME), a console script, a case, -m
 # A table of numbers, or JSON, is valid Python too, but has none of these.
 _SIGNS_OF_CODE = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.Call, ast.For, ast.While)
 _LARGEST_SCRIPT = 4 << 20
-_NO_OPTIONS = Options()
 
 
 @dataclass(frozen=True)
-class Entry:
+class Starter:
     """How a target without a script is started."""
 
     form: Form
@@ -38,7 +37,7 @@ class Entry:
 @dataclass(frozen=True)
 class Target:
     name: str
-    start: Path | Entry
+    start: Path | Starter
     case: Case | None = None
     job: Job | None = None
     """Set where a command has already settled the environment, in place of the user's options."""
@@ -77,21 +76,21 @@ def _command(words: tuple[str, ...], is_bare_name: bool = False) -> Target:
         raise InputError(f"{program} is not executable. Start it with: --command {shlex.quote(f'{starter} {program}')}")
     named = [path for word in words[1:] for path in code_named_by([word], Path.cwd())][:1]
     name = " ".join([os.path.basename(program), *(p.parent.name if p.stem[:2] == "__" else p.name for p in named)])
-    return Target(name, Entry("command", (program, *words[1:]), is_bare_name))
+    return Target(name, Starter("command", (program, *words[1:]), is_bare_name))
 
 
 def _module(name: str, arguments: tuple[str, ...]) -> Target:
     if name.endswith(".py") or not all(re.fullmatch(r"[\w-]+", part) for part in name.split(".")):
         meant = name.removesuffix(".py").strip("./").replace(os.sep, ".").partition(" ")[0] or "shop.train"
         raise InputError(f"-m takes a module's name, as `python -m` does, such as {meant}.")
-    return Target(name, Entry("module", (name, *arguments)))
+    return Target(name, Starter("module", (name, *arguments)))
 
 
 def _test(text: str, arguments: tuple[str, ...]) -> Target:
     file, _, test = text.partition("::")
     if not (os.path.isfile(file) and file.endswith(".py") and test):
         raise InputError(f"there is no test at {text}. Name one as pytest does, like tests/test_x.py::test_y.")
-    return Target(f"{os.path.basename(file)}::{test}", Entry("test", (text, *arguments)))
+    return Target(f"{os.path.basename(file)}::{test}", Starter("test", (text, *arguments)))
 
 
 def _is_python(path: Path) -> bool:
@@ -145,7 +144,8 @@ def _named(text: str, options: Options) -> Target:
     return _command((text, *arguments), is_bare_name=True)
 
 
-def find_target(text: str | None, options: Options = _NO_OPTIONS) -> Target:
+def find_target(text: str | None, options: Options | None = None) -> Target:
+    options = options or Options()
     ways = {text: text is not None, "-m": options.module is not None, "--command": options.command}
     if len(given := [way for way, is_used in ways.items() if is_used]) > 1:
         raise InputError(f"{given[0]} and {given[1]} both say what to measure. Give one; its arguments go after `--`.")

@@ -15,7 +15,7 @@ from .._measure.job import Job, Progress
 from .._model.limits import Limits
 from .loading import RUNNERS, warnings_before, workload_of
 from .options import Options
-from .target_choice import Entry, Target, active_interpreter
+from .target_choice import Starter, Target, active_interpreter
 
 
 def _with_settings(job: Job, settings: Settings) -> Job:
@@ -94,7 +94,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     stated = next((layer.args for layer in reversed(layers) if layer.args is not None), ())
     workload = workload_of(target, options, stated)
     block = read_script_metadata(workload.source, os.path.relpath(workload.script)) if workload.script else None
-    inherited = {} if case else inheritance.inherited(options.network, for_a_cluster=options.ray is not None)
+    inherited = {} if case else inheritance.inherited(options.shell, options.network, options.ray is not None)
     job = Job(
         workload,
         _with_listing(Recipe(), block or Listing(), progress),
@@ -107,7 +107,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
         ),
         inherited=tuple(inherited.items()),
         system=system,
-        needs_console_script=isinstance(target.start, Entry) and target.start.is_bare_name,
+        needs_console_script=isinstance(target.start, Starter) and target.start.is_bare_name,
     )
     for layer in layers:
         job = _with_settings(job, layer)
@@ -129,6 +129,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
         recipe=recipe,
         limits=replace(job.limits, **options.limits()),
         variables=tuple((dict(job.variables) | dict(options.variables)).items()),
+        withheld=() if case else inheritance.withheld(options.shell, [*inherited, *dict(options.variables)]),
         private=tuple(name for name, _ in options.variables),
         typed=tuple(map(name_of, options.requirements)),
     )

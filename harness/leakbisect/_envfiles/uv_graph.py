@@ -5,10 +5,10 @@ from typing import Any
 
 from .markers import with_any_of, with_extras
 
-Entry = dict[str, Any]
+LockEntry = dict[str, Any]
 
 
-def key(entry: Entry) -> tuple[str, str, str]:
+def key(entry: LockEntry) -> tuple[str, str, str]:
     return entry["name"], entry.get("version", ""), str(entry.get("source", ""))
 
 
@@ -20,7 +20,7 @@ def selections(lock: dict[str, Any]) -> dict[tuple[str, str, str], str]:
     manifest = lock.get("manifest", {})
     members = [e for e in lock["package"] if e["name"] in manifest.get("members", ()) or "." in e["source"].values()]
 
-    def reached(edges: list[Entry], selector: str) -> set[tuple[str, str, str]]:
+    def reached(edges: list[LockEntry], selector: str) -> set[tuple[str, str, str]]:
         seen, pending = set(), list(edges)
         while pending:
             edge = pending.pop()

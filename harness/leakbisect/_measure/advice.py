@@ -5,7 +5,6 @@ import re
 import shutil
 import textwrap
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import takewhile
 
 from .._errors import InputError, unknown_target
@@ -17,7 +16,7 @@ from .._sources.launched.launch import Launch
 from .._sources.launched.variables import variables_of
 from .._workload import Workload
 from . import inheritance, isolation_advice
-from .job import Job, variables_for
+from .job import Job
 
 _LONGEST_LIST = 1000
 _UNEXPLAINED = (
@@ -31,10 +30,11 @@ _UNEXPLAINED = (
 )
 
 
-def _as_a_module(workload: Workload, error: str) -> Remark | None:
+def _as_a_module(workload: Workload, failure: Remark) -> Remark | None:
     """For a file of a package that was given by its path, and so cannot import the rest of that."""
     if not workload.script or workload.form == "notebook":
         return None
+    error = failure.error
     parents, missing = workload.script.parents, re.search(r"No module named '(\w+)", error)
     if "attempted relative import" in error:
         packages = len(list(takewhile(lambda folder: (folder / "__init__.py").exists(), parents)))
@@ -45,21 +45,22 @@ def _as_a_module(workload: Workload, error: str) -> Remark | None:
     else:
         return None
     module = ".".join(workload.script.with_suffix("").relative_to(root).parts).removesuffix(".__main__")
-    return remark("is a module", module=module, folder=os.path.relpath(root, workload.cwd))
+    return remark("is a module", failure, module=module, folder=os.path.relpath(root, workload.cwd))
 
 
 def with_likely_cause(failure: Remark, circumstances: Circumstances, job: Job) -> Remark:
     """`failure` is scrubbed."""
-    if module := _as_a_module(job.workload, failure.error):
-        return replace(module, cause=failure)
+    if module := _as_a_module(job.workload, failure):
+        return module
     if failure.error.startswith("ModuleNotFoundError"):
         return remark("needs a package", failure)
     if "address already in use" in (failure.error + circumstances.output).lower():
         return remark("port is taken", failure)
     if failure.kind in ("never answered", "request failed") and "refused" in failure.error.lower():
         return failure  # by the server itself, which is on the client's network
-    withheld = inheritance.withheld(variables_for(job)) if job.limits.is_program else []
-    if names := inheritance.named_in(withheld, [failure.error, *circumstances.output.splitlines()[-3:]], as_code=False):
+    if names := inheritance.named_in(
+        job.withheld, [failure.error, *circumstances.output.splitlines()[-3:]], as_code=False
+    ):
         return remark("needs variables", failure, names=names)
     return isolation_advice.with_likely_cause(failure, circumstances.isolation, circumstances.output, job.limits)
 
@@ -67,9 +68,9 @@ def with_likely_cause(failure: Remark, circumstances: Circumstances, job: Job) -
 def on_withheld_variables(job: Job, verdict: Verdict) -> str | None:
     """It is not stored, since it tells of the caller's shell."""
     is_unexplained = verdict.kind == "untestable" and verdict.reason and verdict.reason.kind in _UNEXPLAINED
-    if not (is_unexplained and job.limits.is_program and (names := inheritance.withheld(variables_for(job)))):
+    if not (is_unexplained and job.withheld):
         return None
-    listed = textwrap.shorten(", ".join(names), _LONGEST_LIST, placeholder=" and more")
+    listed = textwrap.shorten(", ".join(job.withheld), _LONGEST_LIST, placeholder=" and more")
     return f"If the workload needs a variable that it was not given, pass --setenv NAME. Withheld: {listed}."
 
 

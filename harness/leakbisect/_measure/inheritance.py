@@ -42,21 +42,21 @@ def _is_wanted(name: str, has_network: bool) -> bool:
     return has_network if _matches(name, _FOR_THE_NETWORK) else _matches(name, _SHAPING)
 
 
-def inherited(has_network: bool, for_a_cluster: bool) -> dict[str, str]:
-    """A node has paths and devices of its own."""
+def inherited(shell: Mapping[str, str], has_network: bool, for_a_cluster: bool) -> dict[str, str]:
+    """A node has paths and devices of its own, and Ray's settings are then meant for our connection."""
     return {
         name: value
-        for name, value in sorted(os.environ.items())
+        for name, value in sorted(shell.items())
         if _is_wanted(name, has_network) and not _matches(name, _NOT_SHAPING) and not may_be_secret(name, value)
         if name not in ALWAYS_INHERITED
-        if not (for_a_cluster and (os.sep in value or name in DEVICES or name.endswith("PATH")))
+        if not (for_a_cluster and (os.sep in value or name in DEVICES or _matches(name, "*PATH RAY_*")))
     }
 
 
-def withheld(given: Mapping[str, str]) -> list[str]:
+def withheld(shell: Mapping[str, str], given: Iterable[str]) -> tuple[str, ...]:
     """The names of the caller's variables that a workload which is `given` these does not get."""
-    names = sorted(os.environ.keys() - {*given, *ALWAYS_INHERITED})
-    return [name for name in names if name.isidentifier() and not _matches(name, _OF_THE_SESSION, _NOT_SHAPING)]
+    names = sorted(shell.keys() - {*given, *ALWAYS_INHERITED})
+    return tuple(name for name in names if name.isidentifier() and not _matches(name, _OF_THE_SESSION, _NOT_SHAPING))
 
 
 def named_in(names: Iterable[str], texts: Iterable[str], as_code: bool) -> list[str]:

@@ -29,6 +29,8 @@ class Job:
     repeat: int = 0
     inherited: tuple[tuple[str, str], ...] = ()
     """Variables of the caller's shell. A case gets none."""
+    withheld: tuple[str, ...] = field(default=(), compare=False)
+    """The names of the others, for a program."""
     label: str = field(default="", compare=False)
     private: tuple[str, ...] = field(default=(), compare=False)
     """Variables that the user passed, whose values must not be stored."""

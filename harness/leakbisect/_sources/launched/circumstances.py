@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from ..._model.remark import Remark, remark
-from ..._workload import Client
+from ..._workload import Traffic
 from .isolation import Isolation
 from .monitor import Monitor
 from .stages import Stages
@@ -21,7 +21,7 @@ class Circumstances:
     """False if a command ran programs whose packages or inputs we cannot see."""
 
     @classmethod
-    def of(cls, monitor: Monitor, stages: Stages | None, client: Client | None, notes: tuple[Remark, ...]) -> Self:
+    def of(cls, monitor: Monitor, stages: Stages | None, client: Traffic | None, notes: tuple[Remark, ...]) -> Self:
         if stages:
             notes += tuple(stages.notes)
         if client:

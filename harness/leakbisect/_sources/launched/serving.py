@@ -4,7 +4,7 @@ import time
 
 from ..._model.limits import Limits
 from ..._model.remark import remark
-from ..._workload import Client
+from ..._workload import Traffic
 from ..source import Ended
 from .channel import Message
 from .listeners import listeners
@@ -31,7 +31,7 @@ class _Stillness:
         return now[0] == pids and abs(now[1] - size) < _STILL_BYTES and now[2] - used < _STILL_SHARE * _BETWEEN_LOOKS
 
 
-def first_sample(client: Client, monitor: Monitor, limits: Limits) -> Message:
+def first_sample(client: Traffic, monitor: Monitor, limits: Limits) -> Message:
     stillness, started = _Stillness(monitor, limits.max_memory), time.monotonic()
     restless_at, error = started, ""
     while not (answers := monitor.take("sample")):
