@@ -244,16 +244,16 @@ def test_a_workload_that_runs_out_of_descriptors_is_told_so(tmp_path):
 @pytest.mark.parametrize(
     ("word", "moved"),
     [
-        ("/work", "@/work"),
-        ("--out=/work/a", "--out=@/work/a"),
-        ("/work/src:/other:/work/lib", "@/work/src:/other:@/work/lib"),
-        ("sqlite:////work/runs.db", "sqlite:///@/work/runs.db"),
-        ("python a.py >/work/log '/work/b c'", "python a.py >@/work/log '@/work/b c'"),
-        *((word, word) for word in ("/workshop", "/c++/work", "./work", "http://work/a", "/work/env/x", "/api/v1")),
+        ("/shop", "@/shop"),
+        ("--out=/shop/a", "--out=@/shop/a"),
+        ("/shop/src:/other:/shop/lib", "@/shop/src:/other:@/shop/lib"),
+        ("sqlite:////shop/runs.db", "sqlite:///@/shop/runs.db"),
+        ("python a.py >/shop/log '/shop/b c'", "python a.py >@/shop/log '@/shop/b c'"),
+        *((word, word) for word in ("/shopping", "/c++/shop", "./shop", "http://shop/a", "/shop/env/x", "/api/v1")),
     ],
 )
 def test_a_path_is_moved_wherever_it_stands_in_a_word(word, moved):
-    assert Relocation("@", {"/work": True, "/work/env": False}, []).word(word) == moved
+    assert Relocation("@", {"/shop": True, "/shop/env": False}, []).word(word) == moved
 
 
 def test_from_the_root_folder_only_real_paths_are_moved():
