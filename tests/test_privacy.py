@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from leakbisect._privacy import scrub, suspected_secrets
+from leakbisect._privacy import loopback_url, scrub, suspected_secrets
 
 
 def test_the_stored_script_is_unchanged_and_its_secret_is_pointed_out(user):
@@ -48,3 +48,12 @@ def test_a_host_name_is_taken_out_unless_it_is_a_word_of_the_script(monkeypatch)
 def test_a_quoted_line_of_the_script_is_unchanged():
     line = "get('https://example.invalid/a/b')"
     assert scrub(line, source=f"def step():\n    {line}\n") == line != scrub(line)
+
+
+def test_credentials_leave_an_address_of_any_scheme():
+    assert scrub("-b amqp://bob:p@ss@localhost:5672// worker") == "-b amqp://<credentials>@localhost:5672// worker"
+    assert loopback_url("http://localhost/a?key=0123456789&n=12345678") == "http://localhost/a?key=<key>&n=12345678"
+
+
+def test_bytes_that_are_no_text_can_be_stored():
+    assert scrub("caf\udce9").encode() == b"caf?"

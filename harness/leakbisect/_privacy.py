@@ -11,12 +11,14 @@ from pathlib import Path
 from . import _cache
 
 _ADDRESS = re.compile(r"\b(?:[a-z]+\+)?(?:https?|ftp|ssh|file)://[^\s'\"`<>)]*", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(?<=://)[^\s/:@]*:[^\s/]+@")
 _SCRATCH = re.compile(r"(?:/[\w.-]+)*/leakbisect-\w{8}(/copy(?=/))?")
 _SECRET_NAME = re.compile(r"TOKEN(?!I[SZ])|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)", re.IGNORECASE)
 # Narrower than for variables, since --tokenizer and --obs-key are needed to repeat a run.
 _SECRET_OPTION = re.compile(
-    r"[\w.-]*?(token|secret|passw(or)?d|credentials?|(api|access|secret)[_-]?key)", re.IGNORECASE
+    r"[\w.-]*?(token|secret|passw(or)?d|credentials?|(api|access|secret)[_-]?key|[_.-](pass|pwd?))", re.IGNORECASE
 )
+_SECRET_IN_A_QUERY = re.compile(r"[?&](key|sig|signature|auth|code)=([^&#\s]{8,})", re.IGNORECASE)
 _SHORTEST_SECRET = 8
 _SIGNS_OF_SECRETS = {
     "an address with credentials": r"://[^\s/@:{}]*:[^\s/@{}$]+@|://\S*[?&]\w*(token|key|sig|signature)=[\w%-]{8}",
@@ -44,18 +46,28 @@ def secrets_among(arguments: Sequence[str]) -> dict[str, str]:
             secrets[value] = f"<{name.lstrip('-')}>"
         if "?" in word:  # the query of an address
             secrets |= secrets_among(word.partition("?")[2].split("&"))
+            secrets |= {value: f"<{name}>" for name, value in _SECRET_IN_A_QUERY.findall(word)}
     return secrets
 
 
 def may_be_secret(name: str, value: str) -> bool:
     """Of a variable that would be passed on unasked, so a doubt is enough."""
-    is_suspect = _SECRET_NAME.search(name) or re.search(r"(^|_)(AUTH\w*|PASS|PWD|PRIVATE|COOKIE|DSN)($|_)", name)
-    signs = (*_SIGNS_OF_SECRETS.values(), r"://[^\s/]*@|^[^\s/:@]+:[^\s/@]+@")
+    is_suspect = _SECRET_NAME.search(name) or re.search(r"(^|_)(AUTH\w*|PASS|PWD?|PRIVATE|COOKIE|DSN)($|_)", name)
+    signs = (
+        *_SIGNS_OF_SECRETS.values(),
+        r"://[^\s/]*@|^[^\s/:@]+:[^\s/@]+@",
+        r"(?i)(pass\w*|pwd?|secret\w*|token|key)=",
+    )
     return bool(is_suspect or secrets_among(value.split()) or any(re.search(sign, value) for sign in signs))
 
 
 def _secrets_in(variables: Mapping[str, str]) -> dict[str, str]:
     return {value: f"<{name}>" for name, value in variables.items() if _SECRET_NAME.search(name)}
+
+
+def storable(text: str) -> str:
+    """A file's name or an argument may hold bytes that are no text."""
+    return text.encode(errors="replace").decode()
 
 
 def scrub(text: str, private: Mapping[str, str] | None = None, source: str = "") -> str:
@@ -70,7 +82,7 @@ def scrub(text: str, private: Mapping[str, str] | None = None, source: str = "")
     for secret in sorted(known, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET and not os.path.isabs(secret):
             text = text.replace(secret, known[secret])
-    text = _ADDRESS.sub(_file_name, text)
+    text = _CREDENTIALS.sub("<credentials>@", _ADDRESS.sub(_file_name, storable(text)))
     # A copy of the user's folder has that folder's path below it, which is then treated as such.
     text = _SCRATCH.sub(lambda match: "" if match[1] else "<scratch>", text)
     host = socket.gethostname()

@@ -15,6 +15,8 @@ WSGI = """
         path = request["PATH_INFO"]
         if path == "/leak":
             kept.append(bytes(2048))
+        if path == "/later":
+            print("Traceback (most recent call last):\\n  File\\nKeyError: 'job'", flush=True)
         if path == "/tires":
             kept.append(None)
             assert len(kept) < 50
@@ -94,6 +96,11 @@ def test_a_request_that_fails_makes_the_run_untestable(user, port):
     stored = "".join(path.read_text() for path in user.results.rglob("*") if path.is_file())
     assert f"localhost:{port}/tires?token=" in stored
     assert "0123456789abcdef" not in stored
+
+
+def test_so_does_work_that_fails_after_the_answer(user, port):
+    run = user.measure(*gunicorn(port), "--url", f"localhost:{port}/later", status=125)
+    assert "the last for KeyError: 'job'" in run["reason"]
 
 
 def test_the_wrong_port_is_named(user, port):

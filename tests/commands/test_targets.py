@@ -20,7 +20,7 @@ LOOP = """
 """
 RATE = pytest.approx(2e6, rel=0.15)
 TESTS = """
-    import asyncio, logging, os, warnings
+    import asyncio, logging, os, unittest, warnings
     import pytest
 
     kept = []
@@ -36,15 +36,22 @@ TESTS = """
         await asyncio.sleep(0)
 
     @pytest.mark.timeout(0.5)
-    def test_talks(capsys, caplog, monkeypatch):
+    def test_talks(capsys, caplog, monkeypatch, mocker, request, subtests):
+        mocker.patch("os.getlogin")
+        request.addfinalizer(lambda: None)
+        with subtests.test(number=1):
+            pass
         print("hello")
         logging.warning("logged")
         warnings.warn("warned")
         monkeypatch.setenv("MODE", "test")
         assert len(caplog.records) == 1
 
-    def test_once(tmp_path):
-        (tmp_path / "out").mkdir()
+    class Plain(unittest.IsolatedAsyncioTestCase):
+        async def test_thrice(self):
+            kept.append(None)
+            with self.subTest():
+                self.assertLess(len(kept), 4)
 """
 
 
@@ -105,8 +112,8 @@ def test_a_test_is_repeated_with_its_fixtures_set_up_once(equipped):
 def test_what_pytest_keeps_of_each_call_is_no_leak(equipped):
     equipped.write("test_shop.py", TESTS)
     assert equipped.measure("test_shop.py::test_talks", "--budget", "2")["verdict"] == "flat"
-    reason = equipped.measure("test_shop.py::test_once", status=125)["reason"]
-    assert reason.startswith("the test passed 1 time, and then failed: FileExistsError")
+    reason = equipped.measure("test_shop.py::Plain::test_thrice", status=125)["reason"]
+    assert reason.startswith("the test passed 3 times, and then failed: AssertionError: 4 not less than 4")
 
 
 def test_a_notebook_runs_in_ipython_in_its_own_folder(equipped):
@@ -117,7 +124,8 @@ def test_a_notebook_runs_in_ipython_in_its_own_folder(equipped):
     assert (run["unit"], run["rate"]) == ("second", RATE)
     assert not any("private output" in path.read_text() for path in equipped.results.rglob("*") if path.is_file())
 
-    equipped.write("b.ipynb", notebook("x = 1", "%time x / 0"))
+    equipped.write("fails.py", "1 / 0")
+    equipped.write("b.ipynb", notebook("!false", "%run fails.py", "x = 1"))
     assert equipped.measure("b.ipynb", status=125)["reason"] == "ZeroDivisionError: division by zero (cell 3)"
 
 

@@ -16,6 +16,7 @@ SHAPING = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "2", "MALLOC_ARENA_MAX
 SHAPING |= {"LD_PRELOAD": "libjemalloc.so.2", "PYTHONHASHSEED": "0", "TOKENIZERS_PARALLELISM": "false"}
 SECRET = {"HF_TOKEN": "x", "RAY_REDIS_PASSWORD": "x", "CELERY_BROKER_URL": "redis://:x@localhost", "TF_VAR_db": "x"}
 SECRET |= {"HTTP_PROXY": "me:x@proxy.example.org:8080", "VLLM_API_KEY": "x", "HF_EXTRA": "hf_" + "A1" * 17}
+SECRET |= {"GUNICORN_CMD_ARGS": "--env DB_PASS=x", "RAY_REDIS_PW": "x"}
 NETWORK = {"https_proxy": "http://proxy.example.org:8080", "SSL_CERT_FILE": "/etc/ours.pem"}
 SHELL = {**SHAPING, **SECRET, **NETWORK, "DATA_DIR": "/data", "TERM": "xterm"}
 
@@ -86,3 +87,18 @@ def test_nor_do_the_libraries_of_another_environment(tmp_path):
     variables, notes = search_paths.behind_the_packages(given, Environment(None, python, tmp_path, tmp_path), tmp_path)
     assert variables == {"LD_LIBRARY_PATH": f"{python.resolve().parents[1]}/lib:{tmp_path}:/cuda/lib64"}
     assert [note.kind for note in notes] == ["libraries left out"]
+
+
+def test_a_copy_that_the_program_puts_on_its_own_path_stops_a_bisection(user, index):
+    index.publish_history("tiny", "1.0 1.1", leaks=["1.1"])
+    user.write("src/tiny.py", packages.CLEAN)
+    user.write("job.py", "import sys\nsys.path.insert(0, 'src')\n" + calling("tiny"))
+    assert "src/tiny.py, in place of the tiny under test" in user.refusal("bisect", "tiny", "job.py", "--jobs", "1")
+
+
+def test_an_environment_that_the_program_installs_into_is_not_used_again(user, index):
+    index.publish("tiny", "1.0")
+    script = "import os, tiny\nos.mkdir(os.path.dirname(tiny.__file__) + '/other-1.0.dist-info')\nraise KeyError"
+    user.write("job.py", script)
+    for _ in range(2):
+        assert "installed packages" in user.refusal("run", "job.py", "--with", "tiny")

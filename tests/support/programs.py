@@ -17,6 +17,7 @@ NAMES = (
     "ipython",
     "pytest",
     "pytest-asyncio",
+    "pytest-mock",
     "pytest-timeout",
 )
 

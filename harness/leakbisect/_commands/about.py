@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._measure.job import Job, scrubbed_for
 from .._model.findings import About, Start
-from .._privacy import loopback_url
+from .._privacy import loopback_url, storable
 from .neighbours import neighbour_sources, published_name
 from .target_choice import Target
 
@@ -24,11 +24,12 @@ def about(target: Target, job: Job) -> About:
     workload, sources = job.workload, neighbour_sources(job.workload)
     script_name = published_name(workload, workload.own_files[0]) if workload.source else ""
     script_name = target.start.name if isinstance(target.start, Path) else script_name
+    script_name, sources = storable(script_name), tuple((storable(name), text) for name, text in sources)
     plain = About(
         target.name, bool(target.case), script_name, workload.source, neighbour_sources=sources, start=_start(job)
     )
     if case := target.case:
         details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
         return replace(plain, **details, package=case.bisect.package if case.bisect else None)
-    others = [name for name in workload.neighbours if name not in dict(sources) and name != script_name]
+    others = [storable(name) for name in workload.neighbours if name not in dict(sources) and name != script_name]
     return replace(plain, neighbours=tuple(sorted([*dict(sources), *others[:_MOST_NEIGHBOURS]])))

@@ -16,6 +16,7 @@ from .._errors import InputError, unknown_target
 from .._forms import Form
 from .._inputs import code_named_by, first_line, is_shell_script, parse
 from .._measure.job import Job
+from .._privacy import storable
 from .options import Options
 
 _WAYS = "a script, a notebook, a test (FILE::NAME), a console script, a case, -m MODULE or --command 'WORDS'"
@@ -41,6 +42,9 @@ class Target:
     case: Case | None = None
     job: Job | None = None
     """Set where a command has already settled the environment, in place of the user's options."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", storable(self.name))
 
     def bisection_of(self, package: str) -> Bisect | None:
         """Its case's entry for bisecting that package."""

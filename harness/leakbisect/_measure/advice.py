@@ -52,6 +52,9 @@ def with_likely_cause(failure: Remark, circumstances: Circumstances, job: Job) -
     """`failure` is scrubbed."""
     if module := _as_a_module(job.workload, failure):
         return module
+    missing = re.match(r"ModuleNotFoundError: No module named '(\w+)'", failure.error)
+    if missing and any((job.workload.cwd / "src" / name).exists() for name in (missing[1], f"{missing[1]}.py")):
+        return remark("needs the project", failure)
     if failure.error.startswith("ModuleNotFoundError"):
         return remark("needs a package", failure)
     if "address already in use" in (failure.error + circumstances.output).lower():

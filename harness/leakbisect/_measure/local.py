@@ -8,15 +8,15 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from .. import _cache
-from .._environments import folders, modules
+from .._environments import folders
 from .._environments.builder import Builder
 from .._environments.bytecode import SharedBytecode
 from .._environments.recipe import Environment, name_of
 from .._environments.uv_conflicts import unknown_packages
-from .._errors import BuildError, InputError, unknown_package
+from .._errors import BuildError, unknown_package
 from .._model.contents import Contents
 from .._model.probe import Probe
-from .._model.remark import Remark, remark
+from .._model.remark import Remark
 from .._model.verdict import Verdict
 from .._releases.settings import IndexSettings, user_settings
 from .._sources.launched.journal import Journal
@@ -26,6 +26,7 @@ from .._verdict.rule import judge
 from . import advice, opened, peaks, store
 from .accidents import may_be_accident
 from .build_advice import failed_build
+from .hiding import Hiding
 from .job import Job, Progress, launch_for, scrubbed_for, variables_in
 from .machine import describe_machine
 from .privacy import scrubbed_series
@@ -149,23 +150,11 @@ def unbuilt_probe(job: Job, reason: Remark, output: str, seconds: float = 0) -> 
     return replace(_blank(job, Verdict("untestable", job.workload.unit, reason=reason), seconds), output=output)
 
 
-def _shadowing(job: Job, environment: Environment) -> list[Remark]:
-    """A checkout beside the script is imported in place of every release, and would make them all look alike."""
-    hidden = modules.hidden_by(job.workload.folder, environment)
-    for folder in {path.parent for path in job.workload.own_files[:1]} if job.workload.form == "command" else ():
-        hidden |= {} if (folder / "__init__.py").exists() else modules.hidden_by(folder, environment)
-    if job.bisected in hidden:
-        raise InputError(
-            f"the script's folder has its own `{hidden[job.bisected]}`, which is imported in place of the installed "
-            f"{job.bisected}. Move the script to another folder, or rename that module."
-        )
-    return [remark("hidden package", package=package, module=module) for package, module in hidden.items()]
-
-
 def _run(job: Job, environment: Environment, progress: Progress, cancel: threading.Event) -> Probe:
     started, criteria = time.monotonic(), Criteria.of(job.depth, job.limits)
-    started_ns, journal, shadowing = time.time_ns(), Journal(), _shadowing(job, environment)
-    launch = replace(launch_for(job, environment), journal=journal)
+    started_ns, journal, hiding = time.time_ns(), Journal(), Hiding(job, environment)
+    launch = launch_for(job, environment)
+    launch = replace(launch, journal=journal, variables=(*launch.variables, *hiding.variables))
     if failure := advice.missing_program(job, launch):
         return replace(unbuilt_probe(job, failure, ""), contents=environment.contents)
     with folders.in_use(environment.folder), launched(job.workload, launch, job.limits, cancel) as source:
@@ -193,7 +182,7 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         output=scrub(circumstances.output),
         isolated=circumstances.isolation.has_namespaces,
         notes=(
-            *shadowing,
+            *hiding.notes(circumstances.foreign_modules),
             *variables_in(job, environment)[1],
             *(note.scrubbed(scrub) for note in circumstances.notes),
             *advice.blind_spots(circumstances, journal),

@@ -1,6 +1,7 @@
 """What `explain` found, in a sentence or two of plain text."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from .._model.explanation import Explanation, Holder, Remedy, Site, Tally
 from .._model.meters import FDS, MEMORY, THREADS
@@ -133,7 +134,9 @@ def summarise(found: Explanation) -> str:
         return f"Nothing grows ({phrases.growth(verdict)} over {phrases.horizon(verdict)}), so nothing was traced."
     if found.process is None and not found.cause:
         return f"Could not tell: {words_or_none(verdict.reason) or 'no process stands out as growing'}."
-    growth = " ".join(filter(None, [found.process or "It", _state(found), phrases.growth(verdict)]))
+    growth = " ".join(
+        filter(None, [found.process or "It", _state(found), phrases.growth(replace(verdict, growing=()))])
+    )
     cause, what = _NO_LEAKS.get(found.cause or ""), _what_grows(found)
     sentences = [f"{growth}.", cause, what, None if cause or what else "Could not tell what accumulates."]
     return " ".join(filter(None, [*sentences, _remedy(found), _suspects(found)]))

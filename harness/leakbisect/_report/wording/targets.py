@@ -62,6 +62,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
     ),
     "never answered": _never_answered,
     "request failed": lambda after, error: f"request {after + 1:,} failed: {error}",
+    "requests raise": lambda tracebacks, steps, error: (
+        f"its work fails behind its answers: it printed {tracebacks:,} tracebacks in {steps:,} requests"
+        + f", the last for {error}" * bool(error)
+    ),
     "server ended": lambda: "the server ended by itself; start it so that it goes on serving",
     "client died": lambda: "the client that sends the requests died",
     "no traffic": _no_traffic,
@@ -72,6 +76,9 @@ SENTENCES: dict[str, Callable[..., str]] = {
     ),
     # Their likely causes
     "is a module": _is_a_module,
+    "needs the project": lambda cause: (
+        f"{cause}; it is in src, so use an environment that has your project installed, or set PYTHONPATH=src"
+    ),
     "port is taken": lambda cause: (
         f"{cause}; its port is in use, so stop what has it, or pass --jobs 1 if that is another of these runs"
     ),
@@ -88,6 +95,9 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "python without counters": lambda: (
         "The command's Python had no counters, so only its resident memory was read. It may have replaced "
         "PYTHONPATH, where it should add to it, or passed -E or -I."
+    ),
+    "imported from elsewhere": lambda package, path: (
+        f"The workload imports {path} in place of the installed {package}."
     ),
     "path moved back": lambda modules: (
         f"PYTHONPATH has its own {_listed(modules)}, so that folder was put after the packages under test."

@@ -37,6 +37,8 @@ class Channel:
         self._output = b""
         self.tracebacks = 0
         """How many the workload has printed."""
+        self.foreign_modules: dict[int, dict[str, str]] = {}
+        """By pid, the files of modules under test that were imported from elsewhere."""
         self._main: _Peer | None = None
         self._client: _Peer | None = None
         self._agents: dict[int, _Peer] = {}
@@ -128,6 +130,9 @@ class Channel:
                 else:
                     self._agents[peer.pid] = peer
             message["pid"] = peer.pid
+            # A launcher that has turned into the right Python is forgiven its own imports.
+            if "foreign" in message and (message["foreign"] or peer.pid in self.foreign_modules):
+                self.foreign_modules[peer.pid] = message["foreign"]
         return messages
 
     @staticmethod

@@ -1,6 +1,7 @@
 """What is known of a run besides its samples."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 from ..._model.remark import Remark, remark
@@ -17,6 +18,7 @@ class Circumstances:
     sees_anonymous_memory: bool
     uses_gpu: bool
     notes: tuple[Remark, ...] = ()
+    foreign_modules: Mapping[str, str] = field(default_factory=dict)
     is_all_known: bool = True
     """False if a command ran programs whose packages or inputs we cannot see."""
 
@@ -26,7 +28,14 @@ class Circumstances:
             notes += tuple(stages.notes)
         if client:
             notes += (remark("steps are requests", driver=client.driver and client.driver.name),)
+        foreign = {name: path for found in monitor.channel.foreign_modules.values() for name, path in found.items()}
         tree, is_all_known = monitor.tree, not stages or stages.is_all_ours
         return cls(
-            monitor.channel.output, monitor.isolation, tree.sees_anonymous_memory, tree.uses_gpu(), notes, is_all_known
+            monitor.channel.output,
+            monitor.isolation,
+            tree.sees_anonymous_memory,
+            tree.uses_gpu(),
+            notes,
+            foreign,
+            is_all_known,
         )

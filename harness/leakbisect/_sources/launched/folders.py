@@ -12,7 +12,7 @@ from .relocation import KERNELS_FOLDERS, is_below
 _PROJECT_SIGNS = (".git", "pyproject.toml", "setup.py")
 _MOST_LINKS = 32
 _PROGRAM_FOLDERS = ("bin", "sbin")
-_CODE_VARIABLES = ("PATH", "PYTHON", "LD_", "DYLD_", "SSL_", "CUDA_HOME", "CUDA_PATH")
+_CODE_VARIABLES = ("PATH", "PYTHON", "LD_", "DYLD_", "SSL_", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "_LEAKBISECT_")
 # Libraries keep their downloads there, and people link those to a larger disk.
 _CACHES_AT_HOME = (".", ".cache")
 

@@ -33,12 +33,14 @@ class Idleness:
         self._words = {os.path.basename(word) for word in (workload.entry, *workload.arguments) if workload.entry}
         self._efforts: list[_Effort] = []
         self._agents_own: dict[int, float] = {}
+        self._tasks: dict[int, int] = {}
         self._listeners: Listeners | None = None
         self._looked = self._contact = -_BETWEEN_LOOKS
 
     def observe(self, counters: Mapping[int, Message], seconds: float, steps: int) -> None:
         tree = self._monitor.tree
         self._agents_own |= {pid: reading["own_time"] for pid, reading in counters.items()}
+        self._tasks |= {pid: reading["tasks"] for pid, reading in counters.items() if reading["tasks"] is not None}
         self._efforts.append(_Effort(seconds, steps, tree.processor_seconds() - sum(self._agents_own.values())))
         if self._may_be_unasked and seconds >= self._looked + _BETWEEN_LOOKS:
             before, now = self._listeners, listeners(tree, self._monitor.channel.scratch)
@@ -62,6 +64,16 @@ class Idleness:
 
     @property
     def no_traffic(self) -> Remark | None:
+        is_cut_off = self._monitor.isolation.has_namespaces and not self._has_network
+        if self._tasks and self._words & _QUEUE_WORKERS:
+            if any(self._tasks.values()):
+                return None
+            has_driver = self._workload.client
+            return (
+                remark("driver reached nothing", addresses=[])
+                if has_driver
+                else remark("no tasks", is_cut_off=is_cut_off)
+            )
         if not self._may_be_unasked:
             return None
         workload, half = self._workload, self._second_half
@@ -72,7 +84,6 @@ class Idleness:
             is_unreached &= all(":" in address for address in addresses)
             is_too_quick = half.processor_seconds < _CHEAPEST_REQUEST * half.steps
             return remark("driver reached nothing", addresses=addresses) if is_unreached or is_too_quick else None
-        is_cut_off = self._monitor.isolation.has_namespaces and not self._has_network
         if is_unreached:
             return remark("no traffic", addresses=addresses, is_cut_off=is_cut_off)
         return remark("no tasks", is_cut_off=is_cut_off) if self._is_idle and self._words & _QUEUE_WORKERS else None

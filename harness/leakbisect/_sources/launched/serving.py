@@ -3,16 +3,19 @@
 import time
 
 from ..._model.limits import Limits
-from ..._model.remark import remark
+from ..._model.remark import Remark, remark
 from ..._workload import Traffic
 from ..source import Ended
 from .channel import Message
+from .failures import last_error
 from .listeners import listeners
 from .monitor import Monitor
 
 _BETWEEN_LOOKS = 0.3
 _STILL_BYTES, _STILL_SHARE = 256 << 10, 0.1
 _LONGEST_SETTLING = 20.0
+# Fewer may be those of its start.
+_FEWEST_TRACEBACKS = 10
 # Seconds for which a server may rest while it listens on another port, before that is taken for a mistake.
 _AT_THE_WRONG_ADDRESS = 8.0
 
@@ -51,3 +54,11 @@ def first_sample(client: Traffic, monitor: Monitor, limits: Limits) -> Message:
     while not stillness.lasts_a_moment() and time.monotonic() < deadline:
         continue
     return answers[0]
+
+
+def failure_behind_answers(monitor: Monitor) -> Remark | None:
+    """A task or a background job fails after its request has been accepted, and only the server's log tells."""
+    tracebacks, steps = monitor.channel.tracebacks, max(monitor.series.steps, default=0)
+    if tracebacks < max(_FEWEST_TRACEBACKS, steps / 2):
+        return None
+    return remark("requests raise", tracebacks=tracebacks, steps=steps, error=last_error(monitor.channel.output))

@@ -21,6 +21,8 @@ _MOST_SET_UPS = 4
 _LAUNCHER_PATIENCE = 10.0
 # A command that ends sooner may have run Python between two samples.
 _TO_BE_SEEN = 2.0
+# A Python that fails at once is gone before its agent has connected.
+_LOOKS_FOR_AN_AGENT = 20
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Stages:
         self._earlier = self._in_main = self._in_others = 0
         self._has_ours = False
         self._others: list[str] = []
-        self._has_python = self._has_counted = False
+        self._has_counted, self._looks_at_python = False, 0
         # A plain run in the user's own environment measures whatever their command starts.
         self._must_be_ours = launch.own_folder is not None or limits.is_compared
         self._started = time.monotonic()
@@ -86,13 +88,14 @@ class Stages:
                     yield os.path.join(process.cwd(), path), False
 
     def _find_interpreters(self) -> None:
-        programs = dict(self._programs())
+        mirror = f"{self._monitor.channel.scratch}/copy"
+        programs = {path.removeprefix(mirror): has_agent for path, has_agent in self._programs()}
         ours = {path for path in programs if os.path.realpath(os.path.dirname(path)) in self._folders}
         pythons = {path for path, has_agent in programs.items() if has_agent or "python" in os.path.basename(path)}
         if ours or pythons:
             self._has_ours, self._others = bool(ours), sorted(pythons - ours)
             self._has_counted |= any(programs.values())
-            self._has_python |= bool(pythons)
+            self._looks_at_python += bool(pythons)
 
     def elsewhere(self, is_over: bool) -> Remark | None:
         """Set if nothing of the environment under test is running, and will not be."""
@@ -111,5 +114,5 @@ class Stages:
     def notes(self) -> Iterator[Remark]:
         if self._others:
             yield remark("other interpreters", interpreters=self._others)
-        if self._has_python and not self._has_counted:
+        if self._looks_at_python > _LOOKS_FOR_AN_AGENT and not self._has_counted:
             yield remark("python without counters")

@@ -93,6 +93,8 @@ class LaunchedWorkload(Source):
         return itertools.chain([first], self._by_the_clock(so_far))
 
     def lost_work(self, is_over: bool) -> Remark | None:
+        if self._workload.client and (failure := serving.failure_behind_answers(self.monitor)):
+            return failure
         return self._lost_work.failure if is_over or self._lost_work.is_certain else None
 
     def elsewhere(self, is_over: bool) -> Remark | None:

@@ -15,6 +15,7 @@ from time import CLOCK_THREAD_CPUTIME_ID, clock_gettime, monotonic, sleep
 
 import leakbisect_containers
 import leakbisect_errors
+import leakbisect_origins
 
 try:
     from leakbisect_allocators import spare
@@ -138,6 +139,9 @@ def reading(collection: int = NEEDED_COLLECTION, searches: int = 0) -> "dict[str
         "garbage": garbage,
         "name": "" if name == "MainProcess" else name,
         "modules": len(sys.modules),
+        "foreign": leakbisect_origins.foreign_modules(),
+        # A queue's worker listens nowhere, so only its own count tells that it was given work.
+        "tasks": getattr(sys.modules.get("celery.worker.state"), "all_total_count", [None])[0],
     }
 
 

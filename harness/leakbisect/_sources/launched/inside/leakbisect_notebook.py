@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _INSTALLS = re.compile(r"\b(pip[\d.]*|conda|mamba|micromamba|uv)\b.* (install|uninstall|add|sync)\b")
+_STARTS_PYTHON = re.compile(r"\bpython[\d.]* |\.py\b")
 
 
 class _Unshown(DisplayPublisher):  # type: ignore[misc,unused-ignore]
@@ -32,6 +33,15 @@ class _Compiler(CachingCompiler):  # type: ignore[misc,unused-ignore]
 
 
 class _Shell(InteractiveShell):  # type: ignore[misc,unused-ignore]
+    failure = ""
+    """Of a program that the cell started. IPython prints that, and goes on."""
+
+    def showtraceback(self, *arguments: "Any", **named: "Any") -> None:
+        error = sys.exc_info()[1]
+        if error and not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            self.failure = "{}: {}".format(type(error).__name__, error)
+        super().showtraceback(*arguments, **named)
+
     def enable_gui(self, gui: "Any" = None) -> None:
         """`%matplotlib` asks for an event loop, and there is no screen."""
 
@@ -44,12 +54,16 @@ class _Shell(InteractiveShell):  # type: ignore[misc,unused-ignore]
             print("Skipped, since it would change the packages under test:", cmd)
         else:
             self.system_piped(cmd)
+            if self.user_ns.get("_exit_code") and _STARTS_PYTHON.search(cmd):
+                self.failure = "`{}` ended with status {}".format(cmd, self.user_ns["_exit_code"])
 
 
 def _shell() -> "Any":
     if _Shell.initialized():
         shell = _Shell.instance()
         shell.reset()
+        # They wait for a database that there is not.
+        del shell.history_manager.db_input_cache[:], shell.history_manager.db_output_cache[:]
         return shell
     settings = {"HistoryManager": {"enabled": False}, "InteractiveShell": {"colors": "nocolor", "xmode": "Plain"}}
     shell = _Shell.instance(config=Config(settings), display_pub_class=_Unshown, compiler_class=_Compiler)
@@ -69,10 +83,11 @@ def run(path: str) -> None:
     shell.user_ns["__file__"] = path
     sys.modules["__main__"] = shell.user_module
     for number, code, tags in cells:
-        shell.compile.cell = "{}[{}]".format(path, number)
+        shell.compile.cell, shell.failure = "{}[{}]".format(path, number), ""
         outcome = None if "skip-execution" in tags else shell.run_cell(code, store_history=True)
         error = outcome and (outcome.error_before_exec or outcome.error_in_exec)
         if isinstance(error, SystemExit):
             raise error
-        if error and "raises-exception" not in tags:
-            raise Reported("{}: {} (cell {})".format(type(error).__name__, error, number))
+        failure = "{}: {}".format(type(error).__name__, error) if error else shell.failure
+        if failure and "raises-exception" not in tags:
+            raise Reported("{} (cell {})".format(failure, number))

@@ -30,23 +30,34 @@ def _forget_what_pytest_keeps(item: "Any") -> None:
             handler.stream.seek(0)
             handler.stream.truncate()
     del item.user_properties[:]
+    reports = getattr(item.config.pluginmanager.get_plugin("terminalreporter"), "stats", {})
+    for outcome in reports.keys() - {"failed"}:  # it has one for each subtest
+        del reports[outcome][:]
 
 
 def _call(item: "Any") -> None:
-    # The fixtures keep the one that they share. What the test itself patches is undone after each call.
-    shared = item.funcargs.get("monkeypatch")
-    if shared:
-        item.funcargs["monkeypatch"] = type(shared)()
-    item.runtest()
-    if shared:
-        item.funcargs["monkeypatch"].undo()
+    """What the test itself patches or asks to have cleaned up is undone at once. Its fixtures keep what they share."""
+    given = item.funcargs
+    with contextlib.ExitStack() as undo:
+        if "monkeypatch" in given:
+            given["monkeypatch"] = type(given["monkeypatch"])()
+            undo.callback(given["monkeypatch"].undo)
+        if type(given.get("mocker")).__module__.startswith("pytest_mock"):
+            given["mocker"] = type(given["mocker"])(item.config)
+            undo.callback(given["mocker"].stopall)
+        if "request" in given:
+            given["request"].addfinalizer = undo.callback
+        item.runtest()
+    # An IsolatedAsyncioTestCase would refuse to make its next event loop.
+    if hasattr(getattr(item, "instance", None), "_asyncioRunner"):
+        item.instance._asyncioRunner = None
     _forget_what_pytest_keeps(item)
 
 
 class Repeater:
     def __init__(self, pacer: "Pacer") -> None:
         self.pacer = pacer
-        self.failure = ""
+        self.failure, self.has_failed = "", False
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: "Any") -> "Iterator[None]":
@@ -73,7 +84,8 @@ class Repeater:
         self.pytest_runtest_logreport(report)
 
     def pytest_runtest_logreport(self, report: "Any") -> None:
-        if report.skipped:
+        self.has_failed |= report.failed
+        if report.skipped and not hasattr(report, "context"):  # which a subtest has
             is_expected = hasattr(report, "wasxfail")
             self.failure = "the test failed, as expected (xfail)" if is_expected else str(report.longrepr[-1])
 
@@ -84,11 +96,13 @@ class Repeater:
             if warned is None:
                 warned = stack.enter_context(warnings.catch_warnings(record=True))
             self.pacer.begin()
-            # A test of unittest's does not raise, and leaves its failure for pytest to report.
-            while not getattr(item, "_excinfo", None):
+            while True:
                 _call(item)
                 warned.clear()
-                self.pacer.tick(not getattr(item, "_excinfo", None))
+                # A subtest and a test of unittest's do not raise, and leave their failure for pytest to report.
+                if self.has_failed or getattr(item, "_excinfo", None):
+                    raise Reported("a subtest failed")
+                self.pacer.tick()
 
 
 def repeat(words: "list[str]", pacer: "Pacer") -> None:

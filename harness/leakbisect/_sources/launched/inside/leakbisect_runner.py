@@ -167,7 +167,11 @@ def become(words: "list[str]") -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     program = sys.executable if words[0] in ("python", "python3") else words[0]
-    os.execvp(program, [program, *words[1:]])
+    try:
+        os.execvp(program, [program, *words[1:]])
+    except OSError as error:
+        text = "cannot start {}: {}; a script needs a `#!` line that names a program, and Unix line ends"
+        raise leakbisect_errors.Reported(text.format(words[0], error.strerror)) from None
 
 
 def drive(form: str, entry: str, link: leakbisect_agent.Link) -> None:
