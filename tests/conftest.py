@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--heavy", action="store_true", help="Run the tests that take too long for CI, too.")
     parser.addoption("--without-namespaces", action="store_true", help="run probes as on a machine that allows none")
 
 
@@ -36,6 +37,11 @@ def pytest_collection_modifyitems(config, items):
     """So that no long test starts when the other workers are nearly done."""
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: not item.get_closest_marker("early"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("heavy") and not item.config.getoption("heavy"):
+        pytest.skip("pass --heavy to run it")
 
 
 @pytest.fixture

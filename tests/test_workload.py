@@ -76,3 +76,11 @@ def test_nor_once_a_module_on_a_widened_path_changes(tmp_path, added, module):
         return load_workload("job", script, script.parent, ()).fingerprint
 
     assert fingerprint(library, "1") == fingerprint(tmp_path / "other.py", "") != fingerprint(library, "2")
+
+
+def test_a_path_with_a_dot_in_it_does_not_stand_for_the_folder_before_the_dot(tmp_path):
+    for name in ("work/job.py", "home/.config/a.yaml", "home/notes.py"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    script, settings = tmp_path / "work/job.py", tmp_path / "home/.config/a.yaml"
+    assert load_workload("job", script, script.parent, (str(settings),)).parts() == {script, settings}

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import glob
 import io
 import os
@@ -18,6 +19,8 @@ CODE = (".py", ".so")
 COMPUTED_IMPORTS = re.compile(rb"import_module|__import__|runpy|spec_from_file_location|sys\.path|pkgutil")
 WIDER_PATH = re.compile(rb"sys\.path|addsitedir|spec_from_file_location")
 _MOST_FILES = 5000
+# Past these, the files that a run really opens still decide whether it is reused.
+_MOST_PARSED = 500
 _LEVELS_ABOVE = 4
 
 
@@ -73,7 +76,9 @@ def _named_by(word: str, folders: Collection[Path], absolute_folders: bool = Fal
         return
     top_module = word.partition(".")[0]
     for folder in folders:
-        for path in (folder / name for name in {word, *([top_module, f"{top_module}.py"] if top_module else [])}):
+        for path in (
+            folder / name for name in {word, *([top_module, f"{top_module}.py"] if top_module.isidentifier() else [])}
+        ):
             if str(path).startswith(("/proc", "/sys", "/dev")):
                 continue
             if os.path.isfile(path):
@@ -135,6 +140,12 @@ def _words_of(shell_script: Path) -> list[str]:
     return re.findall(r"[\w./:-]+", re.sub(r"""(?m)^\s*#.*|(\$\w+|[})])"?/""", " ", text))
 
 
+def _stems_in(folder: Path) -> set[str]:
+    with contextlib.suppress(OSError):
+        return {name.partition(".")[0].lower() for name in os.listdir(folder)}
+    return set()
+
+
 def parts_of(scripts: Sequence[Path], home: Path, cwd: Path, arguments: Iterable[str]) -> set[Path]:
     """The scripts, and the neighbours and data files that they, those or the arguments name. `home` is their folder."""
     folders, above = {home, cwd, *(script.parent for script in scripts)}, [home, *home.parents][:-1][:_LEVELS_ABOVE]
@@ -143,6 +154,13 @@ def parts_of(scripts: Sequence[Path], home: Path, cwd: Path, arguments: Iterable
     words: set[str] = set()
     looked_above: set[str] = set()
     took_all = widens_path = False
+    parsed, stems_in = 0, functools.cache(_stems_in)
+
+    def worth_a_look(word: str, among: Collection[Path]) -> list[Path]:
+        """Nearly all strings of a large project name nothing, and one listing of each folder tells."""
+        stem = re.split(r"[./]", word, maxsplit=1)[0].lower()
+        return [folder for folder in among if not stem or "*" in stem or stem in stems_in(folder)]
+
     while pending:
         path = pending.pop()
         if path in found:
@@ -150,7 +168,8 @@ def parts_of(scripts: Sequence[Path], home: Path, cwd: Path, arguments: Iterable
         found.add(path)
         if path in scripts and is_shell_script(path):
             pending += (named for word in _words_of(path) for named in _named_by(word, folders))
-        elif path.suffix == ".py" or path in scripts:
+        elif (path.suffix == ".py" and parsed < _MOST_PARSED) or path in scripts:
+            parsed += 1
             source = _python_in(path)
             module = parse(source)
             widens_path = widens_path or bool(WIDER_PATH.search(source))
@@ -159,10 +178,10 @@ def parts_of(scripts: Sequence[Path], home: Path, cwd: Path, arguments: Iterable
                 pending += (p for p in _files_below(home) if p.suffix == ".py")
             for word in set(_mentions(module)) - words if module else ():
                 words.add(word)
-                pending += _named_by(word, folders)
-        if widens_path:
+                pending += _named_by(word, worth_a_look(word, folders))
+        if widens_path and len(looked_above) < len(words):
             # Code may then come from any folder that is named, or from one above.
             for word in words - looked_above:
-                pending += (p for p in _named_by(word, above, True) if p.suffix in CODE)
+                pending += (p for p in _named_by(word, worth_a_look(word, above), True) if p.suffix in CODE)
             looked_above |= words
     return found

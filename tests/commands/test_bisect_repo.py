@@ -50,6 +50,7 @@ def snapshot(folder):
 
 @pytest.mark.early
 @pytest.mark.skipif(not shutil.which("cc") or sys.platform != "linux", reason="needs a C compiler for Linux")
+@pytest.mark.heavy
 def test_from_releases_to_the_first_bad_and_the_fixing_commit(user, index, project, tmp_path):
     project.commit("Start", {"native.c": FREES, "backend.py": BACKEND, "pyproject.toml": PYPROJECT})
     project.git("switch", "-c", "maintenance")

@@ -43,6 +43,7 @@ def pasted(user, index):
 
 
 @pytest.mark.early
+@pytest.mark.heavy
 def test_run_bisect_and_diff_with_the_environment_that_they_have(user, index, pasted):
     venv = make_venv(user, index, "alpha", "private")
     index.publish("private", "2.0", "raise ImportError('not the release that they have')\n" + CLEAN, day="2022-01-01")

@@ -47,6 +47,7 @@ def user(cluster, index):
     return user
 
 
+@pytest.mark.heavy
 def test_nodes_come_as_they_are_needed_and_the_wait_for_one_ends(user, index, head):
     def hold_each_wheel_until_both_are_asked_for(path):
         """A node has one CPU, so that takes a second node."""

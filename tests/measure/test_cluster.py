@@ -114,6 +114,7 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ad
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="linux32 changes the architecture's name")
+@pytest.mark.heavy
 def test_a_node_of_another_platform_is_named_and_left_out(user, index, add_worker):
     stranger = add_worker(prefix=["linux32"])
     index.publish("other", "1.0", packages.CLEAN)
@@ -126,6 +127,7 @@ def test_a_node_of_another_platform_is_named_and_left_out(user, index, add_worke
     assert [culprit["package"] for culprit in json.loads(done.stdout)["culprits"]] == ["tiny"]
 
 
+@pytest.mark.heavy
 def test_a_caller_outside_the_cluster_uses_the_client_address(user, head):
     run = user.measure("job.py", "--with", "tiny==1.2", "--ray", CLIENT_ADDRESS, status=1)
     assert run["rate"] == pytest.approx(2050, rel=0.05)

@@ -66,6 +66,7 @@ def test_a_fix_tried_in_their_own_environment_is_measured(user, index):
 
 
 @pytest.mark.early
+@pytest.mark.heavy
 def test_thirty_kills_change_neither_the_answer_nor_a_finished_probe(user):
     moments, finished, kills = random.Random(7), {}, 0
     with scratch_folder() as temporary:
