@@ -1,5 +1,6 @@
 """Traces the process that an ordinary probe found growing, again and with memray where that tells more."""
 
+import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -140,8 +141,5 @@ def study(found: Explanation, job: Job, probe: Probe, builder: Builder, pool: Po
     if _may_fragment(found):
         found = try_remedies(found, job, probe, builder, pool)
         found = replace(found, suspects=()) if found.best_remedy else found
-
-    def scrub(text: str) -> str:
-        return scrubbed_for(job, text.encode(errors="replace").decode())
-
+    scrub = functools.partial(scrubbed_for, job)
     return replace(found, **{name: _scrubbed(getattr(found, name), scrub) for name in _FROM_THE_WORKLOAD})

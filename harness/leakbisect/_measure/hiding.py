@@ -11,7 +11,7 @@ from .._environments.recipe import Environment
 from .._environments.upkeep import READY
 from .._errors import InputError
 from .._model.remark import Remark, remark
-from .job import Job, scrubbed_for
+from .job import Job, scrubbed_for, tests_the_packages
 
 
 class Hiding:
@@ -34,8 +34,8 @@ class Hiding:
     @property
     def variables(self) -> tuple[tuple[str, str], ...]:
         """They have each process tell which modules it took from elsewhere."""
-        environment, limits = self._environment, self._job.limits
-        if not (limits.is_program and (environment.folder or limits.is_compared)):
+        environment = self._environment
+        if not tests_the_packages(self._job, environment):
             return ()
         entries = (entry for site in self._sites for entry in os.listdir(site))
         names = {name for entry in entries if (name := entry.partition(".")[0]).isidentifier()}

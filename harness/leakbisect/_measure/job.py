@@ -68,15 +68,18 @@ def variables_for(job: Job) -> dict[str, str]:
     return dict(job.inherited) | of_this_machine(DEVICES * job.limits.is_program) | dict(job.variables)
 
 
+def tests_the_packages(job: Job, environment: Environment) -> bool:
+    """Then nothing may hide them. The user's own environment, measured alone, runs as they run it."""
+    return job.limits.is_program and bool(environment.folder or job.limits.is_compared)
+
+
 def variables_in(job: Job, environment: Environment) -> tuple[dict[str, str], list[Remark]]:
-    """With notes on what was changed. The user's own environment, measured alone, runs as they run it."""
+    """With notes on what was changed."""
     stated = {name: value.replace("{prefix}", str(environment.prefix)) for name, value in job.variables}
     variables = variables_for(job) | stated
     if job.workload.form == "command" and (environment.python.parents[1] / "pyvenv.cfg").exists():
         variables.setdefault("VIRTUAL_ENV", str(environment.python.parents[1]))  # for launchers such as Poetry
-    if job.limits.peak:
-        variables["_LEAKBISECT_PEAK"] = "1"
-    if job.limits.is_program and (environment.folder or job.limits.is_compared):
+    if tests_the_packages(job, environment):
         return behind_the_packages(variables, environment, job.workload.cwd)
     return {**needed_to_start(environment), **variables}, []
 

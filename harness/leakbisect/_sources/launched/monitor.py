@@ -157,10 +157,13 @@ class Monitor:
             if self._workload.client:
                 return Ended("failed", remark("server ended"))
             return Ended("finished", spoils_last_sample=True)
-        self.has_raised = True
         self._guard.blame_disk(error)
-        ran_out = any(sign in error for sign in _RAN_OUT)
-        return Ended("exhausted" if ran_out else "failed", remark("command failed", status=status, error=error))
+        return self._raised(remark("command failed", status=status, error=error), error)
+
+    def _raised(self, failure: Remark, said: str) -> Ended:
+        """A workload that says it ran out of descriptors or threads has met a limit, and may have leaked them."""
+        self.has_raised = True
+        return Ended("exhausted" if any(sign in said for sign in _RAN_OUT) else "failed", failure)
 
     def _handle(self, message: Message) -> None:
         match message["event"]:
@@ -177,11 +180,9 @@ class Monitor:
                     self._high_water.shared_folder = Path(f"/proc/{self.main_pid}/root/dev/shm")
                 self._inbox.append(message)
             case "ended" if message["pid"] == self.tree.client_pid and message["error"]:
-                self.has_raised = True
                 self._take_in_last_output()
-                ran_out = any(sign in self.channel.output for sign in _RAN_OUT)
                 failure = remark("request failed", after=message["step"], error=message["error"])
-                raise Ended("exhausted" if ran_out else "failed", failure)
+                raise self._raised(failure, self.channel.output)
             case "ended" if message["error"] is None and self._workload.client and message["pid"] == self.main_pid:
                 raise Ended("failed", remark("server ended"))
             case "ended" if message["error"] is None:
@@ -190,11 +191,10 @@ class Monitor:
                 # The last sample of a plain script may have caught it letting go of everything.
                 raise Ended("finished", spoils_last_sample=self.series.unit == "second")
             case "ended":
-                error, self.has_raised = message["error"], True
+                error = message["error"]
                 self.look_at_peak()
                 self._guard.blame_disk(error)
-                ran_out = any(sign in error for sign in _RAN_OUT)
-                raise Ended("exhausted" if ran_out else "failed", remark("raised", error=error))
+                raise self._raised(remark("raised", error=error), error)
             case "exit" if self._workload.form == "command":
                 if message["status"] or not self._is_outlived():
                     raise self._end_of_the_command(message["status"])

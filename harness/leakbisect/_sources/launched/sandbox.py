@@ -56,6 +56,7 @@ def _variables(launch: Launch, limits: Limits, scratch: Path, home: Path | None)
         "_LEAKBISECT_SOCKET": str(scratch / "socket"),
         "_LEAKBISECT_MAIN": "1",
         **({"_LEAKBISECT_JOURNAL": str(scratch / "journal")} if launch.journal else {}),
+        **({"_LEAKBISECT_PEAK": "1"} if limits.peak else {}),
         # In a search, a buffer that every environment shares cancels out.
         **({} if limits.is_compared or limits.peak else {"_LEAKBISECT_BUFFERS": "1"}),
     }

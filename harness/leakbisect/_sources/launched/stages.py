@@ -82,9 +82,9 @@ class Stages:
                 continue
             with contextlib.suppress(psutil.Error, OSError, IndexError):
                 process = psutil.Process(pid)
-                word = process.cmdline()[0]
+                word = (words := process.cmdline())[0]
                 path = word if os.sep in word else shutil.which(word, path=process.environ().get("PATH"))
-                if path and "leakbisect_runner.py" not in " ".join(process.cmdline()):
+                if path and "leakbisect_runner.py" not in " ".join(words):
                     yield os.path.join(process.cwd(), path), False
 
     def _find_interpreters(self) -> None:
