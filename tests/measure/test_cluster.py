@@ -75,7 +75,8 @@ def user(cluster, index, request):
     user = User(folder, index.url)
     user.command = [*cluster.enclosure.entrance(user.folder), *COMMAND]
     user.environ |= {**cluster.variables, "TMPDIR": str(cluster.scratch)}
-    user.write("job.py", counted(SCRIPT))
+    # Ray takes much of the machine, and samples are taken by the clock.
+    user.write("job.py", counted(SCRIPT, seconds=2))
     user.write("no_sign_of_ray.py", NO_SIGN_OF_RAY)
     user.write("data/input.txt", "carried")
     index.publish_history("tiny", "1.0 1.1 1.2 1.2.1 1.2.2 1.3 1.4", leaks=("1.2", "1.2.1"))
