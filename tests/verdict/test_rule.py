@@ -95,6 +95,12 @@ def test_stairs_that_double_are_a_leak(rate, first):
     assert probe(lambda n: reading(rate * first * 2 ** math.ceil(math.log2(max(n / first, 1))))).kind == "leak"
 
 
+@pytest.mark.parametrize("length", [4300, 6000, 8100])
+def test_a_table_that_is_about_to_double_keeps_its_rate(length):
+    xs = range(10, length, 10)
+    assert trend(xs, [1000 * 2 ** math.floor(math.log2(x)) for x in xs]).rate > 950
+
+
 def test_one_late_rise_after_a_warm_up_and_a_trickle_is_no_table_that_doubles():
     xs = [0.5 * n for n in range(1, 121)]
     ys = [min(x, 2) * 4 * MIB + 5000 * (x > 14) + 200_000 * (x > 57) for x in xs]

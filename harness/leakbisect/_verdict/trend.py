@@ -108,6 +108,12 @@ def _rates_along_stairs(xs: Sequence[float], floor: Sequence[float], rate: float
     return [(height(x) - height(x / 2)) / (x / 2) for x in (places[-1], places[-1] / 2, places[-1] / 4)]
 
 
+def _steady_rate(xs: Sequence[float], floor: Sequence[float], along_stairs: Sequence[float]) -> float:
+    """A table that is about to double shows only half of its rate, so there the line through its tops counts."""
+    slope = _slope_between_rises(xs, floor)
+    return along_stairs[0] if _keeps_its_rate(along_stairs) and along_stairs[0] > t.STAIR_SPACING * slope else slope
+
+
 def _index_at(xs: Sequence[float], x: float) -> int:
     """Of the last sample up to `x`."""
     return max(bisect_right(xs, x) - 1, 0)
@@ -139,7 +145,8 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
     rates = [(floor[b] - floor[a]) / (xs[b] - xs[a]) if xs[b] > xs[a] else 0 for a, b in doublings]
     rate, middle_rate, earliest_rate = rates
     earlier_pause, final_pause = _longest_pauses(xs[eighth:], floor[eighth:], max(rate, middle_rate))
-    keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(_rates_along_stairs(xs[: end + 1], floor, rate))
+    along_stairs = _rates_along_stairs(xs[: end + 1], floor, rate)
+    keeps_its_rate = _keeps_its_rate(rates) or _keeps_its_rate(along_stairs)
     goes_on = gain > noise and final_pause <= t.PAUSE_TOLERANCE * earlier_pause
     steady = goes_on and keeps_its_rate
     early_climbs = len(set(floor[eighth : half + 1])) - 1
@@ -152,7 +159,7 @@ def trend(xs: Sequence[float], ys: Sequence[float]) -> Trend | None:
         total=total,
         noise=noise,
         swing=heights[-1],
-        rate=_slope_between_rises(xs[quarter:-1], floor[quarter:-1]) if steady else rate,
+        rate=_steady_rate(xs[quarter:-1], floor[quarter:-1], along_stairs) if steady else rate,
         steady=steady,
         lasting=goes_on and _keeps_its_rate(rates, t.KEPT_RATE_WHEN_SLOWED),
         creeping=all(gained > share * noise for gained, share in zip(gains, t.CREEP_IN_NOISE, strict=True)),
