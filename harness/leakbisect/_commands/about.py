@@ -10,6 +10,7 @@ from .neighbours import neighbour_sources, published_name
 from .target_choice import Target
 
 _MOST_NEIGHBOURS = 20
+_DESCRIPTION = {"title", "report", "incident", "stand_in", "finding", "cause", "fix", "advice", "topic"}
 
 
 def _start(job: Job) -> Start | None:
@@ -29,7 +30,7 @@ def about(target: Target, job: Job) -> About:
         target.name, bool(target.case), script_name, workload.source, neighbour_sources=sources, start=_start(job)
     )
     if case := target.case:
-        details = case.model_dump(include={"title", "report", "incident", "stand_in", "finding"})
-        return replace(plain, **details, package=case.bisect.package if case.bisect else None)
+        package = case.bisect.package if case.bisect else None
+        return replace(plain, **case.model_dump(include=_DESCRIPTION), package=package, library=case.library or package)
     others = [storable(name) for name in workload.neighbours if name not in dict(sources) and name != script_name]
     return replace(plain, neighbours=tuple(sorted([*dict(sources), *others[:_MOST_NEIGHBOURS]])))

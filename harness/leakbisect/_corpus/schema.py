@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -134,6 +134,11 @@ class Case(Settings):
     incident: Annotated[int, Field(ge=1)] | None = None
     stand_in: str | None = None
     finding: str | None = None
+    library: PackageName | None = None
+    cause: str | None = None
+    fix: str | None = None
+    advice: str | None = None
+    topic: Literal["rl", "ml"] | None = None
     slow: bool = False
     needs_isolation: bool = False
     system: Annotated[tuple[SystemNeed, ...], Listed] = ()

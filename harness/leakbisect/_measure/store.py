@@ -19,6 +19,10 @@ from . import opened
 from .job import Job, variables_for
 
 _METHOD_FOLDERS = ("_model", "_sources", "_verdict", "_measure")
+# These parts of the model describe what is concluded from probes, and have no say in one.
+_CONCLUSIONS = frozenset(
+    ("findings", "explanation", "results", *(f"stored/{n}" for n in ("bisections", "explanations", "files", "runs")))
+)
 
 
 @functools.cache
@@ -26,7 +30,8 @@ def _method() -> str:
     """A digest of the code that measures and judges, so that changing it retires what it found."""
     package = Path(__file__).parents[1]
     sources = sorted(path for folder in _METHOD_FOLDERS for path in (package / folder).rglob("*.py"))
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources)).hexdigest()
+    aside = {package / "_model" / f"{name}.py" for name in _CONCLUSIONS}
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources if path not in aside)).hexdigest()
 
 
 def own_facts(job: Job) -> list[object]:

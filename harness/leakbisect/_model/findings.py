@@ -44,6 +44,13 @@ class About:
     neighbour_sources: tuple[tuple[str, str], ...] = ()
     """The name and text of those that are Python modules. Data is not stored."""
     start: Start | None = None
+    library: str | None = None
+    """The package that the case is listed under."""
+    cause: str | None = None
+    fix: str | None = None
+    """The address of the fix upstream."""
+    advice: str | None = None
+    topic: str | None = None
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,11 @@ class StoredAbout:
     neighbours: tuple[str, ...] = ()
     neighbour_sources: tuple[tuple[str, str], ...] = ()
     start: StoredStart | None = None
+    library: str | None = None
+    cause: str | None = None
+    fix: str | None = None
+    advice: str | None = None
+    topic: str | None = None
 
     @classmethod
     def of(cls, about: About) -> Self:
@@ -57,6 +62,11 @@ class StoredAbout:
             neighbours=about.neighbours,
             neighbour_sources=about.neighbour_sources,
             start=StoredStart.of(about.start) if about.start else None,
+            library=about.library,
+            cause=about.cause,
+            fix=about.fix,
+            advice=about.advice,
+            topic=about.topic,
         )
 
     def load(self) -> About:
@@ -74,6 +84,11 @@ class StoredAbout:
             neighbours=self.neighbours,
             neighbour_sources=self.neighbour_sources,
             start=self.start.load() if self.start else None,
+            library=self.library,
+            cause=self.cause,
+            fix=self.fix,
+            advice=self.advice,
+            topic=self.topic,
         )
 
 
