@@ -5,6 +5,11 @@ cases:
   pipe-pickle:
     title: A worker that sends arrays through a pipe keeps every one
     report: https://github.com/numpy/numpy/issues/12896
+    fix: https://github.com/numpy/numpy/pull/12748
+    cause: pickling an array never releases its data
+    topic: rl
+    finding: numpy 1.16.0 leaks every array that a worker sends through a pipe, as the workers of a SubprocVecEnv do.
+    advice: Use numpy 1.16.1 or later.
     incident: 1
     python: "3.7"
     bisect:
@@ -21,6 +26,9 @@ cases:
   a2c-subproc:
     title: A2C's SubprocVecEnv workers grow on numpy 1.16.0
     report: https://github.com/hill-a/stable-baselines/issues/182
+    fix: https://github.com/numpy/numpy/pull/12748
+    cause: pickling an array never releases its data
+    topic: rl
     stand_in: The unused mpi4py import is stubbed. Except in as-reported, observations are tiled so that the leak shows sooner.
     slow: true
     python: "3.6"
@@ -41,6 +49,13 @@ cases:
   conda-tf:
     title: DQN grows past its full buffer on an MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    cause: MKL's AddN kernel loses native memory on every call
+    library: tensorflow
+    topic: rl
+    finding: >-
+      TensorFlow 1.14 leaks on every training step if it was built with MKL. PyPI's and conda-forge's builds level off
+      when the buffer is full.
+    advice: Use a build without MKL, or set TF_DISABLE_MKL=1.
     incident: 2
     stand_in: >-
       Intel's MKL wheel stands in for Anaconda's build, and an unused import is stubbed. That the
@@ -69,6 +84,8 @@ cases:
   mkl-add-n:
     title: tf.add_n leaks on Intel's MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    cause: MKL's AddN kernel loses native memory on every call
+    topic: ml
     stand_in: Intel's MKL wheel stands in for Anaconda's build.
     slow: true
     python: "3.7"
@@ -92,6 +109,10 @@ cases:
   sac-buffer:
     title: RLlib SAC fills a replay buffer of a million steps
     report: https://github.com/ray-project/ray/issues/10530
+    cause: a replay buffer of a million steps is filling
+    library: ray
+    topic: rl
+    advice: Choose a buffer_size that fits in memory, and framework="tf".
     incident: 3
     finding: >-
       No leak: growth stops when the buffer is full. Only framework="tf2" leaks, through TensorFlow's
@@ -126,6 +147,9 @@ cases:
   tf-scalar-cache:
     title: Eager TensorFlow keeps a tensor for every distinct Python number
     report: https://github.com/ray-project/ray/issues/10530
+    cause: a cache of scalar tensors never evicts one
+    topic: ml
+    advice: Pass a numpy value or a tensor, or use graph mode.
     finding: This is why RLlib 1.0.1's SAC grows past its buffer with framework="tf2".
     slow: true
     python: "3.8"
@@ -138,7 +162,12 @@ cases:
 
   sb3-buffer:
     title: stable-baselines3 commits its replay buffer lazily
-    report: https://github.com/ray-project/ray/issues/10530  # the same trap; it has no report of its own
+    report: https://github.com/DLR-RM/stable-baselines3/issues/37
+    cause: the kernel commits the buffer's pages as they are first written
+    library: stable-baselines3
+    topic: rl
+    finding: "No leak: resident memory climbs until the replay buffer wraps round."
+    advice: Choose a buffer_size that fits in memory.
     slow: true
     python: "3.11"
     as_of: 2026-12-24
@@ -153,6 +182,12 @@ cases:
   rllib-sac:
     title: Today's RLlib SAC, past its buffer's capacity
     report: https://github.com/ray-project/ray/issues/10530
+    cause: the episode replay buffer is filling
+    library: ray
+    topic: rl
+    finding: >-
+      No leak: growth stops when the buffer is full. It is the same trap as sac-buffer, and has no report of its own.
+    advice: Choose a capacity that fits in memory.
     slow: true
     needs_isolation: true
     python: "3.11"
@@ -167,6 +202,11 @@ cases:
   apex-target-op:
     title: RLlib adds graph ops on every target update
     report: https://github.com/ray-project/ray/issues/5977
+    fix: https://github.com/ray-project/ray/pull/5979
+    cause: update_target builds its graph ops anew on each call
+    topic: rl
+    finding: ray 0.7.4 to 0.7.6 leak in a DQN's trainer, on every update of the target network.
+    advice: Use ray 0.7.7 or later.
     incident: 4
     slow: true
     needs_isolation: true
@@ -205,6 +245,14 @@ cases:
   texture-alloc:
     title: A new texture for every visual observation
     report: https://github.com/Unity-Technologies/ml-agents/issues/930
+    fix: https://github.com/Unity-Technologies/ml-agents/pull/935
+    cause: a new texture for each observation, which nothing frees
+    library: ml-agents
+    topic: rl
+    finding: >-
+      The environment leaks one texture for every visual observation. The first hot-fix still does so where two
+      cameras differ in size.
+    advice: Reuse the texture, and release it when its size changes.
     incident: 5
     stand_in: Not Unity. The same mistake is made with real OpenGL textures on Mesa's software renderer.
     slow: true
@@ -225,6 +273,8 @@ cases:
   car-racing:
     title: CarRacing keeps an OpenGL vertex list for every frame
     report: https://github.com/openai/gym/issues/2062
+    cause: vertex lists are made for each frame and never deleted
+    topic: rl
     finding: >-
       gym 0.18.3 removes nearly all of the leak. A remainder stays that is below the detection limit of a
       bisection's runs; the longer run of the environment "fixed" shows it.
@@ -252,6 +302,7 @@ cases:
   scipy-numpy-roots:
     title: scipy.signal.tf2zpk grows on numpy 2.4.0
     report: https://github.com/scipy/scipy/issues/24237
+    cause: a leak in the numpy calls that find the roots
     python: "3.11"
     requirements: [scipy==1.16.3]
     bisect:
@@ -265,6 +316,7 @@ cases:
   aiohttp-multidict:
     title: An aiohttp client and server grow with every request
     report: https://github.com/aio-libs/multidict/issues/1117
+    cause: missing decrements in the C extension that holds the headers
     python: "3.11"
     requirements: [aiohttp==3.11.16, yarl==1.18.3]
     bisect:
@@ -278,6 +330,7 @@ cases:
   pandas-read-csv:
     title: pandas.read_csv grows with every file
     report: https://github.com/pandas-dev/pandas/issues/57039
+    cause: small native allocations are lost, and pin the free heap around them
     python: "3.11"
     requirements: [numpy==1.26.4]
     bisect:
@@ -294,6 +347,9 @@ cases:
   sklearn-linearsvr:
     title: LinearSVR.fit keeps memory on every fit
     report: https://github.com/scikit-learn/scikit-learn/pull/34256
+    fix: https://github.com/scikit-learn/scikit-learn/pull/34256
+    cause: liblinear does not free a working copy of the problem
+    topic: ml
     slow: true
     bisect:
       package: scikit-learn
@@ -306,6 +362,8 @@ cases:
   mujoco-spec-delete:
     title: Deleting a body from an MjSpec does not free it
     report: https://github.com/google-deepmind/mujoco/issues/2882
+    cause: a deleted element's native memory is kept
+    topic: rl
     slow: true
     python: "3.11"
     requirements: [numpy==2.2.6]
@@ -320,6 +378,7 @@ cases:
   h5py-attrs:
     title: Writing an HDF5 attribute leaks
     report: https://github.com/h5py/h5py/issues/2771
+    cause: memory is kept for each attribute that is written
     python: "3.11"
     requirements: [numpy==2.2.6]
     bisect:
@@ -333,6 +392,8 @@ cases:
   numpy-recarray-twice:
     title: Record arrays leak in two separate runs of numpy releases
     report: https://github.com/numpy/numpy/issues/12198
+    cause: two reference leaks around structured dtypes
+    slow: true
     python: "3.7"
     bisect:
       package: numpy
@@ -348,6 +409,7 @@ cases:
   pydantic-adapter:
     title: Each TypeAdapter of a recursive model is kept
     report: https://github.com/pydantic/pydantic/issues/8397
+    cause: the adapter of a recursive model is never collected
     python: "3.11"
     bisect:
       package: pydantic
@@ -360,6 +422,7 @@ cases:
   protobuf-bytesize:
     title: ByteSize of an unset submessage leaks
     report: https://github.com/protocolbuffers/upb/issues/1243
+    cause: each call allocates in the message's arena
     python: "3.10"
     bisect:
       package: protobuf
@@ -372,6 +435,7 @@ cases:
   sh-fd:
     title: Every command that sh runs leaves a descriptor open
     report: https://github.com/amoffat/sh/issues/336
+    cause: one of a command's descriptors is never closed
     slow: true
     python: "3.7"
     bisect:
@@ -391,6 +455,7 @@ cases:
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
     report: https://github.com/msgpack/msgpack-python/issues/612
+    cause: Python 3.12 makes interned strings immortal
     slow: true
     requirements: [msgpack==1.1.0]
     bisect:
@@ -404,6 +469,8 @@ cases:
   orjson-fragments:
     title: Cached orjson output needs several times the memory
     report: https://github.com/home-assistant/core/pull/181245
+    cause: dumps returns its whole working buffer, which became larger
+    advice: Go back to orjson 3.11.9, or keep a copy of each result.
     slow: true
     python: "3.12"
     bisect:
@@ -415,6 +482,10 @@ cases:
   pool-restarts:
     title: Pool workers keep every array that they return, until they are replaced
     report: https://github.com/numpy/numpy/issues/12865
+    fix: https://github.com/numpy/numpy/pull/12748
+    cause: pickling an array never releases its data
+    library: numpy
+    advice: Use numpy 1.16.1 or later.
     finding: It is the leak of pipe-pickle. With maxtasksperchild each worker still leaks, and restarts bound it.
     slow: true
     python: "3.7"
@@ -430,6 +501,11 @@ cases:
   not-loader-copies:
     title: A DataLoader's forked workers copy a list that they only read
     report: https://github.com/pytorch/pytorch/issues/13246
+    cause: reading an object writes its reference count, which copies its page
+    library: torch
+    topic: ml
+    finding: "No leak: each forked worker copies the data set once."
+    advice: Keep the items in one numpy array.
     slow: true
     python: "3.11"
     as_of: 2026-12-24
@@ -443,6 +519,10 @@ cases:
   not-dask-arenas:
     title: dask's threads leave free memory in their arenas
     report: https://github.com/dask/dask/issues/3530
+    cause: free memory is stranded in the arenas of glibc's threads
+    library: dask
+    finding: "No leak: the arrays are freed, and the allocator keeps their memory."
+    advice: Set MALLOC_MMAP_THRESHOLD_=16384.
     slow: true
     python: "3.11"
     as_of: 2026-12-24
@@ -461,6 +541,8 @@ cases:
   not-jsonschema-cache:
     title: jsonschema.validate seems to leak, and levels off
     report: https://github.com/python-jsonschema/jsonschema/issues/966
+    cause: reference cycles wait for a full collection
+    finding: "No leak: growth stops after the first thousands of calls."
     slow: true
     python: "3.10"
     bisect:
@@ -473,6 +555,8 @@ cases:
   not-pandas-frames:
     title: Replacing DataFrames in a fixed list is no leak
     report: https://github.com/pandas-dev/pandas/issues/60897
+    cause: the list's twelve slots are filling
+    finding: "No leak: once the list is full, each frame replaces another."
     slow: true
     python: "3.11"
     requirements: [numpy==1.26.4]
@@ -486,6 +570,9 @@ cases:
   not-sklearn-trees:
     title: Fitting ExtraTrees on threads is no leak
     report: https://github.com/scikit-learn/scikit-learn/issues/8623
+    cause: the allocator returns the threads' free heap unevenly
+    topic: ml
+    finding: "No leak: the resident size wanders, and the bytes in use are flat."
     slow: true
     python: "3.11"
     requirements: [numpy==1.26.4, scipy==1.13.1]
