@@ -1,5 +1,6 @@
 """Progress on standard error."""
 
+import re
 import threading
 
 import pytest
@@ -24,3 +25,13 @@ def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
     output, _ = run.communicate()
     assert "still building" in said
     assert run.returncode == 0, output
+
+
+def test_a_pipe_gets_a_line_for_each_release_and_each_edge(user, index):
+    index.publish_history("tiny", "1.0 1.1 1.2", leaks=["1.1"])
+    user.write("job.py", calling("tiny"))
+    _, *releases, opening, closing = user.run("bisect", "tiny", "job.py").stderr.splitlines()
+    told = sorted(re.match(r"  tiny ([\d.]+).*?: (\w+)", line).groups() for line in releases)
+    assert told == [("1.0", "flat"), ("1.1", "leak"), ("1.2", "flat")]
+    assert opening == "  job.py: the edge from 1.0 to 1.1 is confirmed"
+    assert closing == "  job.py: the edge from 1.1 to 1.2 is confirmed"

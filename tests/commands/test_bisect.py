@@ -6,6 +6,7 @@ import platform
 import pytest
 
 from support import packages
+from support.user import reused_every_run
 from support.workloads import calling
 
 
@@ -33,7 +34,7 @@ def test_a_yanked_window_one_release_wide_is_found_and_then_replayed(user, index
     assert bad["rate"] == pytest.approx(2050, rel=0.05)
 
     again = user.run("bisect", "tiny", "job.py")
-    assert "running" not in again.stderr
+    assert reused_every_run(again)
     assert "tiny 1.11 introduced a leak; 1.11.1 fixed it." in again.stdout
     assert "Avoid it with: tiny!=1.11" in again.stdout
     with open(user.results / "results.csv") as table:

@@ -11,7 +11,7 @@ from support.cluster import ADDRESS, CLIENT_ADDRESS, Cluster
 from support.enclosure import Enclosure
 from support.index import LocalIndex
 from support.machine import needs_namespaces, scratch_folder, wait_until
-from support.user import COMMAND, User
+from support.user import COMMAND, User, reused_every_run
 from support.workloads import counted
 
 pytestmark = [needs_namespaces, pytest.mark.xdist_group("cluster"), pytest.mark.early]
@@ -108,7 +108,7 @@ def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, ad
     for edge in json.loads(stored.read_text())["windows"][0]["edges"]:
         assert {check["probe"]["key"] for check in edge["checks"]} <= head.probes()
 
-    assert "running" not in user.run(*sweep).stderr
+    assert reused_every_run(user.run(*sweep))
     # Without a cluster, Ray's settings would be taken for the program's own.
     user.environ = {name: value for name, value in user.environ.items() if not name.startswith("RAY_")}
     assert windows(remote) == windows(user.bisect("tiny", "job.py")) == [["1.1", "1.2", "1.2.1", "1.2.2", True]]

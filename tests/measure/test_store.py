@@ -95,7 +95,8 @@ def test_two_runs_at_once_share_the_cache_and_the_results(user):
     outputs = [run.communicate() for run in runs]
     for printed, _ in outputs:
         assert answer(json.loads(printed)["bisections"][0]) == [("1.0", "1.1", "1.2", True)]
-    assert sum(said.count("tiny 1.0: running") + said.count("tiny 1.0, run 1: running") for _, said in outputs) == 1
+    first, second = (json.loads(printed)["bisections"][0]["probes"][1] for printed, _ in outputs)
+    assert (first["version"], first["measured"]) == ("1.1", second["measured"])
     table = (user.results / "README.md").read_text()
     assert "work.py" in table
     assert "other.py" in table

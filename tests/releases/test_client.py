@@ -11,6 +11,7 @@ from leakbisect._environments.outcome import BuildOutcome
 from leakbisect._errors import OutsideError
 from leakbisect._releases.settings import IndexSettings
 from support.installing import versions
+from support.user import reused_every_run
 from support.workloads import calling
 
 
@@ -61,7 +62,7 @@ def test_a_private_html_index_without_dates_bisects_and_replays_offline_another_
         _records.write(path, replace(_records.read(path, BuildOutcome), expires=date(2020, 1, 1)))
     replay = user.run("bisect", *words)
     assert "Going by the releases of tiny as listed on" in replay.stderr
-    assert "running" not in replay.stderr
+    assert reused_every_run(replay)
     assert user.bisect(*words) == first | {"probes": [probe | {"reused": True} for probe in first["probes"]]}
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -64,3 +65,7 @@ class User:
         assert "Traceback" not in done.stderr
         assert not done.stdout
         return done.stderr
+
+
+def reused_every_run(done):
+    return bool(re.search(r"Reused (\d+) of \1 runs", done.stdout))

@@ -7,6 +7,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
+from .._compare.blame import is_mix
+from .._compare.lengths import subject_of
 from .._measure.job import Job
 from .._model.probe import Probe
 from .._model.verdict import Verdict
@@ -14,7 +16,15 @@ from .._report import escape, peak_phrases, phrases
 from .._report.terminal import STYLES, make_console, say, spark
 from .._report.wording import sentences, words_or_none
 
-_LONG_BUILD = 20.0
+# After these seconds, silence in a pipe would look like a hang.
+_REMINDERS = {
+    "building": (20.0, "still building; it may be a large download, or compiling from source"),
+    "running": (180.0, "still running"),
+}
+
+
+def _is_part_of_a_search(job: Job) -> bool:
+    return bool(job.bisected) or job.depth == "scan" or subject_of(job) != job.label
 
 
 class ConsoleProgress:
@@ -25,6 +35,7 @@ class ConsoleProgress:
         self._reminders: dict[Job, threading.Timer] = {}
         self._verdicts: dict[Job, tuple[Verdict, float]] = {}
         self._said: set[str] = set()
+        self._told: set[tuple[str, str, str]] = set()
         self._live: Live | None = None
 
     def doing(self, job: Job, activity: str | None) -> None:
@@ -32,8 +43,8 @@ class ConsoleProgress:
             others = {other: state for other, state in self._active.items() if other != job}
             self._active = {**others, job: (activity, time.monotonic())} if activity else others
             if not self._console.is_terminal:
-                self._remind_while_building(job, activity)
-                if activity == "running":
+                self._remind_later(job, activity)
+                if activity == "running" and not _is_part_of_a_search(job):
                     say(self._console, f"{job.label}: running")
             elif self._active and not self._live:
                 self._live = Live(
@@ -56,8 +67,26 @@ class ConsoleProgress:
             say(self._console, f"{job.label}: {phrases.so_far(verdict)}. {reach}".rstrip(), "bold")
 
     def measured(self, job: Job, probe: Probe, reused: bool) -> None:
-        verdict = probe.verdict
         self._verdicts.pop(job, None)
+        if self._console.is_terminal or self._is_news(job, probe):
+            self._tell(job, probe, reused)
+        for note in sentences(probe.notes):
+            self.note(note)
+        for note in sentences(probe.contents.notes) if probe.contents and not job.repeat else ():
+            self.note(f"  {subject_of(job)}: {note[:200]}")
+
+    def _is_news(self, job: Job, probe: Probe) -> bool:
+        """A release gets one line, and another if a later run disagrees. An edge's line stands for its mixes."""
+        if not _is_part_of_a_search(job):
+            return True
+        fact = job.workload.name, subject_of(job), probe.verdict.kind
+        with self._lock:
+            is_new = fact not in self._told
+            self._told.add(fact)
+        return is_new and not (job.bisected and is_mix(job))
+
+    def _tell(self, job: Job, probe: Probe, reused: bool) -> None:
+        verdict = probe.verdict
         details = phrases.growth(verdict) or (words_or_none(verdict.reason) or "")[:200]
         outcome = peak_phrases.outcome(verdict) if probe.limits.peak else verdict.kind
         line = Text.assemble(f"  {escape.one_line(job.label)}: ", (outcome, STYLES[verdict.kind]))
@@ -67,23 +96,18 @@ class ConsoleProgress:
         if self._console.is_terminal:
             line.truncate(self._console.width, overflow="ellipsis")
         self._console.print(line, soft_wrap=True)
-        for note in sentences(probe.notes):
-            self.note(note)
-        for note in sentences(probe.contents.notes) if probe.contents and not job.repeat else ():
-            self.note(f"  {job.label.partition(',')[0]}: {note[:200]}")
 
     def note(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
             say(self._console, text, indent="")
 
-    def _remind_while_building(self, job: Job, activity: str | None) -> None:
-        """Most builds take a moment and get no line of their own, but a long one must not look like a hang."""
+    def _remind_later(self, job: Job, activity: str | None) -> None:
         if reminder := self._reminders.pop(job, None):
             reminder.cancel()
-        if activity == "building":
-            text = f"{job.label}: still building; it may be a large download, or compiling from source"
-            self._reminders[job] = reminder = threading.Timer(_LONG_BUILD, say, (self._console, text))
+        if activity in _REMINDERS:
+            seconds, text = _REMINDERS[activity]
+            self._reminders[job] = reminder = threading.Timer(seconds, say, (self._console, f"{job.label}: {text}"))
             reminder.daemon = True
             reminder.start()
 

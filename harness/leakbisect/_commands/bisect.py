@@ -15,8 +15,8 @@ from .._corpus.load import load_corpus, nearest
 from .._environments.recipe import merge_requirements, name_of
 from .._errors import InputError
 from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings
-from .._measure.job import Job, Progress
-from .._model.findings import Bisection
+from .._measure.job import Job
+from .._model.findings import Bisection, Edge
 from .._search.plan import spread_over
 from .about import about
 from .commits import find_commits, open_repository
@@ -42,8 +42,8 @@ def parse_spec(text: str) -> BisectRequest:
     return BisectRequest(canonicalize_name(requirement.name), requirement.specifier, tuple(sorted(requirement.extras)))
 
 
-def _cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
-    """The cases that bisect a package: quick ones first, each group in the order of envs.yaml."""
+def _cases_for(package: str, slow: bool) -> tuple[list[Target], list[str]]:
+    """The cases that bisect a package, quick ones first and else in the order of envs.yaml; and those left for later."""
     corpus = load_corpus()
     bisected = {name: case.bisect.package for name, case in corpus.cases.items() if case.bisect}
     names = sorted((name for name in bisected if bisected[name] == package), key=lambda name: corpus.cases[name].slow)
@@ -53,10 +53,8 @@ def _cases_for(package: str, slow: bool, progress: Progress) -> list[Target]:
             f"leakbisect bisect {package} script.py. `leakbisect list` shows the cases."
         )
     quick = [name for name in names if not corpus.cases[name].slow]
-    if quick and not slow and quick != names:
-        progress.note(f"Left for --slow: {', '.join(names[len(quick) :])}.")
-        names = quick
-    return [case_target(corpus, name) for name in names]
+    taken = quick if quick and not slow else names
+    return [case_target(corpus, name) for name in taken], names[len(taken) :]
 
 
 def _names_a_program(package: str, options: Options) -> bool:
@@ -110,7 +108,12 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     if peak:
         base = replace(base, limits=replace(base.limits, horizon=steps_for(_jobs_to_time(axis, request), pool)))
         axis = axis_for(package)(request, base, index)
-    found = bisect_along(axis, about(target, base), pool, index, request.good, request.bad, exhaustive, peak)
+
+    def tell(edge: Edge) -> None:
+        outcome = "confirmed" if edge.confirmed else "not confirmed"
+        bench.progress.note(f"  {target.name}: the edge from {edge.older} to {edge.newer} is {outcome}")
+
+    found = bisect_along(axis, about(target, base), pool, index, request.good, request.bad, exhaustive, peak, tell)
     found = replace(found, command=command, range=extent, links=project_links(found, index))
     expected = stated.expect if stated and is_as_stated and stated.peak == peak else None
     return found if expected is None else check_bisection(found, expected)
@@ -133,7 +136,7 @@ def bisect(
     """Without a target, of every case that bisects the package. With `repo`, on to the commits."""
     bench = session.bench
     is_named = bool(target) or _names_a_program(request.package, bench.options)
-    targets = [find_target(target, bench.options)] if is_named else _cases_for(request.package, slow, bench.progress)
+    targets, left = ([find_target(target, bench.options)], []) if is_named else _cases_for(request.package, slow)
     repository = open_repository(repo, request.package, build, bench.progress)
     found: list[Bisection] = []
     refusals: list[InputError] = []
@@ -153,4 +156,6 @@ def bisect(
             raise refusals[0]
         for refusal in refusals:
             bench.progress.note(f"A case was skipped: {refusal}")
+        if left:
+            bench.progress.note(f"Left for --slow: {', '.join(left)}.")
     return found

@@ -1,6 +1,6 @@
 """A bisection along any axis: the sweep, the check of each edge, and what they come to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .._axes.axis import Axis, Point
@@ -9,6 +9,7 @@ from .._model.findings import (
     About,
     Bisection,
     BisectionAnswer,
+    Edge,
     ReleaseRow,
     ReleaseStatus,
     Shift,
@@ -121,6 +122,7 @@ def bisect_along(
     bad: str | None = None,
     exhaustive: bool = False,
     peak: bool = False,
+    on_edge: Callable[[Edge], None] = lambda edge: None,
 ) -> Bisection:
     """`good` and `bad` are measured first, and never taken on trust. The command and range are the caller's to add."""
     good_at, bad_at = (axis.position(label) if label else None for label in (good, bad))
@@ -128,13 +130,17 @@ def bisect_along(
     survey = sweep.run()
     probes, verdicts, intervals = survey.probes, survey.verdicts, survey.windows
 
+    def announced(edge: Edge) -> Edge:
+        on_edge(edge)
+        return edge
+
     def checked(interval: Interval) -> Window:
         boundaries, window = sweep.boundaries(interval, survey), _window(interval, axis, survey)
         if not (frequency := survey.frequency(interval)):
-            return replace(window, edges=tuple(check_edge(boundary, axis, pool, index) for boundary in boundaries))
+            return replace(window, edges=tuple(announced(check_edge(b, axis, pool, index)) for b in boundaries))
         runs_of = {axis.points[position].label: testimony for position, testimony in survey.testimonies.items()}
         edges = (intermittent_edge(b, frequency, runs_of[b.clean], runs_of[b.bad]) for b in boundaries)
-        return replace(window, edges=tuple(edges), intermittent=frequency)
+        return replace(window, edges=tuple(map(announced, edges)), intermittent=frequency)
 
     windows = tuple(map(checked, intervals))
     upheld = [interval for interval, window in zip(intervals, windows, strict=True) if not window.is_doubted]

@@ -35,6 +35,11 @@ def _is_repeat(measured: Hashable) -> bool:
     return isinstance(measured, Job) and measured.repeat > 0
 
 
+def is_mix(job: Job) -> bool:
+    """Whether a Blame made it."""
+    return job.label.partition(" side ")[0] in (*_PEAK_SIDES, *_PEAK_SIDES.values())
+
+
 class Blame:
     """Measures mixes of two environments."""
 

@@ -27,6 +27,11 @@ def at_depth(job: Job, depth: Depth, repeat: int = 0, outlast: float | None = No
     return replace(job, depth=depth, repeat=repeat, limits=replace(job.limits, outlast=outlast), label=label)
 
 
+def subject_of(job: Job) -> str:
+    """The label of what is measured, whichever of its runs this is."""
+    return job.label.partition(", ")[0]
+
+
 def outlast_for(leak: Verdict) -> float | None:
     """A power of two, so that runs of one leak ask for the same jobs. None for a case, which has no phases."""
     return 2.0 ** math.ceil(math.log2(WELL_PAST * max(leak.shown_at, 1))) if leak.shown_at else None
