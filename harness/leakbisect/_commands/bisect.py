@@ -43,7 +43,7 @@ def parse_spec(text: str) -> BisectRequest:
 
 
 def _cases_for(package: str, slow: bool) -> tuple[list[Target], list[str]]:
-    """The cases that bisect a package, quick ones first and else in the order of envs.yaml; and those left for later."""
+    """The cases that bisect a package, the quick ones first, and the names of those left for later."""
     corpus = load_corpus()
     bisected = {name: case.bisect.package for name, case in corpus.cases.items() if case.bisect}
     names = sorted((name for name in bisected if bisected[name] == package), key=lambda name: corpus.cases[name].slow)

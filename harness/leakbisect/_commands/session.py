@@ -1,7 +1,7 @@
 """One command's measuring: each finding is stored as soon as it is made, and the table is rendered at the end."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from .._measure.cluster.connect import connect
@@ -46,6 +46,12 @@ class Session:
             self.listener.note(f"This replaces the result of `{earlier}`. Give each its own --results to keep both.")
         self.listener.stored(evidence)
         self._warn_of_secrets(evidence.about)
+
+    def restore(self, findings: Iterable[Evidence]) -> None:
+        """What an interrupted run of this very command found, and has told of."""
+        for finding in findings:
+            self.results.save(finding)
+            self._has_stored = True
 
     def _warn_of_secrets(self, about: About) -> None:
         """A script and its modules are published unchanged, since altered ones may no longer run or leak."""

@@ -118,6 +118,7 @@ class Bisect(Settings):
     range: Annotated[str, AfterValidator(_range)] = ""
     all: bool = False
     peak: bool = False
+    newer: bool = True
     expect: Annotated[tuple[ExpectedWindow, ...], Listed] | None = None
 
 

@@ -25,7 +25,7 @@ BLOCK = 4096
 # Room for the next builds, so that the cache is not walked after each one.
 _SHARE_KEPT = 0.8
 _KEY = re.compile(r"([0-9a-f]{40,64}-)?[0-9a-f]{24}")
-_RECORDS = ("evidence", "recipes", "indexes")
+_RECORDS = ("unfinished", "evidence", "recipes", "indexes")
 _ABANDONED_AFTER = 3600
 
 Files = dict[int, int]
