@@ -13,6 +13,7 @@ from .schema import Case
 from .yaml_text import KeyPath, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "_bundled/envs.yaml"
 
 
 def nearest(word: str, choices: list[str]) -> str:
@@ -21,13 +22,17 @@ def nearest(word: str, choices: list[str]) -> str:
     return f" Did you mean {matches[0]}?" if matches else ""
 
 
+def default_script(name: str) -> str:
+    return f"cases/{name.replace('-', '_')}.py"
+
+
 @dataclass(frozen=True)
 class Corpus:
     path: Path
     cases: dict[str, Case]
 
     def script(self, name: str) -> Path:
-        return self.path.parent / (self.cases[name].script or f"cases/{name.replace('-', '_')}.py")
+        return self.path.parent / (self.cases[name].script or default_script(name))
 
 
 def corpus_path() -> Path:
@@ -36,7 +41,7 @@ def corpus_path() -> Path:
         return path / "envs.yaml" if path.is_dir() else path
     # An editable install has a bundled copy too, but that one goes stale.
     checkout = _PACKAGE.parents[1] / "envs.yaml"
-    return checkout if _PACKAGE.parent.name == "harness" and checkout.exists() else _PACKAGE / "_bundled/envs.yaml"
+    return checkout if _PACKAGE.parent.name == "harness" and checkout.exists() else BUNDLED
 
 
 def _valid_keys(place: KeyPath) -> list[str]:

@@ -1,0 +1,141 @@
+"""`case new`: from a user's finished bisection to a case of the corpus."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from .._corpus.add import add_case, entry_text
+from .._corpus.draft import draft_entry, draft_script, environments_in, telling_probe
+from .._corpus.load import BUNDLED, corpus_path
+from .._errors import InputError
+from .._model.findings import Bisection
+from .._model.results import Results
+from .._privacy import suspected_secrets
+from .._report import bisection_phrases, phrases
+
+_STANDALONE = Path("leakbisect-case")
+_PLACEHOLDER = re.compile(r"<[\w -]+>")
+
+
+@dataclass(frozen=True)
+class CaseRequest:
+    workload: str | None = None
+    package: str | None = None
+    name: str | None = None
+    title: str | None = None
+    report: str | None = None
+    cause: str | None = None
+    fix: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()
+    into: Path | None = None
+
+
+@dataclass(frozen=True)
+class NewCase:
+    name: str
+    script: Path
+    corpus: Path
+    entry: str
+    missing: list[str]
+    """The keys that a pull request still needs."""
+    is_in_use: bool
+    """Whether commands read that corpus without being told to."""
+
+
+def _chosen(results: Results, request: CaseRequest) -> Bisection:
+    stored = [each for each in results.load()[0] if isinstance(each, Bisection)]
+    if not stored:
+        raise InputError(
+            f"{results.folder} holds no bisection. Run `leakbisect bisect PACKAGE SCRIPT` first, or give --results."
+        )
+    package = request.package and canonicalize_name(request.package)
+    workload = request.workload and Path(request.workload).name
+    chosen = [each for each in stored if workload in (None, each.about.name) and package in (None, each.package)]
+    # Where both were made of one script and package, the leak is the case.
+    chosen = sorted(chosen, key=lambda each: (not each.windows, bool(each.threshold)))
+    if len({(each.about.name, each.package) for each in chosen}) != 1:
+        choices = dict.fromkeys(f"`{each.about.name} --package {each.package}`" for each in chosen or stored)
+        problem = "several bisections" if chosen else "no such bisection"
+        raise InputError(f"{results.folder} holds {problem}. Name one of {', '.join(choices)}.")
+    return chosen[0]
+
+
+def _obstacle(found: Bisection) -> str | None:
+    about = found.about
+    if about.is_case:
+        return "it is one already."
+    if found.answer not in ("windows", "no leak") or not all(window.confirmed for window in found.windows):
+        return (
+            f"a case needs confirmed edges, or no leak at all, and this says: {bisection_phrases.headline(found)} "
+            "Bisect again, with a wider range or a longer --budget."
+        )
+    probe, again = telling_probe(found), "and bisect that."
+    if about.start:
+        return f"a case is a script on its own. Write one with a `step()` that does the work, {again}"
+    if about.neighbours:
+        return f"a case is one file, and this uses {', '.join(about.neighbours)}. Fold them into the script, {again}"
+    if probe.limits.network:
+        return f"a case has no network. Let the script start what it talks to on loopback, {again}"
+    if own := sorted({p.name for c in environments_in(found) for p in c.packages if p.source in ("local", "url")}):
+        return f"others cannot install {', '.join(own)}. Copy what the script needs of it into the script, {again}"
+    if suspects := suspected_secrets(about.source, {}, ()):
+        number, what = next(iter(suspects.items()))
+        return f"line {number} seems to hold {what}. Take it out, {again}"
+    if hidden := [argument for argument in probe.arguments if _PLACEHOLDER.search(argument)]:
+        return f"its argument {hidden[0]} was private, and is not stored. Make the script do without, {again}"
+    return None
+
+
+def _variables(found: Bisection, request: CaseRequest) -> dict[str, str]:
+    """A case gets none from the shell, so it states those that shaped the bisection."""
+    probe, given = telling_probe(found), dict(request.variables)
+    if unknown := [name for name in probe.variables if name not in given]:
+        flags = " ".join(f"--setenv {name}=VALUE" for name in unknown)
+        raise InputError(f"the values of --setenv are never stored, and the case needs them. Add {flags}.")
+    inherited = (text.partition("=") for text in probe.inherited)
+    return {name: value for name, has_value, value in inherited if has_value} | given
+
+
+def _name(found: Bisection, request: CaseRequest) -> str:
+    stem = re.sub(r"[^a-z0-9]+", "-", Path(found.about.name).stem.lower()).strip("-")
+    words = ["not"] * (not found.windows) + [found.package] * (found.package not in stem) + [stem]
+    name = request.name or "-".join(filter(None, words))
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
+        raise InputError(f"{name!r} cannot name a case. Give --name in lower case with hyphens, like numpy-pickle.")
+    return name
+
+
+def _docstring(found: Bisection, title: str, request: CaseRequest) -> list[str]:
+    verdict, window = telling_probe(found).verdict, found.windows[-1] if found.windows else None
+    if window is None:
+        symptom, fix = "it seems to grow.", "none is needed."
+    else:
+        growth = "needs more memory" if found.threshold else f"grows by {phrases.growth(verdict)}"
+        symptom = f"on {found.package} {window.last_bad} it {growth}."
+        fix = f"{found.package} {window.first_fixed}." if window.first_fixed else "none has been released."
+    cause = [f"Cause: {request.cause.rstrip('.')}."] if request.cause else []
+    return [f"{title.rstrip('.')}.", f"Symptom: {symptom}", *cause, f"Fix: {fix}"]
+
+
+def _destination(request: CaseRequest) -> Path:
+    if request.into:
+        return request.into if request.into.suffix in (".yaml", ".yml") else request.into / "envs.yaml"
+    # The copy inside an installed package is not the user's to change.
+    return _STANDALONE / "envs.yaml" if corpus_path() == BUNDLED else corpus_path()
+
+
+def new_case(request: CaseRequest, results: Results) -> NewCase:
+    found = _chosen(results, request)
+    if obstacle := _obstacle(found):
+        raise InputError(f"{found.about.name} cannot become a case: {obstacle}")
+    name, variables, corpus = _name(found, request), _variables(found, request), _destination(request)
+    what = "does not leak" if not found.windows else "needs more memory" if found.threshold else "leaks"
+    title = request.title or f"{found.about.name} {what} on {found.package}"
+    description = {"title": title, "report": request.report, "fix": request.fix, "cause": request.cause}
+    entry = draft_entry(found, description, variables)
+    script = add_case(corpus, name, entry, draft_script(found.about.source, _docstring(found, title, request)))
+    needed = ["title", "report", "cause", *["fix"] * any(window.first_fixed for window in found.windows)]
+    missing = [key for key in needed if not getattr(request, key)]
+    return NewCase(name, script, corpus, entry_text(name, entry), missing, corpus.resolve() == corpus_path().resolve())
