@@ -51,11 +51,11 @@ def test_an_interrupted_run_goes_on_from_the_case_that_it_had_not_finished(user)
 
 NEWER = """
     cases:
-      back: {bisect: {package: back, range: "<=1.1"}}
-      quiet: {bisect: {package: quiet, range: "<=1.1"}}
-      mended: {bisect: {package: mended, range: "<=1.1"}}
-      current: {script: cases/quiet.py, bisect: {package: quiet, range: "<=1.2"}}
-      retired: {script: cases/back.py, bisect: {package: back, range: "<=1.1", newer: false}}
+      back: {script: cases/on_back.py, bisect: {package: back, range: "<=1.1"}}
+      quiet: {script: cases/on_quiet.py, bisect: {package: quiet, range: "<=1.1"}}
+      mended: {script: cases/on_mended.py, bisect: {package: mended, range: "<=1.1"}}
+      current: {script: cases/on_quiet.py, bisect: {package: quiet, range: "<=1.2"}}
+      retired: {script: cases/on_back.py, bisect: {package: back, range: "<=1.1", newer: false}}
 """
 
 
@@ -64,7 +64,7 @@ def test_newer_releases_show_a_leak_that_has_come_back(user, index):
     index.publish_history("back", "1.0 1.1 1.2", leaks=["1.0", "1.2"])
     index.publish_history("quiet", "1.0 1.1 1.2", leaks=["1.0"])
     index.publish_history("mended", "1.0 1.1 1.2 1.3", leaks=["1.1", "1.2"])
-    use(user, NEWER, **{name: calling(name) for name in ("back", "quiet", "mended")})
+    use(user, NEWER, **{f"on_{name}": calling(name) for name in ("back", "quiet", "mended")})
     found = user.json("corpus", "--newer", status=1)
     assert found["outcomes"] == {
         "back": "back in back 1.2",

@@ -91,6 +91,7 @@ def test_what_others_could_not_run_or_trust_is_refused(tmp_path, corpus, details
     ("text", "name", "problem"),
     [
         (OTHER, "other", "has a case other already"),
+        (OTHER, "tiny", "would hide the module"),
         (OTHER, "../up", "cannot name a case"),
         ("cases: {other: {environments: {only: {expect: flat}}}}\n", "new", "would not read back"),
     ],

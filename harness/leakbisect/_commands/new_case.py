@@ -1,6 +1,7 @@
 """`case new`: from a user's finished bisection to a case of the corpus."""
 
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,6 +105,8 @@ def _name(found: Bisection, request: CaseRequest) -> str:
     name = request.name or "-".join(filter(None, words))
     if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name):
         raise InputError(f"{name!r} cannot name a case. Give --name in lower case with hyphens, like numpy-pickle.")
+    if name in (found.package, *sys.stdlib_module_names, *(n for c in environments_in(found) for n in c.versions)):
+        raise InputError(f"a script named {name} would hide the module from every case. Give a longer --name.")
     return name
 
 

@@ -9,14 +9,14 @@ import yaml
 from .. import _cache
 from .._envfiles import read_text
 from .._errors import InputError
-from .draft import Entry
+from .draft import CaseEntry
 from .load import default_script, load_corpus
 from .schema import FORMAT
 
 _EMPTY = f"format: {FORMAT}\n\ncases:\n"
 
 
-def entry_text(name: str, entry: Entry) -> str:
+def entry_text(name: str, entry: CaseEntry) -> str:
     return yaml.safe_dump({name: entry}, sort_keys=False, default_flow_style=None, width=116, allow_unicode=True)
 
 
@@ -33,7 +33,7 @@ def _with_entry(text: str, entry: str) -> str:
     )
 
 
-def add_case(path: Path, name: str, entry: Entry, script: bytes) -> Path:
+def add_case(path: Path, name: str, entry: CaseEntry, script: bytes) -> Path:
     """Returns the script's path. Nothing is changed unless the corpus reads back with the case in it."""
     script_path, draft = path.parent / default_script(name), path.with_name(f".draft-{path.name}")
     with _cache.locked(f"corpus-{_cache.digest(path.resolve())}"):

@@ -15,7 +15,7 @@ from .._model.limits import DEFAULT_TIMEOUT
 from .._model.meters import MEMORY
 from .._model.probe import Probe
 
-Entry = dict[str, Any]
+CaseEntry = dict[str, Any]
 # A control that leaks a little must stay this far below the case's leak, as it did to be told from it.
 _LESSER = 2
 # A case's runs are brief, so a leak that starts late needs a horizon this many times as far.
@@ -39,7 +39,7 @@ def _companions(bisection: Bisection, source: str) -> list[str]:
     return [f"{name}=={held[0][name]}" if is_pinned[name] else name for name in common]
 
 
-def _limits(bisection: Bisection, probe: Probe) -> Entry:
+def _limits(bisection: Bisection, probe: Probe) -> CaseEntry:
     limits, verdict = probe.limits, probe.verdict
     late = math.ceil(_PAST_THE_START * (verdict.started_at or 0))
     timeout = limits.timeout != DEFAULT_TIMEOUT and limits.timeout
@@ -48,7 +48,7 @@ def _limits(bisection: Bisection, probe: Probe) -> Entry:
     return {name: math.ceil(value) for name, value in stated.items() if value}
 
 
-def _window(window: Window) -> Entry:
+def _window(window: Window) -> CaseEntry:
     edges = {name: getattr(window, name) for name in ("last_clean", "first_bad", "last_bad", "first_fixed")}
     return {**edges, "resource": None if window.resource == MEMORY else window.resource.name}
 
@@ -65,10 +65,10 @@ def _control(clean: Probe, leaking: Probe, window: Window) -> Any:
     return {"max_rate": float(f"{(leaking.verdict.rate or 0) / _LESSER:.2g}"), "reason": "A smaller leak stays."}
 
 
-def _environments(bisection: Bisection, python: str | None) -> Entry:
+def _environments(bisection: Bisection, python: str | None) -> CaseEntry:
     probes = bisection.probes
 
-    def at(version: str, expect: Any) -> Entry:
+    def at(version: str, expect: Any) -> CaseEntry:
         contents = probes[version].contents
         if bisection.package == PYTHON:
             return {"python": version, "expect": expect}
@@ -101,12 +101,12 @@ def telling_probe(bisection: Bisection) -> Probe:
     return probes[bisection.windows[-1].last_bad] if bisection.windows else ran[-1]
 
 
-def draft_entry(bisection: Bisection, description: Entry, variables: dict[str, str]) -> Entry:
+def draft_entry(bisection: Bisection, description: CaseEntry, variables: dict[str, str]) -> CaseEntry:
     probe, is_peak = telling_probe(bisection), bool(bisection.threshold)
     minors = set(map(_minor, environments_in(bisection)))
     python = minors.pop() if len(minors) == 1 and bisection.package != PYTHON else None
     windows = list(map(_window, bisection.windows))
-    entry: Entry = _without_blanks(
+    entry: CaseEntry = _without_blanks(
         {
             **description,
             "python": python,
