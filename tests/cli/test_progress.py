@@ -30,7 +30,8 @@ def test_a_long_build_does_not_look_like_a_hang_in_a_pipe(user, index):
 def test_a_pipe_gets_a_line_for_each_release_and_each_edge(user, index):
     index.publish_history("tiny", "1.0 1.1 1.2", leaks=["1.1"])
     user.write("job.py", calling("tiny"))
-    _, *releases, opening, closing = user.run("bisect", "tiny", "job.py").stderr.splitlines()
+    said = user.run("bisect", "tiny", "job.py").stderr
+    *releases, opening, closing = said.partition("3 testable releases of tiny.\n")[2].splitlines()
     told = sorted(re.match(r"  tiny ([\d.]+).*?: (\w+)", line).groups() for line in releases)
     assert told == [("1.0", "flat"), ("1.1", "leak"), ("1.2", "flat")]
     assert opening == "  job.py: the edge from 1.0 to 1.1 is confirmed"
