@@ -273,6 +273,7 @@ cases:
   car-racing:
     title: CarRacing keeps an OpenGL vertex list for every frame
     report: https://github.com/openai/gym/issues/2062
+    fix: https://github.com/openai/gym/pull/2096
     cause: vertex lists are made for each frame and never deleted
     topic: rl
     finding: >-
