@@ -1,6 +1,6 @@
 """`run` and `corpus` on cases."""
 
-from support.workloads import calling
+from support.workloads import calling, counted
 
 CORPUS = """
 format: 1
@@ -40,3 +40,13 @@ def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, i
 
     user.write("envs.yaml", (CORPUS % "leak").replace("max_rate: 10", "max_rate: 1"))
     assert user.measure("second", status=1)["verdict"] == "flat"  # but a leak of 2 B/step would not have shown
+
+
+def test_a_new_case_does_not_retire_the_probes_of_one_that_lists_their_folder(user):
+    user.write("cases/first.py", counted("import os, sys\nos.listdir(sys.path[0] + '/.')\ndef step():\n    pace()"))
+    user.environ["LEAKBISECT_CORPUS"] = str(
+        user.write("envs.yaml", "cases: {first: {environments: {a: {expect: flat}}}}")
+    )
+    user.measure("first")
+    user.write("cases/second.py", "")
+    assert user.measure("first")["reused"]

@@ -6,6 +6,7 @@ import threading
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from .. import _cache
 from .._environments import folders
@@ -173,6 +174,9 @@ def _run(job: Job, environment: Environment, progress: Progress, cancel: threadi
         verdict = peaks.judge_peak(recording.series, recording.ending, failure, job.limits)
     else:
         verdict = judge(recording.series, recording.ending, failure, criteria)
+    if not job.limits.is_program:
+        # Libraries search the import path for plug-ins, and a new case beside this one must not retire its probes.
+        journal.listings -= {path for path in journal.listings if Path(path) == job.workload.folder}
     inputs = opened.inputs_of(journal, started_ns, environment.prefix)
     return replace(
         _blank(job, verdict, time.monotonic() - started),
