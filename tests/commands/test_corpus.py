@@ -43,7 +43,9 @@ def test_cases_meet_or_fail_their_expectations_and_keep_each_others_rows(user, i
 
 
 def test_a_new_case_does_not_retire_the_probes_of_one_that_lists_their_folder(user):
-    user.write("cases/first.py", counted("import os, sys\nos.listdir(sys.path[0] + '/.')\ndef step():\n    pace()"))
+    user.write(
+        "cases/first.py", counted("from importlib import metadata\nmetadata.entry_points()\ndef step():\n    pace()")
+    )
     user.environ["LEAKBISECT_CORPUS"] = str(
         user.write("envs.yaml", "cases: {first: {environments: {a: {expect: flat}}}}")
     )
