@@ -49,6 +49,7 @@ cases:
   conda-tf:
     title: DQN grows past its full buffer on an MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    fix: https://github.com/tensorflow/tensorflow/pull/45593
     cause: MKL's AddN kernel loses native memory on every call
     library: tensorflow
     topic: rl
@@ -84,6 +85,7 @@ cases:
   mkl-add-n:
     title: tf.add_n leaks on Intel's MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    fix: https://github.com/tensorflow/tensorflow/pull/45593
     cause: MKL's AddN kernel loses native memory on every call
     topic: ml
     stand_in: Intel's MKL wheel stands in for Anaconda's build.
@@ -303,7 +305,8 @@ cases:
   scipy-numpy-roots:
     title: scipy.signal.tf2zpk grows on numpy 2.4.0
     report: https://github.com/scipy/scipy/issues/24237
-    cause: a leak in the numpy calls that find the roots
+    fix: https://github.com/numpy/numpy/pull/30512
+    cause: assigning to .flat never releases its iterator
     python: "3.11"
     requirements: [scipy==1.16.3]
     bisect:
@@ -317,6 +320,7 @@ cases:
   aiohttp-multidict:
     title: An aiohttp client and server grow with every request
     report: https://github.com/aio-libs/multidict/issues/1117
+    fix: https://github.com/aio-libs/multidict/pull/1133
     cause: missing decrements in the C extension that holds the headers
     python: "3.11"
     requirements: [aiohttp==3.11.16, yarl==1.18.3]
@@ -331,6 +335,7 @@ cases:
   pandas-read-csv:
     title: pandas.read_csv grows with every file
     report: https://github.com/pandas-dev/pandas/issues/57039
+    fix: https://github.com/pandas-dev/pandas/pull/57084
     cause: small native allocations are lost, and pin the free heap around them
     python: "3.11"
     requirements: [numpy==1.26.4]
@@ -363,7 +368,8 @@ cases:
   mujoco-spec-delete:
     title: Deleting a body from an MjSpec does not free it
     report: https://github.com/google-deepmind/mujoco/issues/2882
-    cause: a deleted element's native memory is kept
+    fix: https://github.com/google-deepmind/mujoco/commit/e38573c64
+    cause: deleted elements are kept until the spec is freed
     topic: rl
     slow: true
     python: "3.11"
@@ -379,7 +385,8 @@ cases:
   h5py-attrs:
     title: Writing an HDF5 attribute leaks
     report: https://github.com/h5py/h5py/issues/2771
-    cause: memory is kept for each attribute that is written
+    fix: https://github.com/h5py/h5py/pull/2783
+    cause: removing an entry from the registry of open objects loses memory
     python: "3.11"
     requirements: [numpy==2.2.6]
     bisect:
@@ -393,7 +400,8 @@ cases:
   numpy-recarray-twice:
     title: Record arrays leak in two separate runs of numpy releases
     report: https://github.com/numpy/numpy/issues/12198
-    cause: two reference leaks around structured dtypes
+    fix: https://github.com/numpy/numpy/pull/14057
+    cause: missing decrements in masking a subclass, and later in building a dtype
     slow: true
     python: "3.7"
     bisect:
@@ -410,7 +418,8 @@ cases:
   pydantic-adapter:
     title: Each TypeAdapter of a recursive model is kept
     report: https://github.com/pydantic/pydantic/issues/8397
-    cause: the adapter of a recursive model is never collected
+    fix: https://github.com/pydantic/pydantic-core/pull/1125
+    cause: recursive definitions form a cycle of Rust references
     python: "3.11"
     bisect:
       package: pydantic
@@ -423,6 +432,7 @@ cases:
   protobuf-bytesize:
     title: ByteSize of an unset submessage leaks
     report: https://github.com/protocolbuffers/upb/issues/1243
+    fix: https://github.com/protocolbuffers/upb/pull/1521
     cause: each call allocates in the message's arena
     python: "3.10"
     bisect:
@@ -436,6 +446,7 @@ cases:
   sh-fd:
     title: Every command that sh runs leaves a descriptor open
     report: https://github.com/amoffat/sh/issues/336
+    fix: https://github.com/amoffat/sh/pull/337
     cause: one of a command's descriptors is never closed
     slow: true
     python: "3.7"
@@ -456,6 +467,7 @@ cases:
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
     report: https://github.com/msgpack/msgpack-python/issues/612
+    fix: https://github.com/python/cpython/pull/121364
     cause: Python 3.12 makes interned strings immortal
     slow: true
     requirements: [msgpack==1.1.0]
