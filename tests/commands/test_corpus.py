@@ -1,5 +1,6 @@
 """`run` and `corpus` on cases."""
 
+from support import packages
 from support.workloads import calling, counted
 
 CORPUS = """
@@ -52,3 +53,14 @@ def test_a_new_case_does_not_retire_the_probes_of_one_that_lists_their_folder(us
     user.measure("first")
     user.write("cases/second.py", "")
     assert user.measure("first")["reused"]
+
+
+def test_a_case_can_compile_a_release_whose_wheels_are_for_other_systems(user, index):
+    index.publish("tiny", "1.0", tag="cp27-cp27m-win32")
+    index.add_file("tiny", *packages.source_archive("tiny", "1.0", packages.backend(*packages.wheel("tiny", "1.0"))))
+    user.write("cases/first.py", calling("tiny"))
+    corpus = "cases: {first: {from_source: %s, bisect: {package: tiny, expect: []}}}"
+    user.environ["LEAKBISECT_CORPUS"] = str(user.write("envs.yaml", corpus % "false"))
+    assert "--build-from-source" in user.refusal("bisect", "tiny")
+    user.write("envs.yaml", corpus % "true")
+    assert user.bisect("tiny")["as_expected"]

@@ -25,6 +25,7 @@ def _with_settings(job: Job, settings: Settings) -> Job:
         python=settings.python or recipe.python,
         as_of=settings.as_of or recipe.as_of,
         pip=settings.pip or recipe.pip,
+        from_source=settings.from_source or recipe.from_source,
         requirements=merge_requirements(recipe.requirements, settings.requirements),
         without=(*recipe.without, *settings.without),
         conda=(*recipe.conda, *settings.conda),
@@ -120,7 +121,7 @@ def make_job(target: Target, options: Options, progress: Progress, variant: Sett
     for path in options.requirement_files:
         recipe = _with_listing(recipe, read_listing(path), progress)
     recipe = _with_listing(recipe, Listing(options.python, options.requirements), progress)
-    recipe = replace(recipe, as_of=options.as_of or recipe.as_of, from_source=options.from_source)
+    recipe = replace(recipe, as_of=options.as_of or recipe.as_of, from_source=options.from_source or recipe.from_source)
     if (runner := RUNNERS.get(workload.form)) and not recipe.existing:
         recipe = replace(recipe, requirements=merge_requirements([runner], recipe.requirements))
     interpreters.minors_for(recipe.python)

@@ -24,7 +24,7 @@ def _obstacle(case: Case, index: Index, package: str | None = None) -> str | Non
             if (
                 version
                 and package in (None, name)
-                and not any(is_installable(index, name, version, m, False) for m in minors)
+                and not any(is_installable(index, name, version, m, case.from_source) for m in minors)
             ):
                 return (
                     f"{name} {version} has no wheel for Python {python or '3'} here (--build-from-source compiles it)"

@@ -83,6 +83,7 @@ class Settings(_Strict):
     without: Annotated[tuple[PackageName, ...], Listed] = ()
     conda: Annotated[tuple[Annotated[str, _matching(r"\w[^:]*", "write it like mesalib 24.*")], ...], Listed] = ()
     pip: VersionText | None = None
+    from_source: bool = False
     variables: dict[Annotated[str, _matching(r"[A-Za-z_]\w*", "it must name a variable")], str] = {}
     args: Annotated[tuple[str, ...], Listed] | None = None
     budget: Seconds | None = None
