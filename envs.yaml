@@ -596,3 +596,19 @@ cases:
       expect: []
     environments:
       reported: {requirements: scikit-learn==1.1.3, expect: [flat, bounded]}
+
+  mujoco-callback:
+    title: A Python callback keeps every model and data that it sees
+    report: https://github.com/google-deepmind/mujoco/issues/527
+    fix: https://github.com/google-deepmind/mujoco/commit/ec6ea6a69e43b40ab3ef30981408f9baccaea047
+    cause: the references to the callback's arguments are never released
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=2.3.3"
+      expect: {first_bad: 2.2.0, last_bad: 2.2.2, first_fixed: 2.3.0}
+    environments:
+      leaking: {python: "3.10", requirements: mujoco==2.2.2, expect: leak}
+      fixed: {python: "3.10", requirements: mujoco==2.3.0, expect: [flat, bounded]}
