@@ -612,3 +612,19 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: mujoco==2.2.2, expect: leak}
       fixed: {python: "3.10", requirements: mujoco==2.3.0, expect: [flat, bounded]}
+
+  pygame-font-metrics:
+    title: Font.metrics leaks a tuple for every character
+    report: https://github.com/pygame/pygame/pull/1470
+    fix: https://github.com/pygame/pygame/pull/1470
+    cause: each item is appended to the list and never released
+    topic: rl
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: "<=2.0.3"
+      expect: {last_clean: 1.9.4, first_bad: 1.9.5, last_bad: 1.9.6, first_fixed: 2.0.0}
+    environments:
+      leaking: {python: "3.7", requirements: pygame==1.9.6, expect: leak}
+      fixed: {python: "3.9", requirements: pygame==2.0.0, expect: [flat, bounded]}
