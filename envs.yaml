@@ -628,3 +628,18 @@ cases:
     environments:
       leaking: {python: "3.7", requirements: pygame==1.9.6, expect: leak}
       fixed: {python: "3.9", requirements: pygame==2.0.0, expect: [flat, bounded]}
+
+  aiohttp-cookie-paths:
+    title: A cookie jar grows with every new path that is requested
+    report: https://github.com/aio-libs/aiohttp/issues/11052
+    fix: https://github.com/aio-libs/aiohttp/pull/11054
+    cause: each look-up in a defaultdict adds an empty entry
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: aiohttp
+      range: ">=3.8.5,<=3.12.7"
+      expect: {last_clean: 3.9.5, first_bad: 3.10.0, last_bad: 3.12.2, first_fixed: 3.12.3}
+    environments:
+      leaking: {requirements: aiohttp==3.12.2, expect: leak}
+      fixed: {requirements: aiohttp==3.12.3, expect: [flat, bounded]}
