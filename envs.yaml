@@ -643,3 +643,18 @@ cases:
     environments:
       leaking: {requirements: aiohttp==3.12.2, expect: leak}
       fixed: {requirements: aiohttp==3.12.3, expect: [flat, bounded]}
+
+  cryptography-chacha:
+    title: A ChaCha20Poly1305 cipher is never freed
+    report: https://github.com/pyca/cryptography/issues/9255
+    fix: https://github.com/pyca/cryptography/pull/9272
+    cause: a cycle through a Rust object that the collector cannot see into
+    python: "3.10"
+    budget: 8
+    bisect:
+      package: cryptography
+      range: ">=37.0.0,<=42.0.0"
+      expect: {last_clean: 38.0.4, first_bad: 39.0.0, last_bad: 41.0.2, first_fixed: 41.0.3}
+    environments:
+      leaking: {requirements: cryptography==41.0.2, expect: leak}
+      fixed: {requirements: cryptography==41.0.3, expect: [flat, bounded]}
