@@ -658,3 +658,20 @@ cases:
     environments:
       leaking: {requirements: cryptography==41.0.2, expect: leak}
       fixed: {requirements: cryptography==41.0.3, expect: [flat, bounded]}
+
+  redis-async-parser:
+    title: Closed async Redis connections are kept when hiredis is installed
+    report: https://github.com/redis/redis-py/issues/2741
+    fix: https://github.com/redis/redis-py/pull/2694
+    cause: a cycle through a hiredis reader that the collector cannot see into
+    stand_in: A few lines that answer PING stand in for the Redis server.
+    python: "3.10"
+    requirements: [hiredis==2.2.2]
+    budget: 8
+    bisect:
+      package: redis
+      range: ">=4.2.0,<=4.6.0"
+      expect: {last_clean: 4.4.4, first_bad: 4.5.0, last_bad: 4.5.4, first_fixed: 4.5.5}
+    environments:
+      leaking: {requirements: redis==4.5.4, expect: leak}
+      fixed: {requirements: redis==4.5.5, expect: [flat, bounded]}
