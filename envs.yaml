@@ -675,3 +675,19 @@ cases:
     environments:
       leaking: {requirements: redis==4.5.4, expect: leak}
       fixed: {requirements: redis==4.5.5, expect: [flat, bounded]}
+
+  mujoco-deepcopy:
+    title: A deep copy of MjData leaks a copy of its model
+    report: https://github.com/google-deepmind/mujoco/issues/1572
+    fix: https://github.com/google-deepmind/mujoco/commit/2188cba4cd0b351d334bd084915920eea1cfc24b
+    cause: the model that is copied with the data has no owner
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=3.2.3"
+      expect: {last_clean: 3.0.0, first_bad: 3.0.1, last_bad: 3.1.6, first_fixed: 3.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: mujoco==3.1.6, expect: leak}
+      fixed: {python: "3.11", requirements: mujoco==3.2.0, expect: [flat, bounded]}
