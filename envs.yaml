@@ -691,3 +691,19 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: mujoco==3.1.6, expect: leak}
       fixed: {python: "3.11", requirements: mujoco==3.2.0, expect: [flat, bounded]}
+
+  pygame-ce-to-surface:
+    title: Reading a renderer's pixels leaks the new surface
+    report: https://github.com/pygame-community/pygame-ce/pull/2665
+    fix: https://github.com/pygame-community/pygame-ce/pull/2665
+    cause: a Cython cast adds a reference to the new surface
+    topic: rl
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame-ce
+      range: "<=2.5.3"
+      expect: {first_bad: 2.1.3, last_bad: 2.4.0, first_fixed: 2.4.1}
+    environments:
+      leaking: {python: "3.11", requirements: pygame-ce==2.4.0, expect: leak}
+      fixed: {python: "3.11", requirements: pygame-ce==2.4.1, expect: [flat, bounded]}
