@@ -707,3 +707,20 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: pygame-ce==2.4.0, expect: leak}
       fixed: {python: "3.11", requirements: pygame-ce==2.4.1, expect: [flat, bounded]}
+
+  greenlet-frames:
+    title: Every greenlet leaves its frame stack behind on Python 3.11
+    report: https://github.com/python-greenlet/greenlet/issues/328
+    fix: https://github.com/python-greenlet/greenlet/pull/329
+    cause: the interpreter's chunk of frames is not freed when a greenlet ends
+    finding: >-
+      No release before 1.1.3 has a wheel for Python 3.11, and the leak came with the support for that interpreter.
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: greenlet
+      range: ">=1.1.0,<=3.0.1"
+      expect: {first_bad: 1.1.3, last_bad: 2.0.0.post0, first_fixed: 2.0.1}
+    environments:
+      leaking: {requirements: greenlet==2.0.0.post0, expect: leak}
+      fixed: {requirements: greenlet==2.0.1, expect: [flat, bounded]}
