@@ -724,3 +724,18 @@ cases:
     environments:
       leaking: {requirements: greenlet==2.0.0.post0, expect: leak}
       fixed: {requirements: greenlet==2.0.1, expect: [flat, bounded]}
+
+  hiredis-maps:
+    title: Parsing a RESP3 map keeps its keys and values
+    report: https://github.com/redis/hiredis-py/issues/175
+    fix: https://github.com/redis/hiredis-py/pull/204
+    cause: the reader never releases the keys and values that it puts into a dict
+    finding: The leak is as old as the support for RESP3; hiredis 1.1.0 cannot parse a map.
+    budget: 8
+    bisect:
+      package: hiredis
+      range: ">=1.1.0,<=3.3.0"
+      expect: {first_bad: 2.0.0, last_bad: 3.1.0, first_fixed: 3.1.1}
+    environments:
+      leaking: {python: "3.11", requirements: hiredis==3.1.0, expect: leak}
+      fixed: {python: "3.11", requirements: hiredis==3.1.1, expect: [flat, bounded]}
