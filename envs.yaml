@@ -739,3 +739,18 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: hiredis==3.1.0, expect: leak}
       fixed: {python: "3.11", requirements: hiredis==3.1.1, expect: [flat, bounded]}
+
+  pandas-to-json:
+    title: DataFrame.to_json keeps an array for every frame
+    report: https://github.com/pandas-dev/pandas/issues/43877
+    fix: https://github.com/pandas-dev/pandas/pull/45489
+    cause: the encoder never releases its reference to the values
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=1.0.0,<=1.4.4"
+      expect: {last_clean: 1.0.5, first_bad: 1.1.0, last_bad: 1.3.5, first_fixed: 1.4.0}
+    environments:
+      leaking: {requirements: pandas==1.3.5, expect: leak}
+      fixed: {requirements: pandas==1.4.0, expect: [flat, bounded]}
