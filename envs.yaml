@@ -754,3 +754,20 @@ cases:
     environments:
       leaking: {requirements: pandas==1.3.5, expect: leak}
       fixed: {requirements: pandas==1.4.0, expect: [flat, bounded]}
+
+  numba-loop-array:
+    title: A compiled loop leaks the arrays that it makes
+    report: https://github.com/numba/numba/issues/4156
+    fix: https://github.com/numba/numba/pull/4183
+    cause: a variable is zeroed on each turn without releasing its array
+    finding: The report names 0.43.1 as the first bad release, but 0.43.0 leaks as much.
+    slow: true
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: numba
+      range: ">=0.40.0,<=0.46.0"
+      expect: {last_clean: 0.42.1, first_bad: 0.43.0, last_bad: 0.44.0, first_fixed: 0.44.1}
+    environments:
+      leaking: {requirements: numba==0.44.0, expect: leak}
+      fixed: {requirements: numba==0.44.1, expect: [flat, bounded]}
