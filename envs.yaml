@@ -771,3 +771,19 @@ cases:
     environments:
       leaking: {requirements: numba==0.44.0, expect: leak}
       fixed: {requirements: numba==0.44.1, expect: [flat, bounded]}
+
+  srsly-json-dumps:
+    title: Writing a dict as JSON with srsly keeps its values
+    report: https://github.com/explosion/srsly/issues/4
+    fix: https://github.com/explosion/srsly/pull/5
+    cause: the bundled ujson never releases a dict's keys and values
+    topic: ml
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: srsly
+      range: "<=1.0.2"
+      expect: {first_bad: 0.0.3, last_bad: 0.0.5, first_fixed: 0.0.6}
+    environments:
+      leaking: {requirements: srsly==0.0.5, expect: leak}
+      fixed: {requirements: srsly==0.0.6, expect: [flat, bounded]}
