@@ -787,3 +787,22 @@ cases:
     environments:
       leaking: {requirements: srsly==0.0.5, expect: leak}
       fixed: {requirements: srsly==0.0.6, expect: [flat, bounded]}
+
+  onnxruntime-strings:
+    title: Strings that are fed to an ONNX model are never freed
+    report: https://github.com/microsoft/onnxruntime/issues/22271
+    fix: https://github.com/microsoft/onnxruntime/pull/23105
+    cause: a reference to each item of an object array is never released
+    topic: ml
+    finding: Releases before 1.0.0 cannot run this model, so the leak may be older.
+    slow: true
+    requirements: [onnx, numpy]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: onnxruntime
+      range: "<=1.22.0"
+      expect: {first_bad: 1.0.0, last_bad: 1.20.1, first_fixed: 1.21.0}
+    environments:
+      leaking: {python: "3.11", requirements: onnxruntime==1.20.1, expect: leak}
+      fixed: {python: "3.11", requirements: onnxruntime==1.21.0, expect: [flat, bounded]}
