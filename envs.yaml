@@ -806,3 +806,22 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: onnxruntime==1.20.1, expect: leak}
       fixed: {python: "3.11", requirements: onnxruntime==1.21.0, expect: [flat, bounded]}
+
+  xgboost-categories:
+    title: A DMatrix made from a DataFrame with categories leaks
+    report: https://github.com/dmlc/xgboost/pull/11961
+    fix: https://github.com/dmlc/xgboost/pull/11961
+    cause: temporary buffers are appended to a list that the class owns
+    topic: ml
+    slow: true
+    python: "3.12"
+    requirements: [pandas==2.2.3, numpy==2.2.6, scipy==1.15.3]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: xgboost-cpu
+      range: "<=3.3.0"
+      expect: {last_clean: 3.0.5, first_bad: 3.1.0, last_bad: 3.1.3, first_fixed: 3.2.0}
+    environments:
+      leaking: {requirements: xgboost-cpu==3.1.3, expect: leak}
+      fixed: {requirements: xgboost-cpu==3.2.0, expect: [flat, bounded]}
