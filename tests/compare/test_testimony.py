@@ -13,7 +13,18 @@ from leakbisect._model.series import Sample, Series
 from leakbisect._model.stored.bisections import StoredBisection
 from leakbisect._report import bisection_phrases, markdown
 from leakbisect._report.upstream import upstream_report
-from support.scripted import BASE, PROGRAM, Scripted, at_times, bisect_releases, by_depth, clean, edges, leaking
+from support.scripted import (
+    BASE,
+    PROGRAM,
+    Scripted,
+    at_times,
+    bisect_releases,
+    by_depth,
+    clean,
+    edges,
+    leaking,
+    verdict,
+)
 
 
 def words_for(found):
@@ -69,3 +80,12 @@ def test_a_flat_long_run_excuses_a_scan_only_if_it_grew_alike(growth, is_dispute
     scan, long = at_depth(PROGRAM, "scan"), at_depth(PROGRAM, "full")
     runs = {scan: executor.measure(scan), long: replace(executor.measure(long), series=series)}
     assert bool(testimony.Testimony(PROGRAM, runs).frequency) is is_disputed
+
+
+@pytest.mark.parametrize(("unsure", "shown"), [({0}, "flat"), ({0, 1}, "inconclusive")])
+def test_a_scan_that_could_not_tell_gives_way_to_most_of_its_repeats(unsure, shown):
+    def noisy(job):
+        return verdict("inconclusive", 20) if job.repeat in unsure else clean(job)
+
+    found, _ = bisect_releases([noisy, leaking(), clean])
+    assert (found.windows[0].confirmed, found.probes["1.0"].verdict.kind) == (True, shown)

@@ -92,7 +92,7 @@ class Testimony:
             # It may have died of the leak, so that clears nothing.
             reason = remark("long run failed", long.verdict.reason)
             return replace(leak, verdict=leak.verdict.doubted(reason), output=long.output)
-        scan = leak or next(iter(self.at("scan")), None)
+        scan = leak or _of_most(self.at("scan"))
         if long and not (scan and scan.limits.outlast and long.verdict.is_clean and _outlasts(scan, long)):
             return long
         assert scan
@@ -122,6 +122,13 @@ class Testimony:
         else:
             jobs = [yardstick.run(self.job, "scan", done, repeat) for repeat in range(_RUNS_TO_COUNT)]
         return [job for job in jobs if job not in done]
+
+
+def _of_most(scans: list[Probe]) -> Probe | None:
+    """The first, unless it could not tell and most of those that went as far are clean."""
+    alike = [scan for scan in scans if scan.limits.outlast == scans[0].limits.outlast]
+    clean = [scan for scan in alike if scan.verdict.is_clean]
+    return clean[0] if 2 * len(clean) > len(alike) and alike[0].verdict.is_undecided else next(iter(scans), None)
 
 
 def _outlasts(scan: Probe, long: Probe) -> bool:
