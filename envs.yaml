@@ -825,3 +825,19 @@ cases:
     environments:
       leaking: {requirements: xgboost-cpu==3.1.3, expect: leak}
       fixed: {requirements: xgboost-cpu==3.2.0, expect: [flat, bounded]}
+
+  not-sqlalchemy-engines:
+    title: A new SQLAlchemy engine for each job is no leak
+    report: https://github.com/sqlalchemy/sqlalchemy/issues/4560
+    cause: each engine adds to the mapper's cache of statements, which has a limit
+    finding: >-
+      Each engine has a dialect of its own, so the mapper's cache of compiled statements fills and then prunes itself.
+    advice: Create one engine and use it for every session.
+    python: "3.7"
+    budget: 20
+    bisect:
+      package: sqlalchemy
+      range: ">=1.3.0,<=1.3.2"
+      expect: []
+    environments:
+      reported: {requirements: sqlalchemy==1.3.1, expect: [flat, bounded]}
