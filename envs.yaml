@@ -841,3 +841,18 @@ cases:
       expect: []
     environments:
       reported: {requirements: sqlalchemy==1.3.1, expect: [flat, bounded]}
+
+  ujson-big-integers:
+    title: Parsing an integer beyond 64 bits leaks its digits
+    report: https://github.com/ultrajson/ultrajson/commit/4baeb950df780092bd3c89fc702a868e99a3a1d2
+    fix: https://github.com/ultrajson/ultrajson/commit/4baeb950df780092bd3c89fc702a868e99a3a1d2
+    cause: the copy of the digits is never freed
+    finding: Releases before 5.4.0 reject such integers, so the leak is as old as the feature.
+    budget: 8
+    bisect:
+      package: ujson
+      range: ">=5.2,<=5.13.0"
+      expect: {first_bad: 5.4.0, last_bad: 5.11.0, first_fixed: 5.12.0}
+    environments:
+      leaking: {python: "3.11", requirements: ujson==5.11.0, expect: leak}
+      fixed: {python: "3.11", requirements: ujson==5.12.0, expect: [flat, bounded]}
