@@ -856,3 +856,18 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: ujson==5.11.0, expect: leak}
       fixed: {python: "3.11", requirements: ujson==5.12.0, expect: [flat, bounded]}
+
+  ujson-failed-dump:
+    title: A large dump that fails leaks its output buffer
+    report: https://github.com/ultrajson/ultrajson/commit/666d159db8183fb287b3f3d38b2d1787fee19440
+    fix: https://github.com/ultrajson/ultrajson/commit/666d159db8183fb287b3f3d38b2d1787fee19440
+    cause: the enlarged output buffer is not freed after an error
+    finding: ujson 1.35 is clean here because it encodes any object by its attributes, so this dump does not fail.
+    budget: 8
+    bisect:
+      package: ujson
+      range: "<=5.7.0"
+      expect: {last_clean: 1.35, first_bad: 2.0.0, last_bad: 5.3.0, first_fixed: 5.4.0}
+    environments:
+      leaking: {python: "3.10", requirements: ujson==5.3.0, expect: leak}
+      fixed: {python: "3.10", requirements: ujson==5.4.0, expect: [flat, bounded]}
