@@ -871,3 +871,17 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: ujson==5.3.0, expect: leak}
       fixed: {python: "3.10", requirements: ujson==5.4.0, expect: [flat, bounded]}
+
+  orjson-default-traceback:
+    title: An exception raised in default leaks its traceback
+    report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    cause: the chained exception's traceback is never released
+    budget: 8
+    bisect:
+      package: orjson
+      range: ">=3.8,<=3.9.5"
+      expect: {last_clean: 3.8.11, first_bad: 3.8.12, last_bad: 3.9.0, first_fixed: 3.9.1}
+    environments:
+      leaking: {python: "3.11", requirements: orjson==3.9.0, expect: leak}
+      fixed: {python: "3.11", requirements: orjson==3.9.1, expect: [flat, bounded]}
