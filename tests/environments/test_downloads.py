@@ -1,9 +1,11 @@
 """A fault of an index or a mirror is never held against a release."""
 
+import random
 import threading
 
 import pytest
 
+from leakbisect import _cache
 from leakbisect._environments import interpreters
 from leakbisect._environments.builder import Builder
 from leakbisect._environments.recipe import Recipe
@@ -56,3 +58,12 @@ def test_looking_for_earlier_evidence_fetches_no_interpreter(user, index, monkey
     monkeypatch.setenv("LEAKBISECT_MANAGED_PYTHON", "1")
     assert Builder(IndexSettings(index.url), fresh=False).recall(Recipe(python="3.9.2")) is None
     assert not index.requests
+
+
+def test_a_new_release_does_not_bring_its_large_dependency_down_again(index):
+    # The index sends no caching headers, like many mirrors.
+    index.publish("kernels", "1.0", f"WEIGHTS = {random.Random(0).randbytes(2 << 20).hex()!r}")
+    for version in ("1.0", "2.0"):
+        index.publish("flame", version, requires=["kernels"])
+        assert build(IndexSettings(index.url), f"flame=={version}") == {"flame": version, "kernels": "1.0"}
+    assert len(list(_cache.root().glob("uv/archive-v*/*/kernels.py"))) == 1

@@ -17,7 +17,7 @@ from .._model.remark import Remark, remark
 from .._releases.index import Index
 from .._releases.release import avoidable_sources
 from . import dates, uv_conflicts
-from .downloads import LARGE, Downloads
+from .downloads import Downloads
 from .interpreters import Interpreter
 from .recipe import Recipe, name_of
 from .uv_command import UvCommand
@@ -28,6 +28,7 @@ from .uv_lock import Locked, parse_lock
 
 _REFUSED_METADATA = re.compile(r"invalid metadata|invalid package format|inconsistent metadata|Failed to parse")
 _PARALLEL_REQUESTS = 8
+_WORTH_ASKING = 1 << 20  # bytes; a smaller file arrives sooner than uv can say whether it has it
 
 
 @dataclass(frozen=True)
@@ -80,15 +81,16 @@ class Uv:
         if all(each.has_wheels for each in resolution.locked) and all(p.hash for p in resolution.packages):
             with contextlib.suppress(BuildError, OutsideError):
                 return self._uv.run(*command, "pylock.toml", "--offline")
+        # One new release must not bring the others down again. uv tells what it has cached only by installing it.
         sizes = self._sizes(resolution.locked)
-        if downloads.is_worth_a_note(sizes):
-            # uv does not tell what it has cached, except by installing it. Small files are not worth the question.
-            for each in (each for each in resolution.locked if sizes.get(each.name, 0) > LARGE // 100):
+        is_large = downloads.is_worth_a_note(sizes)
+        for each in resolution.locked:
+            if sizes.get(each.name, 0) > _WORTH_ASKING and (is_large or (each.has_wheels and each.file.get("hashes"))):
                 (self._work / "pylock.one.toml").write_text(each.alone)
                 with contextlib.suppress(BuildError, OutsideError):
                     self._dated.run(lambda _: (*command, "pylock.one.toml", "--offline"))
                     del sizes[each.name]
-            downloads.announce(sizes)
+        downloads.announce(sizes)
         self._dated.run(lambda _: (*command, "pylock.toml"))
 
     def _sizes(self, locked: Sequence[Locked]) -> dict[str, int]:
