@@ -49,6 +49,7 @@ cases:
   conda-tf:
     title: DQN grows past its full buffer on an MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    fix: https://github.com/tensorflow/tensorflow/pull/45593
     cause: MKL's AddN kernel loses native memory on every call
     library: tensorflow
     topic: rl
@@ -84,6 +85,7 @@ cases:
   mkl-add-n:
     title: tf.add_n leaks on Intel's MKL build of TensorFlow
     report: https://github.com/hill-a/stable-baselines/issues/716
+    fix: https://github.com/tensorflow/tensorflow/pull/45593
     cause: MKL's AddN kernel loses native memory on every call
     topic: ml
     stand_in: Intel's MKL wheel stands in for Anaconda's build.
@@ -273,6 +275,7 @@ cases:
   car-racing:
     title: CarRacing keeps an OpenGL vertex list for every frame
     report: https://github.com/openai/gym/issues/2062
+    fix: https://github.com/openai/gym/pull/2096
     cause: vertex lists are made for each frame and never deleted
     topic: rl
     finding: >-
@@ -302,7 +305,8 @@ cases:
   scipy-numpy-roots:
     title: scipy.signal.tf2zpk grows on numpy 2.4.0
     report: https://github.com/scipy/scipy/issues/24237
-    cause: a leak in the numpy calls that find the roots
+    fix: https://github.com/numpy/numpy/pull/30512
+    cause: assigning to .flat never releases its iterator
     python: "3.11"
     requirements: [scipy==1.16.3]
     bisect:
@@ -316,6 +320,7 @@ cases:
   aiohttp-multidict:
     title: An aiohttp client and server grow with every request
     report: https://github.com/aio-libs/multidict/issues/1117
+    fix: https://github.com/aio-libs/multidict/pull/1133
     cause: missing decrements in the C extension that holds the headers
     python: "3.11"
     requirements: [aiohttp==3.11.16, yarl==1.18.3]
@@ -330,6 +335,7 @@ cases:
   pandas-read-csv:
     title: pandas.read_csv grows with every file
     report: https://github.com/pandas-dev/pandas/issues/57039
+    fix: https://github.com/pandas-dev/pandas/pull/57084
     cause: small native allocations are lost, and pin the free heap around them
     python: "3.11"
     requirements: [numpy==1.26.4]
@@ -362,7 +368,8 @@ cases:
   mujoco-spec-delete:
     title: Deleting a body from an MjSpec does not free it
     report: https://github.com/google-deepmind/mujoco/issues/2882
-    cause: a deleted element's native memory is kept
+    fix: https://github.com/google-deepmind/mujoco/commit/e38573c64
+    cause: deleted elements are kept until the spec is freed
     topic: rl
     slow: true
     python: "3.11"
@@ -378,7 +385,8 @@ cases:
   h5py-attrs:
     title: Writing an HDF5 attribute leaks
     report: https://github.com/h5py/h5py/issues/2771
-    cause: memory is kept for each attribute that is written
+    fix: https://github.com/h5py/h5py/pull/2783
+    cause: removing an entry from the registry of open objects loses memory
     python: "3.11"
     requirements: [numpy==2.2.6]
     bisect:
@@ -392,7 +400,8 @@ cases:
   numpy-recarray-twice:
     title: Record arrays leak in two separate runs of numpy releases
     report: https://github.com/numpy/numpy/issues/12198
-    cause: two reference leaks around structured dtypes
+    fix: https://github.com/numpy/numpy/pull/14057
+    cause: missing decrements in masking a subclass, and later in building a dtype
     slow: true
     python: "3.7"
     bisect:
@@ -409,7 +418,8 @@ cases:
   pydantic-adapter:
     title: Each TypeAdapter of a recursive model is kept
     report: https://github.com/pydantic/pydantic/issues/8397
-    cause: the adapter of a recursive model is never collected
+    fix: https://github.com/pydantic/pydantic-core/pull/1125
+    cause: recursive definitions form a cycle of Rust references
     python: "3.11"
     bisect:
       package: pydantic
@@ -422,6 +432,7 @@ cases:
   protobuf-bytesize:
     title: ByteSize of an unset submessage leaks
     report: https://github.com/protocolbuffers/upb/issues/1243
+    fix: https://github.com/protocolbuffers/upb/pull/1521
     cause: each call allocates in the message's arena
     python: "3.10"
     bisect:
@@ -435,6 +446,7 @@ cases:
   sh-fd:
     title: Every command that sh runs leaves a descriptor open
     report: https://github.com/amoffat/sh/issues/336
+    fix: https://github.com/amoffat/sh/pull/337
     cause: one of a command's descriptors is never closed
     slow: true
     python: "3.7"
@@ -455,6 +467,7 @@ cases:
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
     report: https://github.com/msgpack/msgpack-python/issues/612
+    fix: https://github.com/python/cpython/pull/121364
     cause: Python 3.12 makes interned strings immortal
     slow: true
     requirements: [msgpack==1.1.0]
@@ -583,3 +596,292 @@ cases:
       expect: []
     environments:
       reported: {requirements: scikit-learn==1.1.3, expect: [flat, bounded]}
+
+  mujoco-callback:
+    title: A Python callback keeps every model and data that it sees
+    report: https://github.com/google-deepmind/mujoco/issues/527
+    fix: https://github.com/google-deepmind/mujoco/commit/ec6ea6a69e43b40ab3ef30981408f9baccaea047
+    cause: the references to the callback's arguments are never released
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=2.3.3"
+      expect: {first_bad: 2.2.0, last_bad: 2.2.2, first_fixed: 2.3.0}
+    environments:
+      leaking: {python: "3.10", requirements: mujoco==2.2.2, expect: leak}
+      fixed: {python: "3.10", requirements: mujoco==2.3.0, expect: [flat, bounded]}
+
+  pygame-font-metrics:
+    title: Font.metrics leaks a tuple for every character
+    report: https://github.com/pygame/pygame/pull/1470
+    fix: https://github.com/pygame/pygame/pull/1470
+    cause: each item is appended to the list and never released
+    topic: rl
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: "<=2.0.3"
+      expect: {last_clean: 1.9.4, first_bad: 1.9.5, last_bad: 1.9.6, first_fixed: 2.0.0}
+    environments:
+      leaking: {python: "3.7", requirements: pygame==1.9.6, expect: leak}
+      fixed: {python: "3.9", requirements: pygame==2.0.0, expect: [flat, bounded]}
+
+  aiohttp-cookie-paths:
+    title: A cookie jar grows with every new path that is requested
+    report: https://github.com/aio-libs/aiohttp/issues/11052
+    fix: https://github.com/aio-libs/aiohttp/pull/11054
+    cause: each look-up in a defaultdict adds an empty entry
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: aiohttp
+      range: ">=3.8.5,<=3.12.7"
+      expect: {last_clean: 3.9.5, first_bad: 3.10.0, last_bad: 3.12.2, first_fixed: 3.12.3}
+    environments:
+      leaking: {requirements: aiohttp==3.12.2, expect: leak}
+      fixed: {requirements: aiohttp==3.12.3, expect: [flat, bounded]}
+
+  cryptography-chacha:
+    title: A ChaCha20Poly1305 cipher is never freed
+    report: https://github.com/pyca/cryptography/issues/9255
+    fix: https://github.com/pyca/cryptography/pull/9272
+    cause: a cycle through a Rust object that the collector cannot see into
+    python: "3.10"
+    budget: 8
+    bisect:
+      package: cryptography
+      range: ">=37.0.0,<=42.0.0"
+      expect: {last_clean: 38.0.4, first_bad: 39.0.0, last_bad: 41.0.2, first_fixed: 41.0.3}
+    environments:
+      leaking: {requirements: cryptography==41.0.2, expect: leak}
+      fixed: {requirements: cryptography==41.0.3, expect: [flat, bounded]}
+
+  redis-async-parser:
+    title: Closed async Redis connections are kept when hiredis is installed
+    report: https://github.com/redis/redis-py/issues/2741
+    fix: https://github.com/redis/redis-py/pull/2694
+    cause: a cycle through a hiredis reader that the collector cannot see into
+    stand_in: A few lines that answer PING stand in for the Redis server.
+    python: "3.10"
+    requirements: [hiredis==2.2.2]
+    budget: 8
+    bisect:
+      package: redis
+      range: ">=4.2.0,<=4.6.0"
+      expect: {last_clean: 4.4.4, first_bad: 4.5.0, last_bad: 4.5.4, first_fixed: 4.5.5}
+    environments:
+      leaking: {requirements: redis==4.5.4, expect: leak}
+      fixed: {requirements: redis==4.5.5, expect: [flat, bounded]}
+
+  mujoco-deepcopy:
+    title: A deep copy of MjData leaks a copy of its model
+    report: https://github.com/google-deepmind/mujoco/issues/1572
+    fix: https://github.com/google-deepmind/mujoco/commit/2188cba4cd0b351d334bd084915920eea1cfc24b
+    cause: the model that is copied with the data has no owner
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=3.2.3"
+      expect: {last_clean: 3.0.0, first_bad: 3.0.1, last_bad: 3.1.6, first_fixed: 3.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: mujoco==3.1.6, expect: leak}
+      fixed: {python: "3.11", requirements: mujoco==3.2.0, expect: [flat, bounded]}
+
+  pygame-ce-to-surface:
+    title: Reading a renderer's pixels leaks the new surface
+    report: https://github.com/pygame-community/pygame-ce/pull/2665
+    fix: https://github.com/pygame-community/pygame-ce/pull/2665
+    cause: a Cython cast adds a reference to the new surface
+    topic: rl
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame-ce
+      range: "<=2.5.3"
+      expect: {first_bad: 2.1.3, last_bad: 2.4.0, first_fixed: 2.4.1}
+    environments:
+      leaking: {python: "3.11", requirements: pygame-ce==2.4.0, expect: leak}
+      fixed: {python: "3.11", requirements: pygame-ce==2.4.1, expect: [flat, bounded]}
+
+  greenlet-frames:
+    title: Every greenlet leaves its frame stack behind on Python 3.11
+    report: https://github.com/python-greenlet/greenlet/issues/328
+    fix: https://github.com/python-greenlet/greenlet/pull/329
+    cause: the interpreter's chunk of frames is not freed when a greenlet ends
+    finding: >-
+      No release before 1.1.3 has a wheel for Python 3.11, and the leak came with the support for that interpreter.
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: greenlet
+      range: ">=1.1.0,<=3.0.1"
+      expect: {first_bad: 1.1.3, last_bad: 2.0.0.post0, first_fixed: 2.0.1}
+    environments:
+      leaking: {requirements: greenlet==2.0.0.post0, expect: leak}
+      fixed: {requirements: greenlet==2.0.1, expect: [flat, bounded]}
+
+  hiredis-maps:
+    title: Parsing a RESP3 map keeps its keys and values
+    report: https://github.com/redis/hiredis-py/issues/175
+    fix: https://github.com/redis/hiredis-py/pull/204
+    cause: the reader never releases the keys and values that it puts into a dict
+    finding: The leak is as old as the support for RESP3; hiredis 1.1.0 cannot parse a map.
+    budget: 8
+    bisect:
+      package: hiredis
+      range: ">=1.1.0,<=3.3.0"
+      expect: {first_bad: 2.0.0, last_bad: 3.1.0, first_fixed: 3.1.1}
+    environments:
+      leaking: {python: "3.11", requirements: hiredis==3.1.0, expect: leak}
+      fixed: {python: "3.11", requirements: hiredis==3.1.1, expect: [flat, bounded]}
+
+  pandas-to-json:
+    title: DataFrame.to_json keeps an array for every frame
+    report: https://github.com/pandas-dev/pandas/issues/43877
+    fix: https://github.com/pandas-dev/pandas/pull/45489
+    cause: the encoder never releases its reference to the values
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=1.0.0,<=1.4.4"
+      expect: {last_clean: 1.0.5, first_bad: 1.1.0, last_bad: 1.3.5, first_fixed: 1.4.0}
+    environments:
+      leaking: {requirements: pandas==1.3.5, expect: leak}
+      fixed: {requirements: pandas==1.4.0, expect: [flat, bounded]}
+
+  numba-loop-array:
+    title: A compiled loop leaks the arrays that it makes
+    report: https://github.com/numba/numba/issues/4156
+    fix: https://github.com/numba/numba/pull/4183
+    cause: a variable is zeroed on each turn without releasing its array
+    finding: The report names 0.43.1 as the first bad release, but 0.43.0 leaks as much.
+    slow: true
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: numba
+      range: ">=0.40.0,<=0.46.0"
+      expect: {last_clean: 0.42.1, first_bad: 0.43.0, last_bad: 0.44.0, first_fixed: 0.44.1}
+    environments:
+      leaking: {requirements: numba==0.44.0, expect: leak}
+      fixed: {requirements: numba==0.44.1, expect: [flat, bounded]}
+
+  srsly-json-dumps:
+    title: Writing a dict as JSON with srsly keeps its values
+    report: https://github.com/explosion/srsly/issues/4
+    fix: https://github.com/explosion/srsly/pull/5
+    cause: the bundled ujson never releases a dict's keys and values
+    topic: ml
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: srsly
+      range: "<=1.0.2"
+      expect: {first_bad: 0.0.3, last_bad: 0.0.5, first_fixed: 0.0.6}
+    environments:
+      leaking: {requirements: srsly==0.0.5, expect: leak}
+      fixed: {requirements: srsly==0.0.6, expect: [flat, bounded]}
+
+  onnxruntime-strings:
+    title: Strings that are fed to an ONNX model are never freed
+    report: https://github.com/microsoft/onnxruntime/issues/22271
+    fix: https://github.com/microsoft/onnxruntime/pull/23105
+    cause: a reference to each item of an object array is never released
+    topic: ml
+    finding: Releases before 1.0.0 cannot run this model, so the leak may be older.
+    slow: true
+    requirements: [onnx, numpy]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: onnxruntime
+      range: "<=1.22.0"
+      expect: {first_bad: 1.0.0, last_bad: 1.20.1, first_fixed: 1.21.0}
+    environments:
+      leaking: {python: "3.11", requirements: onnxruntime==1.20.1, expect: leak}
+      fixed: {python: "3.11", requirements: onnxruntime==1.21.0, expect: [flat, bounded]}
+
+  xgboost-categories:
+    title: A DMatrix made from a DataFrame with categories leaks
+    report: https://github.com/dmlc/xgboost/pull/11961
+    fix: https://github.com/dmlc/xgboost/pull/11961
+    cause: temporary buffers are appended to a list that the class owns
+    topic: ml
+    slow: true
+    python: "3.12"
+    requirements: [pandas==2.2.3, numpy==2.2.6, scipy==1.15.3]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: xgboost-cpu
+      range: "<=3.3.0"
+      expect: {last_clean: 3.0.5, first_bad: 3.1.0, last_bad: 3.1.3, first_fixed: 3.2.0}
+    environments:
+      leaking: {requirements: xgboost-cpu==3.1.3, expect: leak}
+      fixed: {requirements: xgboost-cpu==3.2.0, expect: [flat, bounded]}
+
+  not-sqlalchemy-engines:
+    title: A new SQLAlchemy engine for each job is no leak
+    report: https://github.com/sqlalchemy/sqlalchemy/issues/4560
+    cause: each engine adds to the mapper's cache of statements, which has a limit
+    finding: >-
+      Each engine has a dialect of its own, so the mapper's cache of compiled statements fills and then prunes itself.
+    advice: Create one engine and use it for every session.
+    python: "3.7"
+    budget: 20
+    bisect:
+      package: sqlalchemy
+      range: ">=1.3.0,<=1.3.2"
+      expect: []
+    environments:
+      reported: {requirements: sqlalchemy==1.3.1, expect: [flat, bounded]}
+
+  ujson-big-integers:
+    title: Parsing an integer beyond 64 bits leaks its digits
+    report: https://github.com/ultrajson/ultrajson/commit/4baeb950df780092bd3c89fc702a868e99a3a1d2
+    fix: https://github.com/ultrajson/ultrajson/commit/4baeb950df780092bd3c89fc702a868e99a3a1d2
+    cause: the copy of the digits is never freed
+    finding: Releases before 5.4.0 reject such integers, so the leak is as old as the feature.
+    budget: 8
+    bisect:
+      package: ujson
+      range: ">=5.2,<=5.13.0"
+      expect: {first_bad: 5.4.0, last_bad: 5.11.0, first_fixed: 5.12.0}
+    environments:
+      leaking: {python: "3.11", requirements: ujson==5.11.0, expect: leak}
+      fixed: {python: "3.11", requirements: ujson==5.12.0, expect: [flat, bounded]}
+
+  ujson-failed-dump:
+    title: A large dump that fails leaks its output buffer
+    report: https://github.com/ultrajson/ultrajson/commit/666d159db8183fb287b3f3d38b2d1787fee19440
+    fix: https://github.com/ultrajson/ultrajson/commit/666d159db8183fb287b3f3d38b2d1787fee19440
+    cause: the enlarged output buffer is not freed after an error
+    finding: ujson 1.35 is clean here because it encodes any object by its attributes, so this dump does not fail.
+    budget: 8
+    bisect:
+      package: ujson
+      range: "<=5.7.0"
+      expect: {last_clean: 1.35, first_bad: 2.0.0, last_bad: 5.3.0, first_fixed: 5.4.0}
+    environments:
+      leaking: {python: "3.10", requirements: ujson==5.3.0, expect: leak}
+      fixed: {python: "3.10", requirements: ujson==5.4.0, expect: [flat, bounded]}
+
+  orjson-default-traceback:
+    title: An exception raised in default leaks its traceback
+    report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    cause: the chained exception's traceback is never released
+    budget: 8
+    bisect:
+      package: orjson
+      range: ">=3.8,<=3.9.5"
+      expect: {last_clean: 3.8.11, first_bad: 3.8.12, last_bad: 3.9.0, first_fixed: 3.9.1}
+    environments:
+      leaking: {python: "3.11", requirements: orjson==3.9.0, expect: leak}
+      fixed: {python: "3.11", requirements: orjson==3.9.1, expect: [flat, bounded]}
