@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from leakbisect._audit.known import _doubt
+from leakbisect._audit.indexing import doubt_about
 from leakbisect._model.meters import FDS
 from leakbisect._model.verdict import Growth
 from leakbisect._report import bisection_phrases
@@ -78,7 +78,7 @@ def test_a_fix_that_comes_through_a_dependency_reads_forwards():
     window, words = fix_of(lambda versions: leaking() if versions["helper"] == "1.0" else clean)
     assert "already has a leak; it is gone in 1.1, where the change of helper 1.0 to 1.1 fixed it." in words
     assert "1.1 to 1.0" not in words
-    assert "the fix came with a change of helper" in _doubt("tiny", window)
+    assert "the fix came with a change of helper" in doubt_about("tiny", window)
 
 
 def test_either_of_two_upgrades_may_cure_a_leak():

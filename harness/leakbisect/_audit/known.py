@@ -1,4 +1,4 @@
-"""The measured windows, read from stored bisections. What envs.yaml expects plays no part."""
+"""The measured windows, read from the indexes of the corpus and of the user's results."""
 
 import contextlib
 import os
@@ -8,20 +8,18 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from .._model.findings import Bisection, Window
-from .._model.meters import Resource
-from .._model.stored.files import read_evidence
-from .._model.verdict import Verdict
+from .._model.meters import Resource, resource_named
+from . import index
+from .index import IndexEntry
 
 _PACKAGE = Path(__file__).parents[1]
 
 
 @dataclass(frozen=True)
 class KnownLeak:
-    package: str
-    case: str
-    use: str
-    report: str
+    """One window."""
+
+    entry: IndexEntry
     resource: Resource
     unit: str
     last_clean: Version | None
@@ -29,20 +27,47 @@ class KnownLeak:
     last_bad: Version
     first_fixed: Version | None
     rates: dict[Version, float]
-    """Of the releases inside the window that were measured to leak."""
     releases: tuple[Version, ...]
     doubt: str | None
-    """Why the package cannot be blamed, where the bisection did not confirm that."""
     companions: frozenset[str]
-    """The other packages that it was measured with."""
+
+    @property
+    def package(self) -> str:
+        return self.entry.package
+
+    @property
+    def case(self) -> str:
+        return self.entry.case
+
+    @property
+    def use(self) -> str:
+        return self.entry.use
+
+
+@dataclass(frozen=True)
+class KnownBisection:
+    """An entry of the index, with versions that can be compared."""
+
+    entry: IndexEntry
+    releases: tuple[Version, ...]
+    clean: frozenset[Version]
+    unblamed: frozenset[Version]
+    leaks: tuple[KnownLeak, ...]
 
 
 @dataclass
 class KnownLeaks:
-    leaks: list[KnownLeak] = field(default_factory=list)
-    packages: set[str] = field(default_factory=set)
-    """Every package that was bisected, with or without a window."""
+    bisections: list[KnownBisection] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+
+    @property
+    def leaks(self) -> list[KnownLeak]:
+        return [leak for bisection in self.bisections for leak in bisection.leaks]
+
+    @property
+    def packages(self) -> set[str]:
+        """Every package that was bisected, with or without a window."""
+        return {bisection.entry.package for bisection in self.bisections}
 
 
 def corpus_results() -> Path:
@@ -54,60 +79,69 @@ def corpus_results() -> Path:
     return (_PACKAGE.parents[1] if is_checkout else _PACKAGE / "_bundled") / "results"
 
 
-def _version(text: str | None) -> Version | None:
-    return None if text is None else Version(text)
+def _release(text: str) -> Version:
+    """A build such as 2.5.1+cpu counts as its release."""
+    return Version(text.partition("+")[0])
 
 
-def _doubt(package: str, window: Window) -> str | None:
-    if counted := window.intermittent:
-        return f"it leaked in only {counted.leaking} of {counted.runs} runs"
-    edge = window.edge("introduced") or window.edge("fixed")
-    if edge and edge.culprits and package not in (blamed := [change.package for change in edge.culprits]):
-        if edge.role == "fixed":
-            return f"the fix came with a change of {', '.join(blamed)}, which you may have"
-        return f"the bisection blamed {', '.join(blamed)}, which changed with it"
-    return None if any(edge.confirmed for edge in window.edges) else "repeats did not confirm that window"
-
-
-def _rate(verdict: Verdict, resource: Resource) -> float | None:
-    growth = verdict.growth(resource) or verdict
-    return growth.rate if growth.kind == "leak" and growth.resource == resource else None
-
-
-def _leaks(bisection: Bisection) -> Iterator[KnownLeak]:
-    package, about = bisection.package, bisection.about
-    probes = {Version(version): probe for version, probe in bisection.probes.items()}
-    for window in bisection.windows:
-        first, last = Version(window.first_bad), Version(window.last_bad)
-        rates = {v: _rate(probe.verdict, window.resource) for v, probe in probes.items() if first <= v <= last}
-        contents = probes[first].contents
-        yield KnownLeak(
-            package,
-            about.name,
-            about.title or f"the workload {about.script_name}",
-            about.report,
-            window.resource,
-            probes[first].verdict.unit,
-            _version(window.last_clean),
-            first,
-            last,
-            _version(window.first_fixed),
-            {version: rate for version, rate in rates.items() if rate is not None},
-            tuple(Version(row.version) for row in bisection.releases),
-            _doubt(package, window),
-            frozenset(entry.name for entry in (contents.packages if contents else ())) - {package},
+def parsed(entry: IndexEntry) -> KnownBisection:
+    releases = tuple(sorted(set(map(_release, entry.releases))))
+    leaks = tuple(
+        KnownLeak(
+            entry,
+            resource_named(window.resource),
+            window.unit,
+            _release(window.last_clean) if window.last_clean else None,
+            _release(window.first_bad),
+            _release(window.last_bad),
+            _release(window.first_fixed) if window.first_fixed else None,
+            {_release(version): rate for version, rate in window.rates.items()},
+            releases,
+            window.doubt,
+            frozenset(window.companions),
         )
+        for window in entry.windows
+    )
+    clean, unblamed = (frozenset(map(_release, versions)) for versions in (entry.clean, entry.unblamed))
+    return KnownBisection(entry, releases, clean, unblamed, leaks)
 
 
-def load(folders: Iterable[Path]) -> KnownLeaks:
-    known = KnownLeaks()
-    for folder in dict.fromkeys(folder.resolve() for folder in folders):
-        for path in sorted(folder.glob("evidence/*/bisect-*.json")):
-            bisection = read_evidence(path)
-            with contextlib.suppress(InvalidVersion, KeyError):  # a window with no measured release at its edge
-                if isinstance(bisection, Bisection):
-                    known.leaks += list(_leaks(bisection))
-                    known.packages.add(bisection.package)
-                    continue
-            known.problems.append(f"{path} is damaged and was left out; bisect again to replace it.")
+def _indexed(folder: Path) -> list[KnownBisection] | None:
+    entries = index.read_index(folder / index.FILE)
+    try:
+        return None if entries is None else list(map(parsed, entries))
+    except (InvalidVersion, KeyError):
+        return None
+
+
+def _from_evidence(folder: Path, indexed: Iterable[KnownBisection]) -> Iterator[KnownBisection | str]:
+    """Only the files that the index does not match are parsed. Yields a sentence for one that is damaged."""
+    by_file = {(found.entry.evidence, found.entry.crc32): found for found in indexed}
+    for path in sorted(folder.glob("evidence/*/bisect-*.json")):
+        found = None
+        with contextlib.suppress(OSError, InvalidVersion):
+            if not (found := by_file.get((path.relative_to(folder).as_posix(), index.checksum(path.read_bytes())))):
+                from .indexing import entry_from_file  # the types of evidence are slow to import
+
+                entry = entry_from_file(folder, path)
+                found = parsed(entry) if entry else None
+        yield found or f"{path} is damaged and was left out; bisect again to replace it."
+
+
+def load(results: Path) -> KnownLeaks:
+    """The user's `results` and the corpus's.
+
+    The user's index may lag behind its evidence, after a killed run or one of an earlier version, so it is checked.
+    """
+    known, own = KnownLeaks(), results.resolve()
+    for folder in dict.fromkeys([own, corpus_results().resolve()]):
+        indexed, has_evidence = _indexed(folder), os.path.isdir(folder / "evidence")
+        if has_evidence and (folder == own or indexed is None):
+            found = list(_from_evidence(folder, indexed or ()))
+            known.bisections += [one for one in found if not isinstance(one, str)]
+            known.problems += [one for one in found if isinstance(one, str)]
+        elif indexed is not None:
+            known.bisections += indexed
+        elif os.path.exists(folder / index.FILE):
+            known.problems.append(f"{folder / index.FILE} is damaged and was left out; get a new copy of it.")
     return known

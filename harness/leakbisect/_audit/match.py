@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from packaging.version import Version
 
 from .._model.contents import PYTHON
+from .coverage import Unmeasured
 from .known import KnownLeak
+from .standing import is_by_minor, nearest_edge, placement
 from .wants import Want
 
 _MOST_CONDITIONS = 3
@@ -40,20 +42,15 @@ def window_text(leak: KnownLeak) -> str:
     return str(leak.first_bad) if leak.first_bad == leak.last_bad else f"{leak.first_bad} to {leak.last_bad}"
 
 
-def _is_by_minor(leak: KnownLeak) -> bool:
-    return leak.package == PYTHON and len(leak.first_bad.release) == 2
-
-
 def _stated(want: Want, leak: KnownLeak) -> tuple[str, Version] | None:
     """The one version that is wanted: as it is written, and as the window counts."""
-    exact = [clause.version.removesuffix(".*") for clause in want.specifier if clause.operator == "=="]
-    if leak.package == PYTHON and exact and len(release := Version(exact[0]).release) >= 2:
-        if _is_by_minor(leak):
-            return exact[0], Version(f"{release[0]}.{release[1]}")
+    if minor := want.minor:
+        if is_by_minor(leak):
+            return minor
         # A minor version leaks if all of its patches do.
-        patches = [version for version in leak.releases if version.release[:2] == release]
+        patches = [version for version in leak.releases if version.release[:2] == minor[1].release]
         if not want.pin and patches and leak.first_bad <= patches[0] and patches[-1] <= leak.last_bad:
-            return exact[0], patches[-1]
+            return minor[0], patches[-1]
     # A local version, like 1.16.0+mkl, is a build of that release.
     return (str(want.pin), Version(want.pin.public)) if want.pin else None
 
@@ -64,7 +61,7 @@ def _with_condition(name: str, want: Want) -> str:
 
 def _check_range(want: Want, leak: KnownLeak, audit: Audit) -> None:
     inside = [version for version in leak.releases if leak.first_bad <= version <= leak.last_bad]
-    if _is_by_minor(leak):
+    if is_by_minor(leak):
         inside += [Version(f"{version}.99") for version in inside]
     if not any(want.specifier.contains(version, prereleases=True) for version in inside):
         return
@@ -79,7 +76,8 @@ def _check_range(want: Want, leak: KnownLeak, audit: Audit) -> None:
 
 def _check_pin(want: Want, leak: KnownLeak, text: str, version: Version, audit: Audit) -> None:
     name = _with_condition(f"{want.package} {text}", want)
-    if leak.first_bad <= version <= leak.last_bad:
+    place = placement(leak, version)
+    if place == "inside":
         if leak.doubt:
             audit.doubts.append(Doubt(leak, f"{name} is inside a window, but {leak.doubt}"))
         elif want.is_constraint:
@@ -87,12 +85,11 @@ def _check_pin(want: Want, leak: KnownLeak, text: str, version: Version, audit: 
         else:
             audit.hits.append(Hit(leak, text, leak.rates.get(version), want.condition))
         return
-    is_older = version < leak.first_bad
-    bad, clean = (leak.first_bad, leak.last_clean) if is_older else (leak.last_bad, leak.first_fixed)
-    if clean is None:
-        side, end = ("older", "oldest") if is_older else ("newer", "newest")
+    bad, clean = nearest_edge(leak, version)
+    if place == "past an open end":
+        side, end = ("older", "oldest") if version < bad else ("newer", "newest")
         audit.notes.append(f"{name} is {side} than {bad}, the {end} release tested in {leak.case}, which leaks.")
-    elif min(bad, clean) < version < max(bad, clean):
+    elif place == "at an edge":
         audit.doubts.append(Doubt(leak, f"{name} was not measured, and lies between {clean} (clean) and {bad} (leaks)"))
 
 
@@ -137,5 +134,6 @@ class AuditResult:
     listed: int
     covered: tuple[str, ...]
     """The listed packages that any bisection is about."""
+    unmeasured: tuple[Unmeasured, ...]
     remarks: tuple[str, ...]
     """On the files that were read, not on leaks."""

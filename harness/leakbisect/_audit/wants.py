@@ -44,6 +44,14 @@ class Want:
                     return Version(clause.version)
         return None
 
+    @property
+    def minor(self) -> tuple[str, Version] | None:
+        """For an interpreter of one minor version, such as 3.12.4 or 3.12.*: as it is written, and that minor."""
+        exact = [clause.version.removesuffix(".*") for clause in self.specifier if clause.operator == "=="]
+        if self.package == PYTHON and exact and len(release := Version(exact[0]).release) >= 2:
+            return exact[0], Version(f"{release[0]}.{release[1]}")
+        return None
+
 
 def _python(listing: Listing) -> SpecifierSet | None:
     if listing.python is None:

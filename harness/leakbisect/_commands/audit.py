@@ -2,25 +2,23 @@
 
 import os
 import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._audit import known, match
+from .._audit.coverage import coverage
 from .._audit.match import AuditResult
 from .._audit.wants import wants
 from .._envfiles import Listing, read_listing, read_script_metadata, read_text
 from .._errors import InputError, LeakbisectError
 from .._model.contents import PYTHON
-from .status import Status
 
 
 def _listing(env: Path | None) -> Listing:
     if env is None:
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or sys.prefix
         return read_listing(Path(active), to_install=False)
-    if not os.path.exists(env):
-        raise InputError(
-            f"there is no {env}. Give a requirements, lock, project or conda file, or an environment's folder."
-        )
     if env.suffix != ".py" or env.name == "setup.py" or env.is_dir():
         return read_listing(env, to_install=False)
     block = read_script_metadata(read_text(env), env.name)
@@ -29,12 +27,8 @@ def _listing(env: Path | None) -> Listing:
     return block
 
 
-def audit(env: Path | None, results: Path) -> AuditResult:
-    listing = _listing(env)
-    wanted = wants(listing)
-    if not (wanted or listing.requirements):
-        raise InputError(" ".join([*listing.notes, f"{env} lists no released package. Give a freeze or a lock."]))
-    knowledge = known.load([results, known.corpus_results()])
+def _knowledge(results: Path, ignored: Collection[str]) -> known.KnownLeaks:
+    knowledge = known.load(results)
     if not knowledge.packages:
         raise LeakbisectError(
             " ".join(knowledge.problems)
@@ -42,7 +36,21 @@ def audit(env: Path | None, results: Path) -> AuditResult:
             + "could not tell: there are no stored bisections to check against. Run `leakbisect bisect` first, "
             "or give --results the folder that holds them."
         )
+    cases = {bisection.entry.case for bisection in knowledge.bisections}
+    # No error, since a hook's settings must outlive a case that is renamed.
+    strays = [f"--ignore {name} has no effect: no bisection has that name." for name in ignored if name not in cases]
+    kept = [bisection for bisection in knowledge.bisections if bisection.entry.case not in ignored]
+    return known.KnownLeaks(kept, [*knowledge.problems, *strays])
+
+
+def _audited(env: Path | None, knowledge: known.KnownLeaks) -> AuditResult:
+    listing = _listing(env)
+    wanted = wants(listing)
+    if not (wanted or listing.requirements):
+        raise InputError(" ".join([*listing.notes, f"{env} lists no released package. Give a freeze or a lock."]))
     result = match.audit(wanted, knowledge.leaks)
+    unmeasured, notes = coverage(wanted, knowledge.bisections)
+    result.notes += notes
     names = {want.package for want in wanted}
     if PYTHON not in names:
         result.notes += dict.fromkeys(
@@ -53,10 +61,39 @@ def audit(env: Path | None, results: Path) -> AuditResult:
     if result.hits and (listing.conda or any(other.conda for _, other in listing.alternatives)):
         result.notes.append("The windows were measured on the package index's builds; conda's may differ.")
     covered = tuple(sorted(names & knowledge.packages))
-    return AuditResult(
-        str(env or "the active environment"), result, len(names), covered, (*listing.notes, *knowledge.problems)
-    )
+    name = str(env or "the active environment")
+    return AuditResult(name, result, len(names), covered, tuple(unmeasured), tuple(listing.notes))
 
 
-def status_of_audit(result: AuditResult) -> Status:
-    return Status.LEAK if result.audit.hits else Status.COULD_NOT_TELL if result.audit.doubts else Status.ANSWERED
+@dataclass
+class Audits:
+    results: list[AuditResult] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    """Why, for each file that could not be audited."""
+    remarks: list[str] = field(default_factory=list)
+    """On what the files were checked against."""
+
+    @property
+    def has_leaks(self) -> bool:
+        return any(result.audit.hits for result in self.results)
+
+    @property
+    def has_doubts(self) -> bool:
+        return any(result.audit.doubts for result in self.results)
+
+
+def audit(envs: Sequence[Path], results: Path, ignored: Collection[str] = ()) -> Audits:
+    """Each file on its own, so that a bad one does not hide a leak in another. With none, the active environment."""
+    for env in envs:
+        if not os.path.exists(env):
+            raise InputError(
+                f"there is no {env}. Give a requirements, lock, project or conda file, or an environment's folder."
+            )
+    knowledge = _knowledge(results, ignored)
+    audits = Audits(remarks=knowledge.problems)
+    for chosen in dict.fromkeys(envs) or [None]:
+        try:
+            audits.results.append(_audited(chosen, knowledge))
+        except InputError as error:
+            audits.refusals.append(str(error))
+    return audits

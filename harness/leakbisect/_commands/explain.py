@@ -52,7 +52,7 @@ def _known_leaks(found: Explanation, results: Results) -> tuple[KnownWindow, ...
         return ()
     if not wants:
         return ()
-    leaks = known.load([results.folder, known.corpus_results()]).leaks
+    leaks = known.load(results.folder).leaks
     # A leak of the interpreter's may take a package to show, and the audit looks for that among the wants.
     others = [Want(name, SpecifierSet()) for name in versions if name not in found.suspects]
     hits = match.audit([*wants, *others], [leak for leak in leaks if leak.resource == found.verdict.resource]).hits

@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from .findings import Bisection, Diff, Runs
 from .stored.files import Evidence, read_evidence, write_evidence
 
 _MARKER = ".leakbisect"
-_PARTS = ("evidence", "plots", "reports")
+_PARTS = ("evidence", "cases", "osv", "plots", "reports")
 
 
 def slug(name: str) -> str:
@@ -106,13 +106,18 @@ class Results:
     def files(self) -> list[Path]:
         return [*sorted(self.folder.glob("evidence/*/*.json")), *sorted(self.folder.glob("evidence/*/explain/*.json"))]
 
-    def load(self) -> tuple[list[Evidence], list[str]]:
-        """All the evidence, and a sentence on each file that is damaged."""
-        loaded, problems = [], []
-        for path in self.files():
+    def read(self, paths: Iterable[Path]) -> tuple[dict[Path, Evidence], list[str]]:
+        """The evidence in those files, and a sentence on each that is damaged."""
+        loaded, problems = {}, []
+        for path in paths:
             if evidence := read_evidence(path):
-                loaded.append(evidence)
+                loaded[path] = evidence
             else:
                 remedy = "`leakbisect explain`" if path.match("evidence/*/explain/*") else "its workload"
                 problems.append(f"{path} is damaged and was left out; run {remedy} again to replace it.")
         return loaded, problems
+
+    def load(self) -> tuple[list[Evidence], list[str]]:
+        """All the evidence, and a sentence on each file that is damaged."""
+        loaded, problems = self.read(self.files())
+        return list(loaded.values()), problems

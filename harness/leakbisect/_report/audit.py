@@ -1,8 +1,9 @@
-"""An audit as text and as JSON. It imports little, since audit must answer within a second."""
+"""An audit as text and as JSON. It imports little, since audit must answer at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .._audit.coverage import Unmeasured
 from .._audit.match import AuditResult, Hit, window_text
 
 
@@ -23,6 +24,8 @@ def _hit_lines(hit: Hit) -> Iterator[str]:
     leak = hit.leak
     yield f"{leak.package} {hit.version}" + (f" ({hit.condition})" if hit.condition else "") + f": {leak.case}"
     yield f"  Use:       {leak.use}"
+    if leak.entry.cause:
+        yield f"  Cause:     {leak.entry.cause}"
     if hit.rate is None:
         yield f"  Inferred:  this release was not measured; it is inside the window {window_text(leak)}"
     else:
@@ -32,8 +35,15 @@ def _hit_lines(hit: Hit) -> Iterator[str]:
     else:
         clean = f"; {leak.last_clean} is the last clean one" if leak.last_clean else ""
         yield f"  Fixed in:  no release tested, up to {leak.last_bad}{clean}"
-    if leak.report:
-        yield f"  Report:    {leak.report}"
+    if leak.entry.advice:
+        yield f"  Advice:    {leak.entry.advice}"
+    if leak.entry.report:
+        yield f"  Report:    {leak.entry.report}"
+
+
+def _unmeasured(one: Unmeasured) -> str:
+    share = f" (in {len(one.cases)} of its {one.out_of} cases)" * (len(one.cases) < one.out_of)
+    return f"{one.package} {one.version}{share}"
 
 
 def lines(result: AuditResult) -> Iterator[str]:
@@ -44,6 +54,8 @@ def lines(result: AuditResult) -> Iterator[str]:
     yield ""
     yield from (f"Could not tell ({doubt.leak.case}): {doubt.reason}." for doubt in result.audit.doubts)
     yield from result.audit.notes
+    if result.unmeasured:
+        yield f"Not known, since the release was not measured: {', '.join(map(_unmeasured, result.unmeasured))}."
     covered = f" ({', '.join(result.covered)})" if result.covered else ""
     yield (
         f"Bisections cover {len(result.covered)} of the {_plural(result.listed, 'package')} listed{covered}, "
@@ -51,21 +63,37 @@ def lines(result: AuditResult) -> Iterator[str]:
     )
 
 
-def document(result: AuditResult) -> dict[str, Any]:
-    findings = [
-        {
-            "package": hit.leak.package,
-            "version": hit.version,
-            "case": hit.leak.case,
-            "first_fixed": hit.leak.first_fixed and str(hit.leak.first_fixed),
-            "use": hit.leak.use,
-            "measured": hit.rate is not None,
-            "resource": hit.leak.resource.name,
-            "rate": hit.rate,
-            "unit": hit.leak.unit,
-            "condition": hit.condition or None,
-        }
-        for hit in result.audit.hits
-    ]
-    undecided = [{"package": d.leak.package, "case": d.leak.case, "reason": d.reason} for d in result.audit.doubts]
-    return {"schema": 1, "findings": findings, "undecided": undecided, "notes": result.audit.notes}
+def _finding(hit: Hit) -> dict[str, Any]:
+    leak = hit.leak
+    return {
+        "package": leak.package,
+        "version": hit.version,
+        "case": leak.case,
+        "first_fixed": leak.first_fixed and str(leak.first_fixed),
+        "use": leak.use,
+        "measured": hit.rate is not None,
+        "resource": leak.resource.name,
+        "rate": hit.rate,
+        "unit": leak.unit,
+        "condition": hit.condition or None,
+        "cause": leak.entry.cause,
+        "fix": leak.entry.fix,
+    }
+
+
+def document(results: Sequence[AuditResult]) -> dict[str, Any]:
+    return {
+        "schema": 1,
+        "findings": [_finding(hit) | {"source": result.name} for result in results for hit in result.audit.hits],
+        "undecided": [
+            {"package": doubt.leak.package, "case": doubt.leak.case, "reason": doubt.reason, "source": result.name}
+            for result in results
+            for doubt in result.audit.doubts
+        ],
+        "unmeasured": [
+            {"package": one.package, "version": one.version, "cases": one.cases, "source": result.name}
+            for result in results
+            for one in result.unmeasured
+        ],
+        "notes": list(dict.fromkeys(note for result in results for note in result.audit.notes)),
+    }

@@ -10,10 +10,12 @@ import pandas as pd
 @dataclass(frozen=True)
 class Span:
     text: str
-    style: Literal["plain", "strong", "aside", "verdict", "curve", "word"] = "plain"
-    """An aside is small print on a line of its own. A word is never wrapped."""
+    style: Literal["plain", "strong", "aside", "outcome", "verdict", "curve", "word"] = "plain"
+    """An outcome opens an answer. An aside is small print on a line of its own. A word is never wrapped."""
     link: str | None = None
     """A target that is safe as it stands: from `paths`, or from `escape.web_address`."""
+    anchor: str | None = None
+    """A name by which a link can lead here. From `paths`."""
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,14 @@ class Line:
     """Spans with spaces between them: a paragraph, or a table's cell."""
 
     spans: tuple[Span, ...]
-    order: float | None = None
-    """What a cell sorts by, where its text would mislead."""
 
 
 Cell = str | Span | Line
 
 
-def line(*parts: str | Span | None, order: float | None = None) -> Line:
+def line(*parts: str | Span | None) -> Line:
     spans = (Span(part) if isinstance(part, str) else part for part in parts if part)
-    return Line(tuple(span for span in spans if span.text), order)
+    return Line(tuple(span for span in spans if span.text))
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ class Figure:
     description: str
     draw: Callable[[int], str]
     """From a width in pixels to SVG."""
+    panels: Callable[[], list[str]] | None = None
+    """The same as several pictures, which a browser can wrap to any width."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,14 @@ Block = Line | Heading | Bullets | Table | Code | Figure | Details
 class Section:
     """All that is known about one workload."""
 
-    anchor: str
     title: str
-    blocks: Sequence[Block]
+    """The workload's name."""
+    opening: Sequence[Block]
+    """The answer, in words."""
+    script: Sequence[Block]
+    findings: Sequence[Sequence[Block]]
+    """The strongest first."""
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [*self.opening, *self.script, *(block for finding in self.findings for block in finding)]

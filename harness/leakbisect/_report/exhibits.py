@@ -16,19 +16,19 @@ from .wording import words
 PROBE_HEADINGS = ("verdict", "growth", "curve", "process", "horizon", "peak")
 
 
-def growth_cell(verdict: Verdict) -> Line:
+def _growth_cell(verdict: Verdict) -> Line:
     text = phrases.growth(verdict)
-    return line(Span(text, "word" if verdict.ceiling is None else "plain"), order=verdict.rate)
+    return line(Span(text, "word" if verdict.ceiling is None else "plain"))
 
 
 def probe_cells(probe: Probe) -> list[Cell]:
     verdict = probe.verdict
     if probe.limits.peak:
-        peak = line(Span(peak_phrases.size(verdict), "word"), order=verdict.peak)
+        peak = line(Span(peak_phrases.size(verdict), "word"))
         return [Span("" if peak.spans else verdict.kind, "verdict"), "", "", "", "", peak]
     return [
         Span(verdict.kind, "verdict"),
-        growth_cell(verdict),
+        _growth_cell(verdict),
         Span(curves.spark(probe), "curve"),
         phrases.where(verdict),
         Span(phrases.horizon(verdict) if verdict.horizon else "", "word"),
@@ -40,7 +40,9 @@ def growth_figure(path: str, probes: Mapping[str, Probe]) -> Iterator[Figure]:
     if drawn := {label: probe for label, probe in probes.items() if growth.can_draw(probe)}:
         verdicts = "; ".join(f"{label}: {probe.verdict.kind}" for label, probe in drawn.items())
         description = f"Growth of each process during the run. {verdicts}."
-        yield Figure(path, description, functools.partial(growth.draw, drawn, description))
+        yield Figure(
+            path, description, functools.partial(growth.draw, drawn, description), lambda: growth.draw_panels(drawn)
+        )
 
 
 def remarks(probes: Mapping[str, Probe], more: Iterable[str] = ()) -> Iterator[Bullets]:

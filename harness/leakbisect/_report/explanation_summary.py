@@ -58,7 +58,7 @@ def _python_cause(found: Explanation) -> str | None:
     return what + (f" The heaviest line is {_line(found.sites[0])}." if found.sites else "")
 
 
-def _what_grows(found: Explanation) -> str | None:
+def what_grows(found: Explanation) -> str | None:
     if found.verdict.resource and (verb := _HANDLE_VERBS.get(found.verdict.resource)):
         return f"They are {verb} {found.handles[0].kind}." if found.handles else None
     if not (found.shares and (place := found.place_outside_python)):
@@ -137,6 +137,6 @@ def summarise(found: Explanation) -> str:
     growth = " ".join(
         filter(None, [found.process or "It", _state(found), phrases.growth(replace(verdict, growing=()))])
     )
-    cause, what = _NO_LEAKS.get(found.cause or ""), _what_grows(found)
+    cause, what = _NO_LEAKS.get(found.cause or ""), what_grows(found)
     sentences = [f"{growth}.", cause, what, None if cause or what else "Could not tell what accumulates."]
     return " ".join(filter(None, [*sentences, _remedy(found), _suspects(found)]))

@@ -2,15 +2,17 @@
 
 import html
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
-from . import escape
-from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Section, Span, Table
+from . import escape, paths
+from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Section, Span, Table, line
 
 
 def _span(span: Span) -> str:
     text = f"[{escape.markdown(span.text, in_link=True)}]({span.link})" if span.link else escape.prose(span.text)
-    if span.style == "strong" or (span.style == "verdict" and span.text == "leak"):
+    text = f'<a id="{span.anchor}"></a>{text}' if span.anchor else text
+    if span.style in ("strong", "outcome") or (span.style == "verdict" and span.text == "leak"):
         return f"**{text}**"
     return f"<br><sub>{text}</sub>" if span.style == "aside" else text
 
@@ -54,6 +56,15 @@ def export(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
 
 
-def page(overview: Sequence[Block], sections: Sequence[Section]) -> str:
-    parts = (f'<a id="{s.anchor}"></a>\n\n{export([Heading(2, s.title), *s.blocks])}' for s in sections)
-    return "\n".join([export([Heading(1, "Results"), *overview]), *parts])
+def _one_folder_down(block: Block) -> Block:
+    """Only pictures and whole paragraphs link to other files of the results."""
+    if isinstance(block, Line):
+        spans = (replace(s, link=f"../{s.link}") if s.link and "://" not in s.link else s for s in block.spans)
+        return replace(block, spans=tuple(spans))
+    return replace(block, path=f"../{block.path}") if isinstance(block, Figure) else block
+
+
+def case_page(section: Section) -> str:
+    blocks = [line(Span("All results", link=paths.TABLE)), Heading(1, section.title), *section.blocks]
+    raised = (replace(b, level=b.level - 1) if isinstance(b, Heading) and b.level > 2 else b for b in blocks)
+    return export(map(_one_folder_down, raised))

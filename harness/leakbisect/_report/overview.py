@@ -1,118 +1,133 @@
-"""The table of all workloads, for people and as CSV."""
+"""The summary that the results open with: one row for each workload."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
-import pandas as pd
+from . import escape, paths
+from .answers import Answer
+from .blocks import Block, Bullets, Cell, Details, Heading, Line, Span, line, table
 
-from .._model.findings import About
-from . import escape, paths, phrases
-from .blocks import Block, Bullets, Cell, Details, Span, line, table
-from .exhibits import growth_cell
-from .summary import CONFIRMED, HIGHER_PEAK, ONE_ENVIRONMENT, Row
+Linker = Callable[[str], str]
+"""From a workload's name to the address of its page."""
 
-_TEXT_COLUMNS = [
-    *("case", "report", "package", "last_clean", "first_bad", "fixed_in", "verdict"),
-    *("resource", "unit", "process", "verified", "basis", "stand_in", "last_bad", "environments"),
-]
+NO_PACKAGE = "other"
+_HEADINGS = ("answer", "cause", "what to do")
+_TOPICS = {"rl": "RL", "ml": "ML"}
+_COUNTED = {
+    "leak": "with a leak",
+    "no leak": "with no leak",
+    "higher peak": "with a higher peak",
+    "no higher peak": "with no higher peak",
+    "could not tell": "undecided",
+}
 _GLOSSARY = {
     "leak": "It kept growing at a steady rate for the whole run. The horizon is the length of that run.",
-    "bounded": "It grew and then levelled off, or still grows from a cause that has a ceiling, such as a buffer.",
+    "no leak": "It was flat, or it was bounded.",
     "flat": "It did not grow. The rate shown is the smallest leak that the run would have seen.",
+    "bounded": "It grew and then levelled off, or still grows from a cause that has a ceiling, such as a buffer.",
     "inconclusive": "The run was too short or uneven to tell. A projection extends its rate to the horizon asked for.",
     "untestable": "It did not build or did not run.",
-    "stand-in": "The original set-up cannot be run as it was. The case's section says what replaces it.",
-    "not bisected": "Only the releases shown were measured, so the true edges may lie between them.",
+    "higher peak": "The same work needs more memory than it did. Peaks were compared, and no leak was sought.",
+    "step": "One round of a workload's work, such as a call, a request or a training step.",
+    "window": "A run of releases that leak. Its ends were measured; a release inside it may be inferred.",
+    "RL, ML": "The case comes from reinforcement learning, or from other machine learning.",
+    "stand-in": "The original set-up cannot be run as it was. The case's page says what replaces it.",
 }
-_PEAK_GLOSSARY = {
-    "peak": "The most memory that it held. Peaks were compared, and no leak was sought.",
-    HIGHER_PEAK: "The same work needs more memory than it did. The peaks before and after stand in place of a rate.",
-}
 
 
-def report_link(about: About) -> Span:
-    tracker = re.fullmatch(r"https://github\.com/[^/]+/([^/]+)/(?:issues|pull)/(\d+)", about.report)
-    return Span(f"{tracker[1]}#{tracker[2]}" if tracker else about.report, link=escape.web_address(about.report))
+def tracker_link(address: str) -> Span:
+    tracker = re.fullmatch(r"https://github\.com/[^/]+/([^/]+)/(?:(?:issues|pull)/(\d+)|commit/(\w{7})\w*)", address)
+    name = address if not tracker else f"{tracker[1]}#{tracker[2]}" if tracker[2] else f"{tracker[1]}@{tracker[3]}"
+    return Span(name, link=escape.web_address(address))
 
 
-def _cells(row: Row, leads: bool) -> list[Cell]:
-    """`leads` is for the first row of a workload, which describes it."""
-    about, verdict = row.about, row.verdict
-    name = Span(about.name, "word", f"#{paths.anchor(about)}")
-    title = Span(((row.environments and about.finding) or about.title) if leads else "", "aside")
-    is_alone = row.basis == ONE_ENVIRONMENT
-    qualifiers: list[str] = [verdict.cause] if verdict.cause else []
-    qualifiers += [f"in {', '.join(row.environments)}"] * bool(row.environments and not is_alone)
-    qualifiers += [row.basis] * (row.basis != CONFIRMED and not row.environments) + [
-        "not as expected"
-    ] * row.is_surprise
+def verdict_line(answer: Answer) -> Line:
+    detail = "Not as expected. " * answer.is_surprise + answer.detail
+    return line(Span(f"{answer.outcome.capitalize()}:", "outcome"), answer.text, Span(detail.strip(), "aside"))
+
+
+def _cells(answer: Answer, link: Linker, is_anchored: bool) -> list[Cell]:
+    name = Span(answer.name, "word", link(answer.name), paths.anchor(answer.name) if is_anchored else None)
+    report = tracker_link(answer.report)
+    # A whole address would stretch its column.
+    report = replace(report, text="Report" if "://" in report.text else f"Report: {report.text}", style="aside")
+    tags = ", ".join(filter(None, [_TOPICS.get(answer.topic or ""), "stand-in" * answer.is_stand_in]))
     return [
-        line(name, Span("(stand-in)", "word") if about.stand_in else None, title),
-        report_link(about),
-        row.package,
-        row.last_clean,
-        Span(row.first_bad, "strong"),
-        row.fixed_in,
-        line(Span(row.outcome, "verdict"), Span(", ".join(qualifiers), "aside")),
-        row.figure if row.peaks else growth_cell(verdict),
-        phrases.where(verdict),
-        Span(row.verified, "word"),
+        line(name, Span(tags and f"({tags})", "word"), Span(answer.title, "aside")),
+        verdict_line(answer),
+        line(answer.cause, report if report.link else None),
+        answer.advice,
     ]
 
 
-def overview(rows: Sequence[Row]) -> Iterator[Block]:
-    if not rows:
-        yield line("There is no readable evidence in this folder.")
-        return
-    headings = ["case", "report", "package", "last clean", "first bad", "fixed in", "verdict", "rate", "process"]
-    leads = [index == 0 or rows[index - 1].about.name != row.about.name for index, row in enumerate(rows)]
-    yield table([*headings, "verified"], map(_cells, rows, leads))
-    incidents = " The documented incidents come first." * any(row.about.incident for row in rows)
-    has_peaks = any(row.peaks for row in rows)
-    each = "each run of leaking releases" + ", for each rise of its peak" * has_peaks
+def answer_table(answers: Sequence[Answer], link: Linker, is_anchored: bool = False) -> Block:
+    heading = "case" if answers[0].is_case else "workload"
+    return table([heading, *_HEADINGS], (_cells(answer, link, is_anchored) for answer in answers))
+
+
+def by_package(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
+    """The cases, in the order of the alphabet."""
+    groups: dict[str, list[Answer]] = {}
+    for answer in sorted(answers, key=lambda answer: (not answer.library, answer.library.lower(), answer.name)):
+        if answer.is_case:
+            groups.setdefault(answer.library or NO_PACKAGE, []).append(answer)
+    return groups
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def tally(answers: Sequence[Answer]) -> Line:
+    if not answers:
+        return line("There is no readable evidence in this folder.")
+    cases, packages = sum(a.is_case for a in answers), len({a.library for a in answers if a.library})
+    parts = [_count(cases, "case") + f" of {_count(packages, 'package')}" * bool(packages)] * bool(cases)
+    parts += [_count(len(answers) - cases, "other workload" if cases else "workload")] * (len(answers) > cases)
+    outcomes = Counter(str(answer.outcome) for answer in answers)
+    counts = ", ".join(f"{outcomes[outcome]} {words}" for outcome, words in _COUNTED.items() if outcomes[outcome])
+    first, last = min(a.verified for a in answers), max(a.verified for a in answers)
+    when = f"on {first}" if first == last else f"from {first} to {last}"
+    purpose = "Which release of a Python package leaks memory, and which reports were no leak." * bool(cases)
+    return line(purpose, f"{' and '.join(parts)}, measured {when}" + f": {counts}" * (len(answers) > 1) + ".")
+
+
+def incidents(answers: Sequence[Answer], link: Linker) -> Iterator[Block]:
+    if documented := [answer for answer in answers if answer.incident]:
+        yield Heading(2, "The documented incidents")
+        yield answer_table(documented, link)
+
+
+def scripts(answers: Sequence[Answer], link: Linker, is_anchored: bool = False) -> Iterator[Block]:
+    if own := [answer for answer in answers if not answer.is_case]:
+        if len(own) < len(answers):
+            yield Heading(2, "Other workloads")
+        yield answer_table(own, link, is_anchored)
+
+
+def glossary() -> Block:
+    return Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in _GLOSSARY.items()])])
+
+
+def readme(answers: Sequence[Answer]) -> Iterator[Block]:
+    """One table holds all the cases, so that each adds one line."""
+    yield from (Heading(1, "Results"), tally(answers))
+    yield from incidents(answers, paths.case_page)
+    yield from scripts(answers, paths.case_page, is_anchored=True)
+    rows = [
+        [Span(package, "plain" if place else "strong"), *_cells(answer, paths.case_page, is_anchored=True)]
+        for package, group in by_package(answers).items()
+        for place, answer in enumerate(group)
+    ]
+    if rows:
+        yield from (Heading(2, "Every case, by package"), table(["package", "case", *_HEADINGS], rows))
+    yield glossary()
     yield line(
-        f"Every release in this table was measured.{incidents} A case has a row for {each} or, "
-        "where it compares environments, for each kind of verdict and cause."
+        "Generated by leakbisect from the evidence in this folder. Each name leads to its plots, releases and script.",
+        Span(paths.PAGE, link=paths.PAGE),
+        "has the same for a browser, and tells whether a version is affected.",
+        Span(paths.CSV, link=paths.CSV),
+        "has the figures, for scripts.",
     )
-    glossary = _GLOSSARY | (_PEAK_GLOSSARY if has_peaks else {})
-    yield Details("What the words mean", [Bullets([line(Span(f"{w}:", "strong"), t) for w, t in glossary.items()])])
-    # The conclusions that the table does not show already.
-    concluded = dict.fromkeys(row.about for row in rows if row.about.finding and not row.environments)
-    if concluded:
-        yield Bullets([line(Span(f"{a.name}:", "strong", f"#{paths.anchor(a)}"), a.finding) for a in concluded])
-
-
-def csv(rows: Sequence[Row]) -> str:
-    """The columns are public: add, but never rename or remove."""
-    records = [
-        {
-            "case": row.about.name,
-            "report": row.about.report,
-            "package": row.package,
-            "last_clean": row.last_clean,
-            "first_bad": row.first_bad,
-            "fixed_in": row.fixed_in,
-            "verdict": row.verdict.kind,
-            "rate": row.verdict.rate,
-            "resource": row.verdict.resource and row.verdict.resource.name,
-            "unit": row.verdict.unit,
-            "process": phrases.process(row.verdict.process or ""),
-            "verified": row.verified,
-            "basis": row.basis,
-            "stand_in": row.about.stand_in,
-            "last_bad": row.last_bad,
-            "environments": " ".join(row.environments),
-            "ceiling": row.verdict.ceiling,
-            "horizon": row.verdict.horizon,
-            "detection_limit": row.verdict.detection_limit,
-            "compared": "peak" if row.peaks else "leak",
-            "peak": row.verdict.peak,
-            "peak_before": row.peaks[0].peak if len(row.peaks) > 1 else None,
-            "cause": row.verdict.cause,
-        }
-        for row in rows
-    ]
-    columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
-    frame = pd.DataFrame(records, columns=[*columns, "compared", "peak", "peak_before", "cause"])
-    frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
-    return frame.to_csv(index=False, lineterminator="\n", float_format="%.10g")

@@ -4,11 +4,15 @@ from .._model.findings import About, Bisection
 from .._model.results import slug
 
 TABLE, CSV, PAGE = "README.md", "results.csv", "index.html"
-PLOTS, REPORTS = "plots", "reports"
+CASES, OSV, PLOTS, REPORTS = "cases", "osv", "plots", "reports"
 
 
-def anchor(about: About) -> str:
-    return slug(about.name)
+def anchor(workload: str) -> str:
+    return slug(workload)
+
+
+def case_page(workload: str) -> str:
+    return f"{CASES}/{slug(workload)}.md"
 
 
 def plot(about: About, *words: str) -> str:
@@ -17,3 +21,8 @@ def plot(about: About, *words: str) -> str:
 
 def report(bisection: Bisection) -> str:
     return f"{REPORTS}/{slug(bisection.about.name)}/{slug(bisection.package)}{'.peak' * bool(bisection.threshold)}.md"
+
+
+def osv_id(workload: str, package: str) -> str:
+    """`x_` marks a database that osv.dev does not collect. A package's name has no `_`, so no two ids are alike."""
+    return f"x_LEAKBISECT-{slug(package)}_{slug(workload)}"

@@ -1,4 +1,4 @@
-"""A section for each workload: what it is, then each finding about it."""
+"""A workload's page: its answer, then each finding about it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,22 +6,28 @@ from .._model.explanation import Explanation
 from .._model.findings import About, Bisection, Diff, Run, Runs
 from .._model.stored.files import Evidence
 from . import diff_phrases, exhibits, paths, phrases
+from .answers import Answer
 from .bisection_blocks import bisection_blocks
-from .blocks import Block, Code, Details, Heading, Line, Section, Span, line, table
+from .blocks import Block, Bullets, Code, Details, Heading, Line, Section, Span, line, table
 from .explanation_blocks import explanation_blocks
-from .overview import report_link
+from .overview import tracker_link, verdict_line
 from .summary import newest_about
 from .wording import words_or_none
 
 
-def _introduction(about: About) -> Iterator[Block]:
-    if about.title or about.report:
-        title = about.title and f"{about.title.rstrip('.')}."
-        yield line(title, "Report:" * bool(about.report), report_link(about))
-    if about.finding:
-        yield line(Span(about.finding, "strong"))
-    if about.stand_in:
-        yield line(Span("A stand-in, not an exact reproduction:", "strong"), about.stand_in)
+def _opening(about: About, answer: Answer) -> Iterator[Block]:
+    yield line(about.title and f"{about.title.rstrip('.')}.")
+    yield verdict_line(answer)
+    if about.finding and not answer.has_finding:
+        yield line("The case's own conclusion, which these runs alone do not show:", about.finding)
+    facts = {
+        "Cause:": Span(answer.cause),
+        "What to do:": Span(answer.advice),
+        "Report:": tracker_link(about.report),
+        "Fix:": tracker_link(about.fix or ""),
+        "A stand-in, not an exact reproduction:": Span(about.stand_in or ""),
+    }
+    yield Bullets([line(Span(label, "strong"), fact) for label, fact in facts.items() if fact.text])
 
 
 def _expectation(run: Run) -> Line:
@@ -80,10 +86,10 @@ def _finding(record: Evidence) -> Iterator[Block]:
             yield from explanation_blocks(record)
 
 
-def section(records: Sequence[Evidence]) -> Section:
+def section(records: Sequence[Evidence], answer: Answer) -> Section:
     about = newest_about(records)
     is_shell = about.start and about.start.form == "command" and not about.script_name.endswith(".py")
     code = Code(about.source, "sh" if is_shell else "python")
     scripts = [Details(f"The script, {about.script_name}", [code])] * bool(about.script_name)
-    findings = (block for record in records for block in _finding(record))
-    return Section(paths.anchor(about), about.name, [*_introduction(about), *scripts, *findings])
+    opening = [block for block in _opening(about, answer) if block != line()]
+    return Section(about.name, opening, scripts, [list(_finding(record)) for record in records])

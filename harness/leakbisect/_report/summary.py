@@ -1,7 +1,8 @@
-"""The rows of the table that results open with."""
+"""The rows of results.csv, and of the table that a command prints."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from packaging.version import InvalidVersion, Version
 
@@ -132,21 +133,27 @@ def _from_runs(runs: Runs) -> list[Row]:
     ]
 
 
+def place(name: str, is_case: bool, incident: int | None) -> tuple[float, bool, str]:
+    """The documented incidents first, then the other cases, then scripts."""
+    return incident or float("inf"), not is_case, name
+
+
 def by_workload(records: Iterable[Evidence]) -> dict[str, list[Evidence]]:
-    """The documented incidents first, then the other cases, then scripts. In each, the strongest evidence first."""
-
-    def place(record: Evidence) -> tuple[float, bool, str]:
-        return record.about.incident or float("inf"), not record.about.is_case, record.about.name
-
+    """Each in its place, with the strongest evidence first."""
     grouped: dict[str, list[Evidence]] = {}
-    for record in sorted(records, key=place):
+    for record in sorted(records, key=lambda record: _ORDER.index(record.kind)):
         grouped.setdefault(record.about.name, []).append(record)
-    return {name: sorted(own, key=lambda record: _ORDER.index(record.kind)) for name, own in grouped.items()}
+    abouts = sorted(map(newest_about, grouped.values()), key=lambda a: place(a.name, a.is_case, a.incident))
+    return {about.name: grouped[about.name] for about in abouts}
+
+
+def time_of(record: Evidence) -> datetime:
+    return record.measured if isinstance(record, Explanation) else record.verified
 
 
 def newest_about(records: Iterable[Evidence]) -> About:
     """A case's description may have been edited between its runs."""
-    return max(records, key=lambda r: r.measured if isinstance(r, Explanation) else r.verified).about
+    return max(records, key=time_of).about
 
 
 def _rows(record: Evidence) -> list[Row]:

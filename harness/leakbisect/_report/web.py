@@ -1,16 +1,10 @@
-"""Blocks as one HTML page that needs no other file and no network."""
+"""Blocks as HTML."""
 
-import base64
-import hashlib
-from collections.abc import Iterable, Sequence
-from importlib.resources import files
+from collections.abc import Iterable, Iterator
 
-from . import escape
-from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Section, Span, Table
+from . import escape, paths
+from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, Section, Span, Table, line
 from .charts import svg
-
-_FILTER = """<p class="filter" hidden><label>Filter <input id="filter" type="search" autocomplete="off"
-placeholder="numpy, leak, stand-in"></label> <span id="count" role="status"></span></p>"""
 
 
 def _span(span: Span) -> str:
@@ -22,6 +16,9 @@ def _span(span: Span) -> str:
             return text
         case "strong":
             return f"<strong>{text}</strong>"
+        case "outcome":
+            kind = escape.html(span.text.lower().rstrip(":").replace(" ", "-"))
+            return f'<strong class="outcome {kind}">{text}</strong>'
         case "verdict":
             return f'<span class="verdict {escape.html(span.text)}">{text}</span>'
         case "curve":
@@ -35,15 +32,10 @@ def _line(line: Line) -> str:
 
 
 def _table(table: Table) -> str:
-    headings = [escape.html(heading) for heading in table.frame.columns]
-
-    def cell(heading: str, line: Line) -> str:
-        order = "" if line.order is None else f' data-order="{line.order:.6g}"'
-        return f'<td data-label="{heading}"{order}>{_line(line)}</td>'
-
-    head = "".join(f'<th scope="col">{heading}</th>' for heading in headings)
-    body = "\n".join(f"<tr>{''.join(map(cell, headings, row))}</tr>" for row in table.frame.to_numpy())
-    return f'<div class="table"><table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{body}\n</tbody></table></div>'
+    """A cell's end tag is optional, and a corpus has tens of thousands of cells."""
+    head = "".join(f'<th scope="col">{escape.html(heading)}' for heading in table.frame.columns)
+    body = "\n".join("<tr>" + "".join(f"<td>{_line(cell)}" for cell in row) for row in table.frame.to_numpy())
+    return f'<div class="table"><table>\n<thead><tr>{head}\n<tbody>\n{body}\n</table></div>'
 
 
 def _block(block: Block) -> str:
@@ -58,6 +50,9 @@ def _block(block: Block) -> str:
             return _table(block)
         case Code():
             return f"<pre><code>{escape.html(block.text.rstrip())}</code></pre>"
+        case Figure(panels=panels) if panels:
+            caption = f"<figcaption>{escape.html(block.description)}</figcaption>"
+            return f'<figure><div class="panels">{"".join(panels())}</div>{caption}</figure>'
         case Figure():
             # A wide picture shrunk to a phone would have letters too small to read.
             return (
@@ -65,45 +60,34 @@ def _block(block: Block) -> str:
                 f"</div><figcaption>{escape.html(block.description)}</figcaption></figure>"
             )
         case Details():
-            return f"<details><summary>{escape.html(block.summary)}</summary>\n{_blocks(block.blocks)}</details>"
+            return f"<details><summary>{escape.html(block.summary)}</summary>\n{export(block.blocks)}</details>"
 
 
-def _blocks(blocks: Iterable[Block]) -> str:
+def export(blocks: Iterable[Block]) -> str:
     return "\n".join(map(_block, blocks))
 
 
-def _section(section: Section) -> str:
+def _view(section: Section, blocks: Iterable[Block]) -> str:
     return (
-        f'<section class="case" id="{section.anchor}">\n<nav><a href="#">&larr; All results</a></nav>\n'
-        f'<h2 tabindex="-1">{escape.html(section.title)}</h2>\n{_blocks(section.blocks)}\n</section>'
+        f'<section class="case" id="{paths.anchor(section.title)}">\n<nav><a href="#">&larr; All results</a></nav>\n'
+        f'<h2 tabindex="-1">{escape.html(section.title)}</h2>\n{export(blocks)}\n</section>'
     )
 
 
-def page(overview: Sequence[Block], sections: Sequence[Section]) -> str:
-    style, script = (files(__package__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    # Should some text ever escape its escaping, the browser still runs and fetches nothing.
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    cases = "\n".join(map(_section, sections))
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{policy}">
-<title>leakbisect results</title>
-<style>{style}{svg.STYLE}</style>
-</head>
-<body>
-<main>
-<section class="overview">
-<h1>Results</h1>
-{_FILTER}
-{_blocks(overview)}
-</section>
-{cases}
-</main>
-<script>{script}</script>
-</body>
-</html>
-"""
+def _essentials(section: Section) -> Iterator[Block]:
+    """Of each finding its heading, words and first table, and the curves of the strongest."""
+    for place, finding in enumerate(section.findings):
+        first_table = next((block for block in finding if isinstance(block, Table)), None)
+        for block in finding:
+            if isinstance(block, Figure):
+                yield from [block] * bool(block.panels and not place)
+            elif block is first_table or not isinstance(block, Table | Details):
+                yield block
+
+
+def views(section: Section) -> list[str]:
+    """From the fullest to the briefest."""
+    path = paths.case_page(section.title)
+    rest = line("Every release, run and package is in", Span(path, link=path))
+    brief = [*section.opening, *section.script, *_essentials(section), rest]
+    return [_view(section, blocks) for blocks in (section.blocks, brief, [*section.opening, rest])]

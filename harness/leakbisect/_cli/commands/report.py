@@ -11,7 +11,8 @@ from .. import flags
 def report(results: Path, as_json: bool) -> int:
     """Render the results again from their stored evidence.
 
-    It writes README.md, results.csv, index.html, the plots, and a report for each bisection to file upstream.
+    It writes README.md, index.html, a page for each workload, results.csv, the index that `audit` reads with its OSV
+    records, the plots, and a report for each bisection to file upstream.
 
     \b
     Example:

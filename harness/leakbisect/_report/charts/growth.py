@@ -11,7 +11,7 @@ from .. import phrases
 from ..curves import Curve, curves, telling_meter
 from .svg import LETTER, Canvas, Scale, shorten, ticks
 
-_NARROWEST_PANEL, _PLOT_HEIGHT = 245, 130
+_NARROWEST_PANEL, _LONE_PANEL, _PLOT_HEIGHT = 245, 260, 130
 _NAMED_LINES, _MOST_LINES = 3, 16
 _BYTES = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 # Where nothing grows, the axis is at least this tall, so that noise looks like noise.
@@ -130,6 +130,10 @@ def _draw_panel(canvas: Canvas, panel: _Panel, left: float, top: float, width: f
         canvas.text(left + 42, level, shorten(name, width - (60 if row else 100)), "faint")
 
 
+def _height(panel: _Panel) -> int:
+    return _PLOT_HEIGHT + 88 + 14 * min(len(panel.curves), _NAMED_LINES + 1)
+
+
 def can_draw(probe: Probe) -> bool:
     return bool(curves(probe, RESIDENT))
 
@@ -143,5 +147,15 @@ def draw(probes: Mapping[str, Probe], description: str, width: int) -> str:
         row = panels[start : start + columns]
         for column, panel in enumerate(row):
             _draw_panel(canvas, panel, column * width / columns, top, width / columns)
-        top += _PLOT_HEIGHT + 88 + 14 * min(max(len(panel.curves) for panel in row), _NAMED_LINES + 1)
+        top += max(map(_height, row))
     return canvas.finish(width, top, description)
+
+
+def draw_panels(probes: Mapping[str, Probe]) -> list[str]:
+    pictures = []
+    for panel in _scaled(_measured(probes)):
+        canvas, verdict = Canvas(), panel.probe.verdict
+        _draw_panel(canvas, panel, 0, 0, _LONE_PANEL)
+        description = f"{panel.label}: {verdict.kind}, {phrases.growth(verdict)}"
+        pictures.append(canvas.finish(_LONE_PANEL, _height(panel), description))
+    return pictures

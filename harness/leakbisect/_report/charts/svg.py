@@ -10,6 +10,7 @@ from .. import escape
 WIDE, NARROW = 760, 360
 LETTER = 6.6
 """A generous mean width of a letter, in pixels. Text cannot be measured without its font."""
+_UNSEEN = 0.25  # pixels
 
 # A picture brings its own background, so it stays legible on a page whose theme is not the system's.
 STYLE = """
@@ -19,6 +20,7 @@ STYLE = """
 --band:#1b212a;--hot:#ff8f66;--glow:#3a2119;--cool:#6cb0ff}}
 .chart .paper{fill:var(--paper)}.chart .band{fill:var(--band)}.chart .glow{fill:var(--glow)}
 .chart .title{font-weight:600;font-size:13px}.chart .bold{font-weight:600}
+.chart .middle{text-anchor:middle}.chart .end{text-anchor:end}
 .chart .faint{fill:var(--faint);font-size:11px}.chart .hot{fill:var(--hot)}
 .chart polyline{fill:none;stroke:var(--faint);stroke-linejoin:round}
 .chart .grid{stroke:var(--grid)}.chart .guide{stroke-dasharray:3 3}
@@ -56,7 +58,33 @@ def shorten(text: str, pixels: float) -> str:
     return text if len(text) <= room else text[: room - 1] + "…"
 
 
+def _number(value: float) -> str:
+    return f"{round(value, 1) + 0:g}"
+
+
+def _class(style: str) -> str:
+    return f' class="{style}"' if style else ""
+
+
+def _corners(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """Without the points that no eye could tell from the line between their neighbours (Ramer, Douglas, Peucker)."""
+    kept, stretches = {0, len(points) - 1}, [(0, len(points) - 1)]
+    while stretches:
+        first, last = stretches.pop()
+        (left, low), (right, high) = points[first], points[last]
+        misses = {
+            at: abs(y - low - (high - low) * (x - left) / (right - left)) if right != left else math.inf
+            for at, (x, y) in enumerate(points[first + 1 : last], first + 1)
+        }
+        if misses and misses[worst := max(misses, key=misses.__getitem__)] > _UNSEEN:
+            kept.add(worst)
+            stretches += [(first, worst), (worst, last)]
+    return [points[at] for at in sorted(kept)]
+
+
 class Canvas:
+    """It writes no default, since a corpus has hundreds of pictures."""
+
     def __init__(self) -> None:
         self._parts: list[str] = []
 
@@ -64,21 +92,22 @@ class Canvas:
         self, x: float, y: float, text: str, style: str = "", anchor: Literal["start", "middle", "end"] = "start",
         turn: int = 0,
     ) -> None:  # fmt: skip
-        place = f'transform="translate({x:.1f} {y:.1f}) rotate({turn})"' if turn else f'x="{x:.1f}" y="{y:.1f}"'
-        self._parts.append(f'<text {place} class="{style}" text-anchor="{anchor}">{escape.html(text)}</text>')
+        place = f'transform="translate({x:.0f} {y:.0f})rotate({turn})"' if turn else f'x="{x:.0f}" y="{y:.0f}"'
+        style = style if anchor == "start" else f"{style} {anchor}".strip()
+        self._parts.append(f"<text {place}{_class(style)}>{escape.html(text)}</text>")
 
     def line(self, points: Iterable[tuple[float, float]], style: str = "") -> None:
-        pairs = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        self._parts.append(f'<polyline class="{style}" points="{pairs}"/>')
+        pairs = " ".join(f"{_number(x)},{_number(y)}" for x, y in _corners(list(points)))
+        self._parts.append(f'<polyline{_class(style)} points="{pairs}"/>')
 
     def box(self, xs: Sequence[float], ys: Sequence[float], style: str) -> None:
-        size = f'width="{max(xs) - min(xs):.1f}" height="{max(ys) - min(ys):.1f}"'
-        self._parts.append(f'<rect class="{style}" x="{min(xs):.1f}" y="{min(ys):.1f}" {size}/>')
+        size = f'width="{_number(max(xs) - min(xs))}" height="{_number(max(ys) - min(ys))}"'
+        self._parts.append(f'<rect class="{style}" x="{_number(min(xs))}" y="{_number(min(ys))}" {size}/>')
 
     def mark(self, x: float, y: float, outline: str, style: str, tip: str = "") -> None:
         """`outline` is a relative SVG path; `tip` shows under the pointer."""
         title = f"<title>{escape.html(tip)}</title>" if tip else ""
-        self._parts.append(f'<path class="{style}" d="M{x:.1f} {y:.1f}{outline}">{title}</path>')
+        self._parts.append(f'<path class="{style}" d="M{_number(x)} {_number(y)}{outline}">{title}</path>')
 
     def finish(self, width: int, height: float, description: str) -> str:
         size = f'width="{width}" height="{height:.0f}"'

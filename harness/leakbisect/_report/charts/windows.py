@@ -1,0 +1,102 @@
+"""A package's windows over its releases: a lane for each bisection. Height, not colour, tells the states apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal
+
+from packaging.version import Version
+
+from .svg import LETTER, NARROW, Canvas, Scale, shorten
+
+State = Literal["leak", "inferred", "peak", "unsure", "clean", "unmeasured"]
+
+# The legend's words, the height and the style of each bar.
+BARS: dict[State, tuple[str, float, str]] = {
+    "leak": ("leaks", 14, "hot"),
+    "inferred": ("inferred to leak", 10, "warm"),
+    "peak": ("higher peak", 14, "high"),
+    "unsure": ("grows, cause not confirmed", 10, "unsure"),
+    "clean": ("measured, not affected", 5, "cool"),
+    "unmeasured": ("not measured", 1, "faint"),
+}
+STYLE = """
+.chart .warm{fill:var(--hot);opacity:.55}.chart .cool{fill:var(--cool)}.chart .high{fill:var(--untestable)}
+.chart .unsure{fill:none;stroke:var(--inconclusive);stroke-width:1.5}
+"""
+_LANE_PITCH, _NARROWEST_WINDOW = 36, 3
+
+
+@dataclass(frozen=True)
+class Lane:
+    workload: str
+    package: str
+    windows: str
+    """In words."""
+    releases: tuple[tuple[str, State], ...]
+
+
+def _label_releases(canvas: Canvas, names: list[str], x: Scale, top: float) -> None:
+    """As many as fit: the ends, then the first of each major and minor series, then any."""
+    series = [(*Version(name).release, 0)[:2] for name in names]
+
+    def weight(at: int) -> int:
+        if at in (0, len(names) - 1):
+            return 0
+        return 1 if series[at][0] != series[at - 1][0] else 2 if series[at] != series[at - 1] else 3
+
+    taken: list[tuple[float, float]] = []
+    for at in sorted(range(len(names)), key=weight):
+        text, middle = shorten(names[at], 100), x(at + 0.5)
+        half = 0.9 * LETTER * len(text) / 2
+        centre = min(max(middle, half + 2), NARROW - half - 2)
+        if all(abs(centre - other) >= half + reach + 10 for other, reach in taken):
+            taken.append((centre, half))
+            canvas.line([(middle, top), (middle, top + 4)])
+            canvas.text(centre, top + 16, text, "faint", "middle")
+
+
+def _draw_lane(canvas: Canvas, lane: Lane, places: dict[Version, int], x: Scale, top: float) -> None:
+    words = shorten(lane.windows, 200)
+    canvas.text(x.start, top + 13, shorten(lane.workload, x.end - x.start - 0.95 * LETTER * len(words) - 8))
+    canvas.text(x.end, top + 13, words, "faint", "end")
+    own = {places[Version(name)]: state for name, state in lane.releases}
+    states: list[State] = [own.get(at, "unmeasured") for at in range(len(places))]
+    stretches = [(state, list(run)) for state, run in groupby(range(len(states)), states.__getitem__)]
+    # The tallest come last, so that a window of one release among hundreds is not covered.
+    for state, run in sorted(stretches, key=lambda stretch: BARS[stretch[0]][1]):
+        _, height, style = BARS[state]
+        left, right = x(run[0]), x(run[-1] + 1)
+        spread = max(_NARROWEST_WINDOW - (right - left), 0) / 2 * (state not in ("clean", "unmeasured"))
+        canvas.box((left - spread, right + spread), (top + 25 - height / 2, top + 25 + height / 2), style)
+
+
+def _break_axis(canvas: Canvas, at: float, level: float) -> None:
+    """Between two ranges, where releases that no lane has may be left out."""
+    canvas.box((at - 2, at + 2), (level - 1, level + 1), "paper")
+    for side in (at - 2, at + 2):
+        canvas.line([(side - 2, level + 4), (side + 2, level - 4)])
+
+
+def draw(lanes: Sequence[Lane]) -> str:
+    """The releases are those in any lane's range, evenly spaced."""
+    names = {Version(name): name for lane in lanes for name, _ in lane.releases}
+    places = {version: at for at, version in enumerate(sorted(names))}
+    canvas, x = Canvas(), Scale(0, len(places), 4, NARROW - 4)
+    for row, lane in enumerate(lanes):
+        _draw_lane(canvas, lane, places, x, row * _LANE_PITCH)
+    bottom = len(lanes) * _LANE_PITCH + 2
+    canvas.line([(x.start, bottom), (x.end, bottom)])
+    ranges = [(places[Version(lane.releases[0][0])], places[Version(lane.releases[-1][0])]) for lane in lanes]
+    for at in sorted({first for first, _ in ranges if first and not any(low < first <= high for low, high in ranges)}):
+        _break_axis(canvas, x(at), bottom)
+    _label_releases(canvas, [names[version] for version in places], x, bottom)
+    told = "; ".join(f"{lane.workload}: {lane.windows}" for lane in lanes)
+    return canvas.finish(NARROW, bottom + 22, f"Releases of {lanes[0].package}. {told}.")
+
+
+def key(state: State) -> str:
+    """One bar of the legend."""
+    canvas, (words, height, style) = Canvas(), BARS[state]
+    canvas.box((1, 19), (8 - height / 2, 8 + height / 2), style)
+    return canvas.finish(20, 16, f"The bar for: {words}")

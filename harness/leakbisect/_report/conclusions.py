@@ -1,0 +1,206 @@
+"""What one piece of evidence comes to, from its measurements alone. All plain text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from .._model.explanation import Explanation
+from .._model.findings import Bisection, Diff, Runs, Window
+from .._model.meters import MEMORY
+from .._model.stored.files import Evidence
+from .._model.verdict import Verdict
+from . import bisection_phrases, diff_phrases, phrases, window_phrases
+from .explanation_summary import what_grows
+from .wording import words_or_none
+from .wording.changes import changes
+
+Outcome = Literal["leak", "no leak", "higher peak", "no higher peak", "could not tell"]
+
+_NOT_TRACED, _NOT_KNOWN = "not traced yet", "not known"
+_EXPLAIN = "Run `leakbisect explain` to find what grows."
+_READ_ON = "Its page says what stood in the way."
+_LONGER = "Run it again with a longer --budget."
+# The cause, and what to do.
+_NO_LEAKS = {
+    "buffer": ("a buffer fills up to its bound", "Check that the full buffer fits in memory."),
+    "copy-on-write": ("forked workers copy the pages that they read", "Check that each worker's copy fits in memory."),
+    "fragmentation": ("the allocator keeps memory that was freed", "Run `leakbisect explain` to try its settings."),
+    "garbage": ("garbage awaits a full collection", "Collect sooner, if the peak matters."),
+    "recycled workers": ("each worker leaks until it is replaced", "Keep replacing the workers, or find their leak."),
+}
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    outcome: Outcome
+    text: str
+    cause: str
+    advice: str
+    detail: str = ""
+    is_blamed: bool = False
+    """Whether it names the release or the change that the growth comes with."""
+
+
+def as_sentence(text: str) -> str:
+    return text and f"{text[0].upper()}{text[1:].rstrip('.')}."
+
+
+def _growing(verdict: Verdict) -> str:
+    where = phrases.where(verdict)
+    return f"{'the main process' if where in ('main', '') else where} grows by {phrases.growth(verdict)}"
+
+
+def _clean(verdict: Verdict) -> Conclusion:
+    if verdict.kind == "flat":
+        text = f"nothing grows ({phrases.growth(verdict)} over {phrases.horizon(verdict)})."
+        return Conclusion("no leak", text, "nothing to explain", "Nothing.")
+    cause, advice = _NO_LEAKS.get(verdict.cause or "", ("warm-up, or a store with a bound", "Nothing."))
+    growth = phrases.growth(verdict)
+    return Conclusion("no leak", "growth is bounded" + f" ({growth})" * bool(growth) + ".", cause, advice)
+
+
+def _of_verdicts(verdicts: Mapping[str, Verdict]) -> Conclusion:
+    """By environment. The worst one speaks, and says where it holds."""
+    kinds = {verdict.kind for verdict in verdicts.values()}
+    kind = next(kind for kind in ("leak", "inconclusive", "untestable", "bounded", "flat") if kind in kinds)
+    names = [name for name, verdict in verdicts.items() if verdict.kind == kind]
+    verdict, among = (
+        verdicts[names[0]],
+        f" in the environment{'s' * (len(names) > 1)} {', '.join(names)}" * (len(verdicts) > 1),
+    )
+    if kind == "leak":
+        return Conclusion("leak", f"{_growing(verdict)}{among}.", _NOT_TRACED, _EXPLAIN)
+    if verdict.is_clean:
+        return _clean(verdict)
+    reason = as_sentence(words_or_none(verdict.reason) or "")
+    if kind == "untestable":
+        advice = "Read the output on its page, and run it again."
+        return Conclusion("could not tell", f"it did not run{among}.", _NOT_KNOWN, advice, reason)
+    text = f"{_growing(verdict)}{among}, and may yet stop." if verdict.rate else f"the run{among} did not settle."
+    cause = f"it looks as if {_NO_LEAKS[verdict.cause][0]}" if verdict.cause in _NO_LEAKS else _NOT_KNOWN
+    return Conclusion("could not tell", text, cause, _LONGER, reason)
+
+
+def span(window: Window) -> str:
+    return " to ".join(dict.fromkeys([window.first_bad, window.last_bad]))
+
+
+def _plain_window(window: Window) -> str:
+    what = f" ({window.resource.noun}s)" * (window.resource != MEMORY)
+    fixed = f"fixed in {window.first_fixed}" if window.first_fixed else "not fixed in any release tested"
+    return f"{span(window)}{what}{' and perhaps earlier' * (not window.last_clean)}, {fixed}"
+
+
+def _windows_text(bisection: Bisection) -> str:
+    """Briefly, unless an edge needs the qualifications of the whole headline."""
+    edges = [edge for window in bisection.windows for edge in window.edges]
+    is_plain = all(window.confirmed and not window.suspects for window in bisection.windows)
+    if bisection.threshold or not is_plain or any(window_phrases.other_cause(bisection.package, e) for e in edges):
+        return bisection_phrases.headline(bisection)
+    return f"{bisection.package} {'; and '.join(map(_plain_window, bisection.windows))}."
+
+
+def _way_out(bisection: Bisection, windows: Sequence[Window]) -> str:
+    package, first, last = bisection.package, windows[0], windows[-1]
+    if (blamed := [name for window in windows for name in window.culprits]) and package not in blamed:
+        return f"Bisect {blamed[0]} next."
+    if last.first_fixed:
+        return f"Upgrade {package} to {last.first_fixed}."
+    if clean := (first if bisection.threshold else last).last_clean:
+        return f"Stay on {package} {clean}, and report it upstream."
+    return "Report it upstream."
+
+
+def _of_windows(bisection: Bisection) -> Conclusion:
+    text, upheld = _windows_text(bisection), [window for window in bisection.windows if not window.is_doubted]
+    if not upheld:
+        return Conclusion("could not tell", text, _NOT_KNOWN, _LONGER)
+    edges = [edge for window in upheld for edge in window.edges]
+    commits = [s.commit for window in upheld for s in window.commits if s.commit and s.role == "introduced"]
+    culprits = ", ".join(dict.fromkeys(change.package for edge in edges for change in edge.culprits))
+    cause = f"commit {diff_phrases.commit(commits[0])}" if commits else f"a change in {culprits}"
+    found = Conclusion("leak", text, cause if culprits else _NOT_TRACED, _way_out(bisection, upheld), is_blamed=True)
+    if bisection.threshold:
+        return replace(found, outcome="higher peak")
+    rate = phrases.growth(bisection.probes[upheld[0].first_bad].verdict)
+    return replace(found, detail=f"{rate} in {upheld[0].first_bad}.")
+
+
+def _of_bisection(bisection: Bisection) -> Conclusion:
+    if bisection.windows:
+        return _of_windows(bisection)
+    package, text = bisection.package, bisection_phrases.headline(bisection).removeprefix("could not tell: ")
+    verdicts = {version: probe.verdict for version, probe in bisection.probes.items()}
+    match bisection.answer:
+        case "no leak":
+            clean = [verdict for verdict in verdicts.values() if verdict.is_clean]
+            tested = f"the {len(clean)} releases" if len(clean) > 1 else "the one release"
+            telling = max(clean, key=lambda verdict: (bool(verdict.cause), verdict.kind == "bounded"))
+            return replace(_clean(telling), text=f"none showed in {tested} of {package} that ran.")
+        case "leaks alike":
+            version = next(version for version, verdict in reversed(verdicts.items()) if verdict.kind == "leak")
+            detail = f"{phrases.growth(verdicts[version])} in {version}."
+            return Conclusion("leak", text, _NOT_TRACED, _EXPLAIN, detail)
+        case "gradual rise":
+            return Conclusion(
+                "higher peak", text, "many small rises", f"Stay on an older {package} if memory is short."
+            )
+        case "no rise":
+            return Conclusion("no higher peak", text, "nothing to explain", "Nothing.")
+        case _:
+            return Conclusion("could not tell", text, _NOT_KNOWN, _READ_ON)
+
+
+def _of_diff(diff: Diff) -> Conclusion:
+    text, bad = diff_phrases.headline(diff), diff.bad.probe.verdict
+    match diff.answer:
+        case "culprits":
+            names = " and ".join(change.package for change in diff.culprits)
+            advice = f"Keep {names} as in {diff.good.env}."
+            if diff.threshold:
+                return Conclusion("higher peak", text, changes(diff.culprits), advice, is_blamed=True)
+            text = f"{_growing(bad)} in {diff.bad.env}, unlike {diff.good.env}."
+            return Conclusion("leak", text, changes(diff.culprits), advice, is_blamed=True)
+        case "no leak":
+            return replace(_clean(bad), text=text)
+        case "leaks alike":
+            return Conclusion("leak", text, _NOT_TRACED, _EXPLAIN, f"{phrases.growth(bad)} in {diff.bad.env}.")
+        case "no rise":
+            return Conclusion("no higher peak", text, "nothing to explain", "Nothing.")
+        case "reversed":
+            advice = "Swap --good and --bad."
+            outcome: Outcome = "higher peak" if diff.threshold else "leak"
+            return Conclusion(outcome, text.removesuffix(f" {advice}"), _NOT_TRACED, advice)
+        case _:
+            return Conclusion("could not tell", text.removeprefix("could not tell "), _NOT_KNOWN, _READ_ON)
+
+
+def traced_cause(explanations: Sequence[Explanation]) -> tuple[str, str] | None:
+    """What the newest of them saw accumulating, and what to do about it."""
+    for found in sorted(explanations, key=lambda found: found.measured, reverse=True):
+        if found.answered and not found.cause and found.verdict.kind != "flat" and (what := what_grows(found)):
+            return what, f"Bisect {found.suspects[0]} next." if found.suspects else "Release what accumulates there."
+    return None
+
+
+def _of_explanation(found: Explanation) -> Conclusion:
+    conclusion = _of_verdicts({found.env: found.verdict})
+    if best := found.best_remedy:
+        return replace(conclusion, cause=_NO_LEAKS["fragmentation"][0], advice=f"Use {best.setting}.")
+    if traced := traced_cause([found]):
+        return replace(conclusion, cause=traced[0])
+    return (
+        replace(conclusion, advice="Read on its page what was traced.") if conclusion.outcome == "leak" else conclusion
+    )
+
+
+def conclude(record: Evidence) -> Conclusion:
+    match record:
+        case Bisection():
+            return _of_bisection(record)
+        case Runs():
+            return _of_verdicts({run.env: run.probe.verdict for run in record.runs})
+        case Diff():
+            return _of_diff(record)
+        case Explanation():
+            return _of_explanation(record)
