@@ -7,7 +7,7 @@ BENCHMARKS = {
     "accuracy": "misses, false alarms and rate error, beside other detectors",
     "speed": "a bisection beside a hand-written nox matrix, and our own overheads",
     "peaks": "how much a peak differs from run to run",
-    "report": "the cost of rendering results",
+    "report": "the cost of rendering results, and of an audit",
     "scale": "behaviour on large inputs",
 }
 

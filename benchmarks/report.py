@@ -1,6 +1,6 @@
-"""How long results take to render, and how large they are.
+"""How long results take to render and to audit against, and how large they are.
 
-The evidence is synthetic, since measuring a thousand probes would take hours: drawn series of the length
+The evidence is synthetic, since measuring thousands of probes would take hours: drawn series of the length
 and width of real ones, judged by the real rule. The tests of the reports use the same builders.
 """
 
@@ -26,7 +26,12 @@ from leakbisect._verdict.rule import judge
 
 from .common import scratch_folder
 
-LIMIT_SECONDS = 20
+LIMITS = {"report": 40, "one changed": 2, "audit": 0.5}
+"""Seconds."""
+_PUBLISH = (
+    "import pathlib, sys; from leakbisect._report.publish import Results, publish;"
+    "publish(Results(pathlib.Path(sys.argv[1])))"
+)
 SOURCE = "import tiny\n\n\ndef step():\n    tiny.work()\n"
 _RELEASES, _SAMPLES, _STEPS = 20, 48, 20_000
 
@@ -86,27 +91,35 @@ def drawn_bisection(name: str, releases: int = _RELEASES, packages: int = 0) -> 
     return Bisection(about, command, "tiny", "", "windows", rows, (window,), (), True, "!=1.2,!=1.3,!=1.4")
 
 
-def _time(*words: str) -> tuple[float, float]:
+def _time(*words: str, status: int = 0, **variables: str) -> tuple[float, float]:
     """Wall and processor seconds of a fresh interpreter, imports included."""
     started, before = time.perf_counter(), os.times()
-    subprocess.run([sys.executable, *words], check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run([sys.executable, *words], stdout=subprocess.DEVNULL, env=os.environ | variables)
+    if done.returncode != status:
+        raise subprocess.CalledProcessError(done.returncode, done.args)
     after = os.times()
     return time.perf_counter() - started, sum(after[2:4]) - sum(before[2:4])
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="bench report", description=__doc__)
-    parser.add_argument("--probes", type=int, default=1000, help=f"in bisections of {_RELEASES} (default: %(default)s)")
+    parser.add_argument("--probes", type=int, default=2000, help=f"in bisections of {_RELEASES} (default: %(default)s)")
     count = max(parser.parse_args(argv).probes // _RELEASES, 1)
     with scratch_folder() as scratch:
-        results = Results(scratch / "results")
+        results, pins = Results(scratch / "results"), scratch / "requirements.txt"
+        own = {"LEAKBISECT_CACHE_DIR": str(scratch / "cache"), "LEAKBISECT_CORPUS": str(scratch)}
         for number in range(count):
             results.save(drawn_bisection(f"job{number}.py", packages=30))
-        wall, processor = _time("-m", "leakbisect", "report", "--results", str(results.folder))
+        times = {"report": _time("-m", "leakbisect", "report", "--results", str(results.folder), **own)}
+        results.save(drawn_bisection("job0.py", releases=_RELEASES + 1, packages=30))
+        times["one changed"] = _time("-c", _PUBLISH, str(results.folder), **own)
+        pins.write_text("".join(f"other-{number}==1.0\n" for number in range(100)) + "tiny==1.2\n")
+        times["audit"] = min(_time("-m", "leakbisect", "audit", str(pins), status=1, **own) for _ in range(3))
         sizes = {path: path.stat().st_size / 1e6 for path in results.folder.rglob("*") if path.is_file()}
         evidence = sum(sizes[path] for path in results.files())
         page = sizes[results.folder / "index.html"]
     print(f"{count * _RELEASES:,} probes in {count} bisections, on {describe_machine()}")
-    print(f"leakbisect report: {wall:.1f} s, of which {processor:.1f} s on a processor (limit: {LIMIT_SECONDS} s)")
+    for name, (wall, processor) in times.items():
+        print(f"{name}: {wall:.2f} s, of which {processor:.2f} s on a processor (limit: {LIMITS[name]} s)")
     print(f"evidence {evidence:.1f} MB; generated {sum(sizes.values()) - evidence:.1f} MB, index.html {page:.1f} MB")
-    return int(wall > LIMIT_SECONDS)
+    return int(any(wall > LIMITS[name] for name, (wall, _) in times.items()))

@@ -1,12 +1,14 @@
 """`audit` against a real bisection of a tiny package, through the command line."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+import yaml
 from uv import find_uv_bin
 
 from leakbisect._audit import known
@@ -18,7 +20,7 @@ from support.user import ROOT, User
 from support.workloads import calling
 
 pytestmark = pytest.mark.xdist_group("audit")  # one bisection serves them all
-EVIDENCE = "evidence/job.py/bisect-tiny.json"
+EVIDENCE, INDEX = "evidence/job.py/bisect-tiny.json", "known-leaks.json"
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +46,11 @@ def corpus(user, bisected):
 
 
 def rewrite(path, change):
+    """Without its index, a folder is as an earlier version left it, and is read from its evidence."""
     document = json.loads(path.read_text())
     change(document)
     path.write_text(json.dumps(document))
+    (path.parents[2] / INDEX).unlink(missing_ok=True)
 
 
 def audit(user, text, status, name="requirements.txt"):
@@ -189,10 +193,50 @@ def test_an_interpreters_window_counts_where_its_packages_are_present(user, corp
 def test_the_users_results_count_once_and_damage_is_said(user, corpus):
     shutil.copytree(corpus, user.results)
     assert len(audit(user, "tiny==1.1", status=1)["findings"]) == 1
-    (corpus / EVIDENCE).write_text("{")
-    assert "is damaged" in user.run("audit", "requirements.txt", status=1).stderr
+    shutil.rmtree(corpus / "evidence")
+    (user.results / EVIDENCE).write_text("{")
+    assert "bisect-tiny.json is damaged" in user.run("audit", "requirements.txt", status=1).stderr
     shutil.rmtree(user.results)
-    assert "no stored bisections" in user.run("audit", "requirements.txt", status=125).stderr
+    (corpus / INDEX).write_text("{")
+    said = user.run("audit", "requirements.txt", status=125).stderr
+    assert f"{INDEX} is damaged" in said
+    assert "no stored bisections" in said
+
+
+def test_a_release_that_was_not_measured_is_said_to_be_unknown(user, corpus):
+    assert audit(user, "tiny==1.4", status=0)["unmeasured"] == []
+    [unknown] = audit(user, "tiny==2.0", status=0)["unmeasured"]
+    assert unknown == {"package": "tiny", "version": "2.0", "cases": ["job.py"], "source": "requirements.txt"}
+    assert "Not known, since the release was not measured: tiny 2.0." in user.run("audit", "requirements.txt").stdout
+
+
+def test_several_files_are_each_audited_and_a_bad_one_hides_no_leak(user, corpus):
+    for name, text in {"loose.txt": "tiny", "empty.txt": "", "pinned.txt": "tiny==1.1"}.items():
+        user.write(name, text)
+    document = user.json("audit", "loose.txt", "pinned.txt", status=1)
+    assert [[one["source"] for one in document[key]] for key in ("findings", "undecided")] == [
+        ["pinned.txt"],
+        ["loose.txt"],
+    ]
+    done = user.run("audit", "empty.txt", "pinned.txt", status=2)
+    assert "pinned.txt: 1 known leak" in done.stdout
+    assert "empty.txt lists no released package" in done.stderr
+
+
+def test_the_hook_stops_only_a_known_leak_that_is_not_ignored(user, corpus):
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    taken = ["requirements-dev.txt", "a/requirements/base.in", "uv.lock", "pylock.gpu.toml", "environment.yml"]
+    left = ["notes.txt", "docs/requirements.md", "Pipfile.lock", "Cargo.lock", "setup.py"]
+    assert [name for name in (*taken, *left) if re.search(hook["files"], name)] == taken
+    _, *words = hook["entry"].split()
+    for name, text in {"loose.txt": "tiny", "pyproject.toml": "[tool.ruff]", "pinned.txt": "tiny==1.1"}.items():
+        user.write(name, text)
+    done = user.run(*words, "loose.txt", "pyproject.toml")
+    assert "could not tell" in done.stdout
+    assert "Not audited" in done.stderr
+    user.run(*words, "pyproject.toml", "pinned.txt", status=1)
+    done = user.run(*words, "--ignore", "job.py", "--ignore", "jop.py", "pinned.txt")
+    assert done.stderr == "--ignore jop.py has no effect: no bisection has that name.\n"
 
 
 def test_bad_input_is_refused(user, corpus):
@@ -209,14 +253,14 @@ def test_audit_imports_nothing_slow(user, corpus):
     lines = user.run("audit", "requirements.txt", status=1).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "click" in imported
-    assert not imported & {"pandas", "pydantic", "rattler", "requests", "rich"}
+    assert not imported & {"pandas", "pydantic", "rattler", "requests", "rich", "leakbisect._model.stored.files"}
 
 
 def test_the_corpus_and_its_results_are_found_side_by_side():
     assert known.corpus_results() == corpus_path().parent / "results"
 
 
-def test_the_wheel_carries_the_corpus_bisections(online_user, bisected):
+def test_the_wheel_carries_the_corpus_index(online_user, bisected):
     source = online_user.folder / "source"
     for name in ("harness", "cases"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -229,6 +273,6 @@ def test_the_wheel_carries_the_corpus_bisections(online_user, bisected):
     with zipfile.ZipFile(wheel) as archive:
         bundled = [name for name in archive.namelist() if "/results/" in name]
         archive.extractall(online_user.folder / "site")
-    assert bundled == [f"leakbisect/_bundled/results/{EVIDENCE}"]
+    assert bundled == [f"leakbisect/_bundled/results/{INDEX}"]
     online_user.environ["PYTHONPATH"] = str(online_user.folder / "site")
     assert audit(online_user, "tiny==1.1", status=1)["findings"][0]["first_fixed"] == "1.4"

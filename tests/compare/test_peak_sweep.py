@@ -123,8 +123,8 @@ def test_peaks_and_leaks_of_one_package_share_a_folder(tmp_path, monkeypatch):
     results = Results(tmp_path / "results")
     assert [results.save(finding) for finding in findings] == [None, None]
     assert (results.load(), render(results)) == ((findings, []), [])
-    table = (results.folder / "README.md").read_text()
-    assert "higher peak" in table
+    table = (results.folder / "cases/job.py.md").read_text()
+    assert "Also, higher peak" in table
     assert "100 MiB to over 900 MiB" in table
     assert "introduced a leak" in table
     assert {path.name for path in results.folder.glob("reports/*/*.md")} == {"tiny.md", "tiny.peak.md"}

@@ -18,7 +18,7 @@ def test_hostile_text_stays_text(tmp_path):
     results = evidence.fill_with_hostile_text(tmp_path)
     assert render(results) == []
     pages, pictures = list(tmp_path.rglob("*.md")), list(tmp_path.rglob("*.svg"))
-    assert (len(pages), len(pictures)) == (2, 3)
+    assert (len(pages), len(pictures)) == (3, 3)
     for page in pages:
         shown = MARKDOWN.render(page.read_text("utf-8"))
         assert re.search("&lt;img(</code>)? src=x", shown)

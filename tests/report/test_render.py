@@ -10,9 +10,10 @@ import pytest
 from benchmarks import report as benchmark
 
 from leakbisect._model.results import Results
+from leakbisect._report import web_page
 from leakbisect._report.render import render
 from support import evidence
-from support.rendered import MARKDOWN, contents, csv_rows
+from support.rendered import MARKDOWN, contents, csv_rows, tables_of
 from support.user import COMMAND
 
 
@@ -32,32 +33,59 @@ def test_the_csv_has_numbers_and_puts_incidents_first(rendered):
     assert (compared["package"], compared["verdict"]) == ("tiny", "leak")
 
 
-def test_the_table_tells_a_stand_in_and_a_buffer_from_a_reproduced_leak(rendered):
-    table = (rendered / "README.md").read_text("utf-8").split("\n\n")[1].splitlines()
-    patchy, small, default = table[2:5]
-    assert "(stand-in)" in patchy
-    assert "Not a leak: the buffer is filling." in small
-    assert "| bounded" in small
-    assert "projects to 4.66 GiB" in default
-    assert "**leak**" not in small + default
+def test_the_summary_has_one_full_row_for_each_workload_and_the_incidents_first(rendered):
+    incidents, scripts, cases = tables_of(rendered / "README.md")
+    assert [row[0].split()[0] for row in incidents] == ["patchy", "buffer"]
+    assert [row[0] for row in scripts] == ["compared.py"]
+    assert [(row[0], row[1].split()[0]) for row in cases] == [
+        ("tiny", "also-leaks"),
+        ("tiny", "patchy"),
+        ("other", "buffer"),
+    ]
+    assert all(cell for table in (incidents, scripts, cases) for row in table for cell in row)
+    patchy, buffer = incidents
+    assert "(stand-in)" in patchy[0]
+    assert patchy[1].startswith("Leak: tiny 1.2 to 1.4, fixed in 1.5.")
+    assert buffer[1] == "No leak: the buffer is filling."
+    assert 'id="patchy"' in (rendered / "README.md").read_text("utf-8")  # as in links to earlier versions
 
 
-def test_each_kind_of_finding_has_its_facts_on_both_pages(rendered):
+def test_each_kind_of_finding_has_its_facts_on_its_page_and_in_the_browser(rendered):
     facts = ["inferred leak", "not measured", "not installable", "ImportError: no frobnicator", "Keep a cache"]
     facts += ["cache keeps one object per step.", "cache.kept", "the leak comes with tiny 1.0 to 1.2", "2026-01-02"]
-    facts += ["installed by uv", "leakbisect bisect tiny patchy", "carries the leak"]
-    for name in ("README.md", "index.html"):
-        text = (rendered / name).read_text("utf-8")
+    facts += ["installed by uv", "leakbisect bisect tiny patchy", "carries the leak", "projects to 4.66 GiB"]
+    for pattern in ("cases/*.md", "index.html"):
+        text = "".join(path.read_text("utf-8") for path in rendered.glob(pattern))
         assert [fact for fact in facts if fact not in text] == []
+
+
+@pytest.mark.parametrize(("room", "has_curves"), [((0, 10**6), True), ((0, 0), False)])
+def test_a_page_that_would_be_too_large_gives_up_detail_but_no_answer(copy, rendered, monkeypatch, room, has_curves):
+    monkeypatch.setattr(web_page, "_ROOM", room)
+    render(copy)
+    page = (copy.folder / "index.html").read_text("utf-8")
+    view = page.partition('id="patchy"')[2].partition("</section>")[0]
+    assert "fixed in 1.5" in view
+    assert 'href="cases/patchy.md"' in view
+    assert "no frobnicator" not in view
+    assert ("<svg" in view) == has_curves
 
 
 def test_every_link_and_picture_leads_somewhere(rendered):
     for page in rendered.rglob("*.md"):
         html = MARKDOWN.render(page.read_text("utf-8"))
         targets = re.findall(r'(?:href|src)="(?!https:)([^"]+)"', html)
-        assert bool(targets) == (page.name == "README.md")  # a report is pasted elsewhere
-        for target in targets:
-            assert f'id="{target[1:]}"' in html if target.startswith("#") else (page.parent / target).is_file()
+        assert bool(targets) != page.match("reports/*/*")  # a report is pasted elsewhere
+        assert [target for target in targets if not (page.parent / target).is_file()] == []
+
+
+def test_a_bisection_along_an_axis_without_versions_is_rendered(tmp_path):
+    whole = benchmark.drawn_bisection("arenas.py", releases=2)
+    rows = tuple(replace(row, version=label) for row, label in zip(whole.releases, ["few", "many"], strict=True))
+    results = Results(tmp_path)
+    results.save(replace(whole, answer="no leak", releases=rows, windows=(), specifier=""))
+    assert render(results) == []
+    assert tables_of(tmp_path / "README.md")[0][0][1].startswith("No leak")
 
 
 @pytest.mark.parametrize("samples", [0, 1, 2])
@@ -96,8 +124,8 @@ def test_a_process_named_after_its_path_is_shown_without_it(tmp_path):
 
 
 def test_the_benchmark_runs(capsys):
-    assert benchmark.main(["--probes", "20"]) == 0
-    assert "20 probes" in capsys.readouterr().out
+    benchmark.main(["--probes", "20"])  # its status says whether this machine is quick enough
+    assert re.search(r"20 probes(.*\n)+audit: \d", capsys.readouterr().out)
 
 
 def test_the_same_evidence_gives_the_same_bytes_anywhere(rendered, tmp_path):

@@ -1,9 +1,11 @@
 """index.html in a real browser, opened as a lone file."""
 
 import shutil
+from itertools import compress
 
 import pytest
 
+from leakbisect._commands.audit import audit
 from leakbisect._report.render import render
 from support import evidence
 
@@ -17,13 +19,23 @@ expect.set_options(timeout=120_000)
 
 
 @pytest.fixture(scope="module")
-def addresses(tmp_path_factory):
-    found = {}
-    for name, fill in {"usual": evidence.fill, "hostile": evidence.fill_with_hostile_text}.items():
-        results = fill(tmp_path_factory.mktemp(name))
-        render(results)
-        found[name] = (results.folder / "index.html").rename(tmp_path_factory.mktemp("alone") / "page.html").as_uri()
-    return found
+def folders(tmp_path_factory):
+    fills = {
+        "usual": evidence.fill,
+        "hostile": evidence.fill_with_hostile_text,
+        "histories": evidence.fill_with_histories,
+    }
+    found = {name: fill(tmp_path_factory.mktemp(name)) for name, fill in fills.items()}
+    assert not any(map(render, found.values()))
+    return {name: results.folder for name, results in found.items()}
+
+
+@pytest.fixture(scope="module")
+def addresses(folders, tmp_path_factory):
+    return {
+        name: (folder / "index.html").rename(tmp_path_factory.mktemp("alone") / "page.html").as_uri()
+        for name, folder in folders.items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -50,26 +62,34 @@ def page(browser, addresses):
 
 
 def cases(page):
-    return page.locator(".overview tbody tr:visible td:first-child a").all_inner_texts()
+    return page.locator(".package tbody tr:visible td:first-child a").all_inner_texts()
 
 
-def test_the_keyboard_filters_sorts_opens_a_case_and_returns(page):
+def test_the_keyboard_looks_up_filters_opens_a_case_and_returns(page):
+    page.get_by_label("Package").focus()
+    page.keyboard.type("TINY")
     page.keyboard.press("Tab")
-    page.keyboard.type("TINY 1.2")
-    assert cases(page) == ["patchy", "also-leaks"]
-    expect(page.get_by_role("status")).to_have_text("2 of 5 rows")
-
-    rate = page.get_by_role("button", name="rate")
-    rate.press("Enter")
-    assert cases(page) == ["also-leaks", "patchy"]  # 900 B before 2 KiB
-    rate.press("Space")
-    assert cases(page) == ["patchy", "also-leaks"]
-
-    link = page.locator(".overview table").get_by_role("link", name="patchy")
-    link.press("Enter")
+    page.keyboard.type("1.3\n")
+    expect(page.locator(".lookup").get_by_role("status")).to_contain_text("Affected: tiny 1.3 has 1 known leak.")
+    page.keyboard.press("Tab")
+    found = page.locator(".lookup").get_by_role("link", name="patchy")
+    expect(found).to_be_focused()
+    page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="patchy", exact=True)).to_be_focused()
+    page.go_back()
+    expect(found).to_be_focused()
+
+    page.get_by_label("Filter").fill("No leak")
+    assert cases(page) == ["buffer"]
+    page.get_by_label("Filter").fill("TINY 1.2")
+    assert cases(page) == ["also-leaks", "patchy"]
+    expect(page.locator(".count")).to_have_text("2 of 3 cases")
+    expect(page.get_by_role("img", name="Releases of tiny. patchy: 1.2")).to_be_visible()
+
+    link = page.locator(".package").get_by_role("link", name="patchy")
+    link.press("Enter")
     expect(page.locator(".overview")).to_be_hidden()
-    expect(page.locator("#patchy svg:visible")).to_have_count(2)
+    expect(page.locator("#patchy figure:visible")).to_have_count(2)
     output = page.get_by_text("ImportError: no frobnicator")
     expect(output).to_be_hidden()
     page.get_by_text("Output of the probes that failed").press("Enter")
@@ -78,6 +98,78 @@ def test_the_keyboard_filters_sorts_opens_a_case_and_returns(page):
     page.go_back()
     expect(link).to_be_focused()
     expect(page.locator("#patchy")).to_be_hidden()
+
+
+def look_up(page, questions):
+    """The first paragraph of each answer."""
+    ask = """questions => questions.map(([name, version]) => {
+        const form = document.querySelector(".lookup");
+        [form.elements.package.value, form.elements.version.value] = [name, version];
+        form.dispatchEvent(new Event("input"));
+        return form.querySelector("[role=status] p").textContent;
+    })"""
+    return page.evaluate(ask, questions)
+
+
+def test_only_a_measured_release_is_called_not_affected(page, addresses):
+    page.goto(addresses["histories"])
+    wanted = {
+        ("My_Pkg", "1.0.0"): "Not affected",
+        ("my.pkg", "v2.0"): "Not affected",
+        ("MY-PKG[fast] == 1.10", ""): "Affected",
+        ("my-pkg", "==1.3"): "Affected",
+        ("my-pkg", "1.1"): "Could not tell",
+        ("my-pkg", "1.10.post1"): "Not known: my-pkg 1.10.post1 was not measured in 1 of its 2 cases",
+        ("my-pkg", "0.9"): "Not known",
+        ("my-pkg", "2.0rc1"): "Not known",
+        ("my-pkg", "3"): "Not known",
+        ("my-pkg", "1.x"): "“1.x” is not one version",
+        ("my-pkg>=1.0", ""): "“>=1.0” is not one version",
+        ("old", "0.1"): "Not known",
+        ("old", "1.4"): "Not known",
+        ("alike", "1.1"): "Cause not known",
+        ("built", "1.1"): "Affected",
+        ("python", "3.12.4"): "Affected",
+        ("python", "3"): "Give the whole version",
+        ("constructor", "1"): "Not known: no release of constructor",
+    }
+    said = look_up(page, list(wanted))
+    assert {question: text[: len(wanted[question])] for question, text in zip(wanted, said, strict=True)} == wanted
+
+
+def test_the_look_up_agrees_with_audit(page, addresses, folders, tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKBISECT_CORPUS", str(tmp_path))
+    page.goto(addresses["histories"])
+    suffixes = [
+        "",
+        ".0",
+        ".1",
+        "a1",
+        "-beta.2",
+        "rc1",
+        "c2",
+        ".dev3",
+        "rc1.dev1",
+        ".post1",
+        "-2",
+        ".post1.dev0",
+        "+cpu",
+    ]
+    versions = [release + suffix for release in ("1.0", "1.1", "1.2", "1.10", "2.0", "2.1") for suffix in suffixes]
+    questions = [("my-pkg", version) for version in [*versions, "1!1.2", "01.2", "1"]]
+    questions += [(name, version) for name in ("old", "alike", "shaky", "built") for version in versions[:40:3]]
+    files = [tmp_path / f"{number}.txt" for number in range(len(questions))]
+    for path, (name, version) in zip(files, questions, strict=True):
+        path.write_text(f"{name}=={version}")
+
+    def verdict(result):
+        is_unblamed = any("no release was found to be the cause" in note for note in result.audit.notes)
+        signs = [result.audit.hits, result.audit.doubts, is_unblamed, result.unmeasured, True]
+        return next(compress(["Affected", "Could not tell", "Cause not known", "Not known", "Not affected"], signs))
+
+    audited = dict(zip(questions, map(verdict, audit(files, folders["histories"]).results), strict=True))
+    assert len(set(audited.values())) == 5
+    assert dict(zip(questions, (text.partition(":")[0] for text in look_up(page, questions)), strict=True)) == audited
 
 
 @pytest.mark.parametrize("width", [360, 1280])
@@ -92,7 +184,7 @@ def test_nothing_overflows_the_screen_or_its_picture(page, addresses, width):
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("svg:visible text").evaluate_all(clipped) == []
-    picture = page.locator("svg:visible")
+    picture = page.locator("svg:visible").first
     assert picture.bounding_box()["width"] > 0.9 * int(picture.get_attribute("width"))
 
 
@@ -117,6 +209,8 @@ def test_a_case_opens_without_scripts(browser, addresses):
 
 def test_hostile_text_stays_text(page, addresses):
     page.goto(addresses["hostile"])
+    page.get_by_label("Package").fill("tiny==1.2")
+    expect(page.locator(".lookup li")).to_contain_text('<img src=x onerror="document.title=1">')
     page.locator(".overview tbody a").click()
     expect(page.locator(".case h2")).to_contain_text('<img src=x onerror="document.title=1"></pre></svg>')
     assert page.locator("img, a[href^=javascript]").count() == 0

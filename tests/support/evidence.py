@@ -2,16 +2,31 @@
 
 from dataclasses import replace
 from datetime import date
+from itertools import groupby
 
 from benchmarks.report import SOURCE, drawn_bisection, drawn_probe
 
 from leakbisect._model.explanation import Explanation, Holder, Shares, Site, Tally
-from leakbisect._model.findings import About, Change, Commit, CommitSearch, Diff, ReleaseRow, Run, Runs
+from leakbisect._model.findings import (
+    About,
+    Bisection,
+    Change,
+    Commit,
+    CommitSearch,
+    Diff,
+    Edge,
+    ReleaseRow,
+    Run,
+    Runs,
+    Window,
+)
+from leakbisect._model.meters import MEMORY
 from leakbisect._model.remark import remark, verbatim
 from leakbisect._model.results import Results
 from leakbisect._model.verdict import Verdict
 
-HOSTILE = '=1+1 <img src=x onerror="document.title=1"></pre></svg> [a](b) | **b** ``` \x1b[31m\x1b]0;t\x07\n# h [red]'
+HOSTILE = '=1+1 <img src=x onerror="document.title=1"></pre></svg></script> [a](b) | **b** ``` '
+HOSTILE += "\x1b[31m\x1b]0;t\x07\n# h [red]"
 
 FLAT = drawn_probe(lambda step: 0)
 LEAK = drawn_probe(lambda step: 900 * step, "1.2")
@@ -65,6 +80,53 @@ def patchy_bisection():
     return replace(whole, about=about, releases=tuple(rows), windows=windows, complete=False)
 
 
+def drawn_history(name, package, history, **about):
+    """`history` has a word for each release: its version, and `:leak` or `:flat` if it was measured."""
+    rows = []
+    for version, _, kind in (word.partition(":") for word in history.split()):
+        probe = {"leak": LEAK, "flat": FLAT, "broken": failed("ImportError")}.get(kind)
+        rows.append(ReleaseRow(version, "measured" if probe else "not measured", probe=probe))
+    judged = [row for row in rows if row.probe in (LEAK, FLAT)]
+    stretches = [[row.version for row in run] for _, run in groupby(judged, lambda row: row.probe is LEAK)]
+    windows = []
+    for place, versions in enumerate(stretches):
+        if (judged[0].probe is LEAK) == (place % 2 == 0) and len(stretches) > 1:
+            before = stretches[place - 1][-1] if place else None
+            after = stretches[place + 1][0] if place + 1 < len(stretches) else None
+            sides = [("introduced", before, versions[0]), ("fixed", after, versions[-1])]
+            changes = {clean: (Change(package, clean, bad),) for _, clean, bad in sides}
+            edges = tuple(Edge(r, c, b, True, 3, 3, "3.11.9", changes[c], changes[c], ()) for r, c, b in sides if c)
+            windows.append(Window(MEMORY, before, versions[0], versions[-1], after, edges=edges))
+    answer = "windows" if windows else "leaks alike" if judged[0].probe is LEAK else "no leak"
+    subject = case(name, package=package, **about) if about else About(name, False, name, SOURCE)
+    command = ("leakbisect", "bisect", package, name)
+    return Bisection(subject, command, package, "", answer, tuple(rows), tuple(windows), (), False, "")
+
+
+def unconfirmed(bisection):
+    [window] = bisection.windows
+    edges = tuple(replace(edge, confirmed=False, agreeing=1, culprits=()) for edge in window.edges)
+    return replace(bisection, windows=(replace(window, edges=edges),))
+
+
+def fill_with_histories(folder):
+    """Windows of every shape."""
+    results = Results(folder)
+    twice = "0.9 1.0:flat 1.1:broken 1.2:leak 1.3 1.10:leak 1.10.post1:flat 2.0rc1 2.0:flat 2.1:leak"
+    fix = "https://github.com/o/tiny/pull/8"
+    for bisection in (
+        drawn_history("twice", "my-pkg", twice, title="Work is kept", cause="a cache has no bound", fix=fix),
+        drawn_history("early", "my-pkg", "1.0:flat 1.1:flat 2.0:flat", title="No leak here"),
+        drawn_history("always", "old", "1.0:leak 1.1:leak 1.2 1.3:flat", title="From the start"),
+        drawn_history("alike", "alike", "1.0:leak 1.1:leak", title="In every release"),
+        unconfirmed(drawn_history("shaky", "shaky", "1.0:flat 1.1:leak 1.2:flat", title="Now and then")),
+        drawn_history("built", "built", "1.0+cpu:flat 1.1+cpu:leak 1.2+cpu:flat", title="A local build"),
+        drawn_history("interned", "python", "3.11:flat 3.12:leak 3.13:flat", title="Strings are kept"),
+    ):
+        results.save(bisection)
+    return results
+
+
 def fill(folder):
     results, patchy = Results(folder), patchy_bisection()
     buffer = case("buffer", title="A buffer fills", incident=2, finding="Not a leak: the buffer is filling.")
@@ -90,6 +152,7 @@ def fill_with_hostile_text(folder):
     """The same text in every place that a user, a package or a workload can write to."""
     results, text = Results(folder), HOSTILE
     about = About(text, True, text, text, text, f"javascript:{text}", stand_in=text, finding=text)
+    about = replace(about, library=text, cause=text, fix=f"javascript:{text}", advice=text, topic=text)
     tracks = [replace(track, label=text) for track in LEAK.series.processes]
     leak = replace(
         LEAK,

@@ -1,7 +1,9 @@
 """Reads what was rendered from evidence."""
 
 import csv
+import html
 import io
+import re
 
 from markdown_it import MarkdownIt
 from rich.console import Console
@@ -23,6 +25,16 @@ def contents(folder):
 
 def csv_rows(folder):
     return list(csv.DictReader(io.StringIO((folder / "results.csv").read_text("utf-8"))))
+
+
+def tables_of(page):
+    """Each table of a Markdown page, as rows of the texts that a reader sees."""
+
+    def text(cell):
+        return html.unescape(re.sub("<.*?>", "", cell.replace("<br>", " ")))
+
+    bodies = re.findall("<tbody>(.*?)</tbody>", MARKDOWN.render(page.read_text("utf-8")), re.DOTALL)
+    return [[list(map(text, re.findall("<td>(.*)</td>", row))) for row in body.split("<tr>")[1:]] for body in bodies]
 
 
 def printed(findings, encoding="utf-8", **settings):

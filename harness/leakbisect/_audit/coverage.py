@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from .._model.contents import PYTHON
 from .known import KnownBisection
-from .standing import Standing, is_by_minor, standing
+from .standing import ReleaseStanding, is_by_minor, standing
 from .wants import Want
 
 
@@ -20,7 +20,7 @@ class Unmeasured:
     out_of: int
 
 
-def _standing(want: Want, bisection: KnownBisection) -> tuple[str, Standing] | None:
+def _standing(want: Want, bisection: KnownBisection) -> tuple[str, ReleaseStanding] | None:
     """The one version that is wanted, as it is written."""
     if is_by_minor(bisection) and (minor := want.minor):
         return minor[0], standing(bisection, minor[1])[0]
@@ -37,7 +37,7 @@ def _is_relevant(bisection: KnownBisection, present: set[str]) -> bool:
 def coverage(wants: Sequence[Want], bisections: Iterable[KnownBisection]) -> tuple[list[Unmeasured], list[str]]:
     """The releases that were not measured, and a note on each that leaked without being blamed."""
     present = {want.package for want in wants if not want.is_constraint}
-    found: dict[tuple[str, str], dict[str, set[Standing]]] = {}
+    found: dict[tuple[str, str], dict[str, set[ReleaseStanding]]] = {}
     notes: dict[str, None] = {}
     for bisection in (bisection for bisection in bisections if _is_relevant(bisection, present)):
         package, case = bisection.entry.package, bisection.entry.case

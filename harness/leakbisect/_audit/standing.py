@@ -8,7 +8,9 @@ from .._model.contents import PYTHON
 from .known import KnownBisection, KnownLeak
 
 Placement = Literal["inside", "at an edge", "past an open end"]
-Standing = Literal["leaks", "inferred", "doubted", "at an edge", "unblamed", "clean", "past an open end", "unmeasured"]
+ReleaseStanding = Literal[
+    "leaks", "inferred", "doubted", "at an edge", "unblamed", "clean", "past an open end", "unmeasured"
+]
 
 
 def is_by_minor(known: KnownBisection | KnownLeak) -> bool:
@@ -31,7 +33,7 @@ def placement(leak: KnownLeak, version: Version) -> Placement | None:
     return "at an edge" if min(bad, clean) < version < max(bad, clean) else None
 
 
-def standing(bisection: KnownBisection, version: Version) -> tuple[Standing, KnownLeak | None]:
+def standing(bisection: KnownBisection, version: Version) -> tuple[ReleaseStanding, KnownLeak | None]:
     """With the window that it follows from. Only a release that was itself measured is ever clean."""
     placed = [(placement(leak, version), leak) for leak in bisection.leaks]
     # Windows of two resources can overlap, and a certain one counts first.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from .._model.explanation import Explanation
 from .._model.findings import About, Bisection, Diff, Runs
 from .._model.stored.files import Evidence
-from .conclusions import Conclusion, Outcome, as_sentence, conclude, traced_cause
+from .conclusions import AnswerKind, Conclusion, as_sentence, conclude, traced_cause
 from .summary import newest_about, time_of
 
 _DENIAL = re.compile(r"(?:no|not an?) (?:\w+ )?leak\b[:.,;]?\s*", re.IGNORECASE)
@@ -30,7 +30,7 @@ class Answer:
     has_finding: bool
     """Whether the case's own conclusion is part of it."""
     verified: str
-    outcome: Outcome
+    outcome: AnswerKind
     text: str
     """It follows the outcome and a colon."""
     detail: str

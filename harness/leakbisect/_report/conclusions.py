@@ -14,7 +14,7 @@ from .explanation_summary import what_grows
 from .wording import words_or_none
 from .wording.changes import changes
 
-Outcome = Literal["leak", "no leak", "higher peak", "no higher peak", "could not tell"]
+AnswerKind = Literal["leak", "no leak", "higher peak", "no higher peak", "could not tell"]
 
 _NOT_TRACED, _NOT_KNOWN = "not traced yet", "not known"
 _EXPLAIN = "Run `leakbisect explain` to find what grows."
@@ -32,7 +32,7 @@ _NO_LEAKS = {
 
 @dataclass(frozen=True)
 class Conclusion:
-    outcome: Outcome
+    outcome: AnswerKind
     text: str
     cause: str
     advice: str
@@ -169,7 +169,7 @@ def _of_diff(diff: Diff) -> Conclusion:
             return Conclusion("no higher peak", text, "nothing to explain", "Nothing.")
         case "reversed":
             advice = "Swap --good and --bad."
-            outcome: Outcome = "higher peak" if diff.threshold else "leak"
+            outcome: AnswerKind = "higher peak" if diff.threshold else "leak"
             return Conclusion(outcome, text.removesuffix(f" {advice}"), _NOT_TRACED, advice)
         case _:
             return Conclusion("could not tell", text.removeprefix("could not tell "), _NOT_KNOWN, _READ_ON)
@@ -187,11 +187,10 @@ def _of_explanation(found: Explanation) -> Conclusion:
     conclusion = _of_verdicts({found.env: found.verdict})
     if best := found.best_remedy:
         return replace(conclusion, cause=_NO_LEAKS["fragmentation"][0], advice=f"Use {best.setting}.")
-    if traced := traced_cause([found]):
-        return replace(conclusion, cause=traced[0])
-    return (
-        replace(conclusion, advice="Read on its page what was traced.") if conclusion.outcome == "leak" else conclusion
-    )
+    if conclusion.outcome == "leak":
+        conclusion = replace(conclusion, cause=_NOT_KNOWN, advice="Its page has what was traced.")
+    traced = traced_cause([found])
+    return replace(conclusion, cause=traced[0]) if traced else conclusion
 
 
 def conclude(record: Evidence) -> Conclusion:

@@ -38,7 +38,7 @@ class Rendered:
 
 
 @dataclass(frozen=True)
-class Memo:
+class RenderingMemo:
     code: str = ""
     workloads: dict[str, Rendered] = field(default_factory=dict)
     written: Stamps = field(default_factory=dict)
@@ -74,10 +74,10 @@ def _path(folder: Path) -> Path:
     return _cache.root() / "rendered" / _cache.digest(folder.resolve())
 
 
-def recall(folder: Path) -> Memo:
-    memo = _records.read(_path(folder), Memo)
-    return memo if memo and memo.code == code() else Memo()
+def recall(folder: Path) -> RenderingMemo:
+    memo = _records.read(_path(folder), RenderingMemo)
+    return memo if memo and memo.code == code() else RenderingMemo()
 
 
-def keep(folder: Path, memo: Memo) -> None:
+def keep(folder: Path, memo: RenderingMemo) -> None:
     _records.write(_path(folder), memo)

@@ -12,7 +12,7 @@ def report_path(results: Results, bisection: Bisection) -> Path:
     return results.folder / paths.report(bisection)
 
 
-def _is_current(results: Results, earlier: memo.Memo) -> bool:
+def _is_current(results: Results, earlier: memo.RenderingMemo) -> bool:
     workloads, folder = earlier.workloads.values(), results.folder
     return (
         not earlier.had_problems

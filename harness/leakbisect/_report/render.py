@@ -16,7 +16,7 @@ from . import generated, lanes, markdown, memo, osv, overview, paths, spreadshee
 from .answers import answer
 from .blocks import Figure
 from .charts import svg
-from .memo import Digest, Memo, Rendered
+from .memo import Digest, Rendered, RenderingMemo
 from .reproducer.assemble import reproducer
 from .sections import section
 from .summary import by_workload, newest_about, place, summary_rows
@@ -74,7 +74,7 @@ def _changed_evidence(results: Results, kept: dict[str, Rendered]) -> tuple[dict
     return grouped, problems
 
 
-def render(results: Results, earlier: Memo | None = None) -> list[str]:
+def render(results: Results, earlier: RenderingMemo | None = None) -> list[str]:
     """What has not changed since the `earlier` rendering is neither read nor rendered.
 
     Returns a sentence on each piece of evidence that could not be read, and each file that was in the way.
@@ -85,7 +85,7 @@ def render(results: Results, earlier: Memo | None = None) -> list[str]:
         read = memo.stamps(folder, (path.relative_to(folder).as_posix() for path in results.files()))
         workloads = {
             name: workload
-            for name, workload in (earlier or Memo()).workloads.items()
+            for name, workload in (earlier or RenderingMemo()).workloads.items()
             if memo.are_unchanged(folder, workload.read | workload.written)
         }
         changed, problems = _changed_evidence(results, workloads)
@@ -102,5 +102,5 @@ def render(results: Results, earlier: Memo | None = None) -> list[str]:
         problems += generated.write(folder, shared := _shared_files(digests))
         generated.remove_all_but(folder, {name for workload in workloads.values() for name in workload.written})
         whole = {name: workload for name, workload in workloads.items() if name not in obstructed}
-        memo.keep(folder, Memo(memo.code(), whole, memo.stamps(folder, shared), bool(problems)))
+        memo.keep(folder, RenderingMemo(memo.code(), whole, memo.stamps(folder, shared), bool(problems)))
         return problems

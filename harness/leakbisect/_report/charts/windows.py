@@ -9,10 +9,10 @@ from packaging.version import Version
 
 from .svg import LETTER, NARROW, Canvas, Scale, shorten
 
-State = Literal["leak", "inferred", "peak", "unsure", "clean", "unmeasured"]
+BarKind = Literal["leak", "inferred", "peak", "unsure", "clean", "unmeasured"]
 
 # The legend's words, the height and the style of each bar.
-BARS: dict[State, tuple[str, float, str]] = {
+BARS: dict[BarKind, tuple[str, float, str]] = {
     "leak": ("leaks", 14, "hot"),
     "inferred": ("inferred to leak", 10, "warm"),
     "peak": ("higher peak", 14, "high"),
@@ -33,7 +33,7 @@ class Lane:
     package: str
     windows: str
     """In words."""
-    releases: tuple[tuple[str, State], ...]
+    releases: tuple[tuple[str, BarKind], ...]
 
 
 def _label_releases(canvas: Canvas, names: list[str], x: Scale, top: float) -> None:
@@ -61,7 +61,7 @@ def _draw_lane(canvas: Canvas, lane: Lane, places: dict[Version, int], x: Scale,
     canvas.text(x.start, top + 13, shorten(lane.workload, x.end - x.start - 0.95 * LETTER * len(words) - 8))
     canvas.text(x.end, top + 13, words, "faint", "end")
     own = {places[Version(name)]: state for name, state in lane.releases}
-    states: list[State] = [own.get(at, "unmeasured") for at in range(len(places))]
+    states: list[BarKind] = [own.get(at, "unmeasured") for at in range(len(places))]
     stretches = [(state, list(run)) for state, run in groupby(range(len(states)), states.__getitem__)]
     # The tallest come last, so that a window of one release among hundreds is not covered.
     for state, run in sorted(stretches, key=lambda stretch: BARS[stretch[0]][1]):
@@ -95,7 +95,7 @@ def draw(lanes: Sequence[Lane]) -> str:
     return canvas.finish(NARROW, bottom + 22, f"Releases of {lanes[0].package}. {told}.")
 
 
-def key(state: State) -> str:
+def key(state: BarKind) -> str:
     """One bar of the legend."""
     canvas, (words, height, style) = Canvas(), BARS[state]
     canvas.box((1, 19), (8 - height / 2, 8 + height / 2), style)
