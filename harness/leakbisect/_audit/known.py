@@ -1,6 +1,7 @@
 """The measured windows, read from the indexes of the corpus and of the user's results."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -79,6 +80,7 @@ def corpus_results() -> Path:
     return (_PACKAGE.parents[1] if is_checkout else _PACKAGE / "_bundled") / "results"
 
 
+@functools.cache
 def _release(text: str) -> Version:
     """A build such as 2.5.1+cpu counts as its release."""
     return Version(text.partition("+")[0])

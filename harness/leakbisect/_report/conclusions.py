@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .._model.explanation import Explanation
-from .._model.findings import Bisection, Diff, Runs, Window
+from .._model.findings import Bisection, Diff, Run, Runs, Window
 from .._model.meters import MEMORY
 from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
 from . import bisection_phrases, diff_phrases, phrases, window_phrases
 from .explanation_summary import what_grows
+from .summary import version_in
 from .wording import words_or_none
 from .wording.changes import changes
 
@@ -193,12 +194,17 @@ def _of_explanation(found: Explanation) -> Conclusion:
     return replace(conclusion, cause=traced[0]) if traced else conclusion
 
 
+def _environment(run: Run, package: str | None) -> str:
+    version = version_in(run, package)
+    return f"{run.env} ({package} {version})" if version else run.env
+
+
 def conclude(record: Evidence) -> Conclusion:
     match record:
         case Bisection():
             return _of_bisection(record)
         case Runs():
-            return _of_verdicts({run.env: run.probe.verdict for run in record.runs})
+            return _of_verdicts({_environment(run, record.about.package): run.probe.verdict for run in record.runs})
         case Diff():
             return _of_diff(record)
         case Explanation():

@@ -17,7 +17,7 @@ from .._audit.standing import is_by_minor, nearest_edge, standing
 from . import escape, paths
 from .answers import Answer
 
-Level = Literal["affected", "maybe", "unblamed", "unknown", "clear"]
+LookupVerdict = Literal["affected", "maybe", "unblamed", "unknown", "clear"]
 
 
 def _fix(leak: KnownLeak) -> str:
@@ -36,7 +36,7 @@ def _windows(bisection: KnownBisection) -> str:
     return "Other releases leaked." if bisection.unblamed else "No release was found to leak."
 
 
-def _said(bisection: KnownBisection, version: Version) -> tuple[Level, str]:
+def _said(bisection: KnownBisection, version: Version) -> tuple[LookupVerdict, str]:
     state, leak = standing(bisection, version)
     if leak is None:
         if state == "clean":
@@ -68,7 +68,7 @@ def _places(releases: Sequence[Version]) -> list[Version]:
 
 def lookup_data(entries: Iterable[IndexEntry], answers: Iterable[Answer]) -> dict[str, Any]:
     """Sentences repeat, so each is stored once and then named by its number."""
-    sentences: dict[tuple[Level, str], int] = {}
+    sentences: dict[tuple[LookupVerdict, str], int] = {}
     bisections = []
     for bisection in map(known.parsed, entries):
         entry, said = bisection.entry, (_said(bisection, place) for place in _places(bisection.releases))

@@ -85,7 +85,7 @@ def _from_diff(diff: Diff) -> Row:
     )
 
 
-def _version_in(run: Run, package: str | None) -> Version | None:
+def version_in(run: Run, package: str | None) -> Version | None:
     if not (package and (contents := run.probe.contents)):
         return None
     try:
@@ -96,7 +96,7 @@ def _version_in(run: Run, package: str | None) -> Version | None:
 
 def _bracket(runs: Runs) -> Row | None:
     """Environments that pin the case's package enclose its leak, though not as tightly as a bisection would."""
-    known = [(v, run.probe.verdict) for run in runs.runs if (v := _version_in(run, runs.about.package))]
+    known = [(v, run.probe.verdict) for run in runs.runs if (v := version_in(run, runs.about.package))]
     bad = [(version, verdict) for version, verdict in known if verdict.kind == "leak"]
     if not bad:
         return None
