@@ -180,7 +180,8 @@ def traced_cause(explanations: Sequence[Explanation]) -> tuple[str, str] | None:
     """What the newest of them saw accumulating, and what to do about it."""
     for found in sorted(explanations, key=lambda found: found.measured, reverse=True):
         if found.answered and not found.cause and found.verdict.kind != "flat" and (what := what_grows(found)):
-            return what, f"Bisect {found.suspects[0]} next." if found.suspects else "Release what accumulates there."
+            advice = f"Bisect {found.suspects[0]} next." if found.suspects else "Release what accumulates there."
+            return what.removeprefix("What accumulates: "), advice
     return None
 
 

@@ -24,7 +24,7 @@ STYLE = """
 .chart .warm{fill:var(--hot);opacity:.55}.chart .cool{fill:var(--cool)}.chart .high{fill:var(--untestable)}
 .chart .unsure{fill:none;stroke:var(--inconclusive);stroke-width:1.5}
 """
-_LANE_PITCH, _NARROWEST_WINDOW = 36, 3
+_LANE_PITCH, _NARROWEST_WINDOW = 38, 3
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _draw_lane(canvas: Canvas, lane: Lane, places: dict[Version, int], x: Scale,
         _, height, style = BARS[state]
         left, right = x(run[0]), x(run[-1] + 1)
         spread = max(_NARROWEST_WINDOW - (right - left), 0) / 2 * (state not in ("clean", "unmeasured"))
-        canvas.box((left - spread, right + spread), (top + 25 - height / 2, top + 25 + height / 2), style)
+        canvas.box((left - spread, right + spread), (top + 26 - height / 2, top + 26 + height / 2), style)
 
 
 def _break_axis(canvas: Canvas, at: float, level: float) -> None:
