@@ -38,6 +38,12 @@ def history(text):
     return drawn_history("job.py", "tiny", text)
 
 
+def suspecting(text):
+    found = history(text)
+    broken = tuple(version for version, probe in found.probes.items() if probe.verdict.is_undecided)
+    return replace(found, windows=(replace(found.windows[0], suspects=broken),))
+
+
 def diff(outcome, good=FLAT, bad=LEAK, **more):
     culprits = CHANGE * (outcome == "culprits")
     return Diff(SCRIPT, ("leakbisect", "diff"), Run("old", good), Run("new", bad), outcome, CHANGE, culprits, **more)
@@ -59,6 +65,8 @@ SCRIPTS = {
     "a window": ([WINDOW], "leak: tiny 1.1 to 1.2, fixed in 1.3.", "Upgrade tiny to 1.3."),
     "no fix": ([history("1.0:flat 1.1:leak")], "leak: tiny 1.1, not fixed in any", "Stay on tiny 1.0"),
     "no start": ([history("1.0:leak 1.1:flat")], "leak: tiny 1.0 and perhaps earlier, fixed in 1.1.", "Upgrade"),
+    "older ones broken": ([suspecting("0.9:broken 1.0:leak 1.1:flat")], "leak: tiny 1.0 and perhaps earlier", ""),
+    "a gap at the fix": ([suspecting("1.0:leak 1.1:broken 1.2:flat")], "leak: tiny 1.0, the oldest release", ""),
     "not confirmed": ([unconfirmed(WINDOW)], "could not tell: tiny 1.1 may have", "--budget"),
     "alike": ([ALIKE], "leak: all 2 releases of tiny leak alike", "leakbisect explain"),
     "no release leaks": ([NONE], "no leak: none showed in the 2 releases", "Nothing."),

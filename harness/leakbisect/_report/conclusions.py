@@ -47,6 +47,8 @@ def as_sentence(text: str) -> str:
 
 
 def _growing(verdict: Verdict) -> str:
+    if len(verdict.growing) > 1:
+        return f"{len(verdict.growing)} processes grow by {phrases.growth(verdict).removesuffix(' in all')}"
     where = phrases.where(verdict)
     return f"{'the main process' if where in ('main', '') else where} grows by {phrases.growth(verdict)}"
 
@@ -92,10 +94,16 @@ def _plain_window(window: Window) -> str:
     return f"{span(window)}{what}{' and perhaps earlier' * (not window.last_clean)}, {fixed}"
 
 
+def _has_exact_edges(bisection: Bisection, window: Window) -> bool:
+    """Releases that could not be judged before a window with no clean start are what "perhaps earlier" means."""
+    versions = [row.version for row in bisection.releases]
+    return set(window.suspects) <= set(() if window.last_clean else versions[: versions.index(window.first_bad)])
+
+
 def _windows_text(bisection: Bisection) -> str:
     """Briefly, unless an edge needs the qualifications of the whole headline."""
     edges = [edge for window in bisection.windows for edge in window.edges]
-    is_plain = all(window.confirmed and not window.suspects for window in bisection.windows)
+    is_plain = all(window.confirmed and _has_exact_edges(bisection, window) for window in bisection.windows)
     if bisection.threshold or not is_plain or any(window_phrases.other_cause(bisection.package, e) for e in edges):
         return bisection_phrases.headline(bisection)
     return f"{bisection.package} {'; and '.join(map(_plain_window, bisection.windows))}."
@@ -107,9 +115,9 @@ def _way_out(bisection: Bisection, windows: Sequence[Window]) -> str:
         return f"Bisect {blamed[0]} next."
     if last.first_fixed:
         return f"Upgrade {package} to {last.first_fixed}."
-    if clean := (first if bisection.threshold else last).last_clean:
-        return f"Stay on {package} {clean}, and report it upstream."
-    return "Report it upstream."
+    clean = (first if bisection.threshold else last).last_clean
+    advice = f"Stay on {package} {clean}, or try" if clean else "Try"
+    return f"{advice} a release after {last.last_bad}." + " Report it upstream." * (not bisection.about.report)
 
 
 def _of_windows(bisection: Bisection) -> Conclusion:
