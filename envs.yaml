@@ -885,3 +885,17 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: orjson==3.9.0, expect: leak}
       fixed: {python: "3.11", requirements: orjson==3.9.1, expect: [flat, bounded]}
+
+  rapidjson-invalid-json:
+    title: Loading invalid JSON leaks what was parsed so far
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/148
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/d15ffc743a2b9aedebd39b3d5cb7bb031be9cfba
+    cause: containers still open at the error are never released
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: "<=1.4"
+      expect: {last_clean: 0.1.0, first_bad: 0.2.2, last_bad: 0.9.3, first_fixed: 0.9.4}
+    environments:
+      leaking: {python: "3.9", requirements: python-rapidjson==0.9.3, expect: leak}
+      fixed: {python: "3.9", requirements: python-rapidjson==0.9.4, expect: [flat, bounded]}
