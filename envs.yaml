@@ -899,3 +899,20 @@ cases:
     environments:
       leaking: {python: "3.9", requirements: python-rapidjson==0.9.3, expect: leak}
       fixed: {python: "3.9", requirements: python-rapidjson==0.9.4, expect: [flat, bounded]}
+
+  pygame-distance-to:
+    title: Vector2.distance_to keeps the sequence that it is given
+    report: https://github.com/pygame/pygame/issues/3721
+    fix: https://github.com/pygame/pygame/pull/3532
+    cause: the result of PySequence_Fast is never released
+    topic: rl
+    finding: The fix was merged three months before 2.1.3 came out, yet that release has the leak.
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: ">=2.0.3,<=2.5.2"
+      expect: {last_clean: 2.1.2, first_bad: 2.1.3, last_bad: 2.1.3, first_fixed: 2.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: pygame==2.1.3, expect: leak}
+      fixed: {python: "3.11", requirements: pygame==2.2.0, expect: [flat, bounded]}
