@@ -916,3 +916,18 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: pygame==2.1.3, expect: leak}
       fixed: {python: "3.11", requirements: pygame==2.2.0, expect: [flat, bounded]}
+
+  optree-iter-predicate:
+    title: A cycle through tree_iter's predicate is never collected
+    report: https://github.com/metaopt/optree/pull/290
+    fix: https://github.com/metaopt/optree/pull/290
+    cause: the iterator hides its is_leaf predicate from the collector
+    topic: rl
+    budget: 8
+    bisect:
+      package: optree
+      range: ">=0.10.0,<=0.20.0"
+      expect: {first_bad: 0.11.0, last_bad: 0.19.1, first_fixed: 0.20.0}
+    environments:
+      leaking: {python: "3.11", requirements: optree==0.19.1, expect: leak}
+      fixed: {python: "3.11", requirements: optree==0.20.0, expect: [flat, bounded]}
