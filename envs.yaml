@@ -931,3 +931,23 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: optree==0.19.1, expect: leak}
       fixed: {python: "3.11", requirements: optree==0.20.0, expect: [flat, bounded]}
+
+  pettingzoo-waterworld:
+    title: Waterworld keeps the collision handlers of every episode
+    report: https://github.com/Farama-Foundation/PettingZoo/pull/1218
+    fix: https://github.com/Farama-Foundation/PettingZoo/pull/1218
+    cause: each reset appends to a list of handlers that is never cleared
+    topic: rl
+    finding: The first tag in the repository that holds the fix is 1.25.0, but release 1.24.4 on PyPI is already clean.
+    slow: true
+    python: "3.10"
+    requirements: [pygame==2.1.3, pymunk==6.4.0, scipy==1.10.1, numpy==1.23.5]
+    variables: {SDL_VIDEODRIVER: dummy, OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: pettingzoo
+      range: ">=1.21.0,<=1.25.0"
+      expect: {first_bad: 1.22.0, last_bad: 1.24.3, first_fixed: 1.24.4}
+    environments:
+      leaking: {requirements: pettingzoo==1.24.3, expect: leak}
+      fixed: {requirements: pettingzoo==1.24.4, expect: [flat, bounded]}
