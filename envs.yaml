@@ -885,3 +885,69 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: orjson==3.9.0, expect: leak}
       fixed: {python: "3.11", requirements: orjson==3.9.1, expect: [flat, bounded]}
+
+  rapidjson-invalid-json:
+    title: Loading invalid JSON leaks what was parsed so far
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/148
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/d15ffc743a2b9aedebd39b3d5cb7bb031be9cfba
+    cause: containers still open at the error are never released
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: "<=1.4"
+      expect: {last_clean: 0.1.0, first_bad: 0.2.2, last_bad: 0.9.3, first_fixed: 0.9.4}
+    environments:
+      leaking: {python: "3.9", requirements: python-rapidjson==0.9.3, expect: leak}
+      fixed: {python: "3.9", requirements: python-rapidjson==0.9.4, expect: [flat, bounded]}
+
+  pygame-distance-to:
+    title: Vector2.distance_to keeps the sequence that it is given
+    report: https://github.com/pygame/pygame/issues/3721
+    fix: https://github.com/pygame/pygame/pull/3532
+    cause: the result of PySequence_Fast is never released
+    topic: rl
+    finding: The fix was merged three months before 2.1.3 came out, yet that release has the leak.
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: ">=2.0.3,<=2.5.2"
+      expect: {last_clean: 2.1.2, first_bad: 2.1.3, last_bad: 2.1.3, first_fixed: 2.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: pygame==2.1.3, expect: leak}
+      fixed: {python: "3.11", requirements: pygame==2.2.0, expect: [flat, bounded]}
+
+  optree-iter-predicate:
+    title: A cycle through tree_iter's predicate is never collected
+    report: https://github.com/metaopt/optree/pull/290
+    fix: https://github.com/metaopt/optree/pull/290
+    cause: the iterator hides its is_leaf predicate from the collector
+    topic: rl
+    budget: 8
+    bisect:
+      package: optree
+      range: ">=0.10.0,<=0.20.0"
+      expect: {first_bad: 0.11.0, last_bad: 0.19.1, first_fixed: 0.20.0}
+    environments:
+      leaking: {python: "3.11", requirements: optree==0.19.1, expect: leak}
+      fixed: {python: "3.11", requirements: optree==0.20.0, expect: [flat, bounded]}
+
+  pettingzoo-waterworld:
+    title: Waterworld keeps the collision handlers of every episode
+    report: https://github.com/Farama-Foundation/PettingZoo/pull/1218
+    fix: https://github.com/Farama-Foundation/PettingZoo/pull/1218
+    cause: each reset appends to a list of handlers that is never cleared
+    topic: rl
+    finding: The first tag in the repository that holds the fix is 1.25.0, but release 1.24.4 on PyPI is already clean.
+    slow: true
+    python: "3.10"
+    requirements: [pygame==2.1.3, pymunk==6.4.0, scipy==1.10.1, numpy==1.23.5]
+    variables: {SDL_VIDEODRIVER: dummy, OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: pettingzoo
+      range: ">=1.21.0,<=1.25.0"
+      expect: {first_bad: 1.22.0, last_bad: 1.24.3, first_fixed: 1.24.4}
+    environments:
+      leaking: {requirements: pettingzoo==1.24.3, expect: leak}
+      fixed: {requirements: pettingzoo==1.24.4, expect: [flat, bounded]}
