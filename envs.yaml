@@ -499,7 +499,9 @@ cases:
     cause: pickling an array never releases its data
     library: numpy
     advice: Use numpy 1.16.1 or later.
-    finding: It is the leak of pipe-pickle. With maxtasksperchild each worker still leaks, and restarts bound it.
+    finding: >-
+      Each worker of a pool leaks on numpy 1.16.0, as in pipe-pickle. With maxtasksperchild, restarts keep that in
+      bounds.
     slow: true
     python: "3.7"
     environments:
