@@ -953,3 +953,17 @@ cases:
     environments:
       leaking: {requirements: pettingzoo==1.24.3, expect: leak}
       fixed: {requirements: pettingzoo==1.24.4, expect: [flat, bounded]}
+
+  msgspec-struct-fields:
+    title: Decoding JSON into a Struct leaks every field's value
+    report: https://github.com/jcrist/msgspec/pull/312
+    fix: https://github.com/jcrist/msgspec/pull/312
+    cause: each decoded value gets a reference too many
+    budget: 8
+    bisect:
+      package: msgspec
+      range: ">=0.9,<=0.15.1"
+      expect: {last_clean: 0.12.0, first_bad: 0.13.0, last_bad: 0.13.0, first_fixed: 0.13.1}
+    environments:
+      leaking: {python: "3.11", requirements: msgspec==0.13.0, expect: leak}
+      fixed: {python: "3.11", requirements: msgspec==0.13.1, expect: [flat, bounded]}
