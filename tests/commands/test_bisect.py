@@ -130,3 +130,12 @@ def test_the_date_moves_forward_as_far_as_a_pin_needs(user, index):
     index.publish("helper", "3.0", day="2022-01-01")
     run = user.measure("job.py", "--with", "tiny==1.0", "--as-of", "2020-06-01")
     assert (run["packages"], run["python"]) == ({"helper": "2.0", "tiny": "1.0"}, platform.python_version())
+
+
+def test_releases_that_have_only_source_can_be_passed_over(user, index):
+    index.publish("tiny", "1.0")
+    index.add_file("tiny", *packages.source_archive("tiny", "1.1", packages.backend(*packages.wheel("tiny", "1.1"))))
+    index.publish("tiny", "1.2", packages.leaking())
+    found = user.bisect("tiny", "job.py", "--wheels-only")
+    assert [release["status"] for release in found["releases"]] == ["measured", "not installable", "measured"]
+    assert found["windows"][0]["suspects"] == ["1.1"]

@@ -88,6 +88,9 @@ class Releases(VersionAxis):
         chosen = [release for release in builds if specifier.contains(release.version, True)]
         self._of_other_builds = [r.version.public for r in chosen if self._build and r.version.local != self._build]
         in_range = [_candidate(release, package, recipe, minors) for release in chosen]
+        if request.wheels_only:
+            has_wheels = (any(file.is_wheel for file in release.files) for release in chosen)
+            in_range = [c if has else replace(c, recipes={}) for c, has in zip(in_range, has_wheels, strict=True)]
         if in_range and not any(candidate.recipes for candidate in in_range):
             raise InputError(
                 f"no release of {package}{specifier} has a wheel for Python {recipe.python or '3.6 or later'} on this "

@@ -28,6 +28,7 @@ class BisectRequest:
     bad: str | None = None
     exhaustive: bool = False
     prereleases: bool = False
+    wheels_only: bool = False
 
     @property
     def hints(self) -> list[str]:

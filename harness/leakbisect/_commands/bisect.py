@@ -86,6 +86,7 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     is_as_stated = not (str(request.specifier) or request.prereleases or options.env or options.changes_the_experiment)
     if stated and not str(request.specifier):
         request = replace(request, specifier=SpecifierSet(stated.range))
+    request = replace(request, wheels_only=request.wheels_only or bool(stated and stated.wheels_only))
     base = replace(make_job(target, options, bench.progress, stated, to_vary=True), bisected=package)
     if stated and stated.peak and not target.job:
         base = replace(base, limits=replace(base.limits, peak=True))

@@ -119,6 +119,7 @@ class Bisect(Settings):
     range: Annotated[str, AfterValidator(_range)] = ""
     all: bool = False
     peak: bool = False
+    wheels_only: bool = False
     newer: bool = True
     expect: Annotated[tuple[ExpectedWindow, ...], Listed] | None = None
 

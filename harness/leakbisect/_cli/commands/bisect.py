@@ -14,6 +14,9 @@ from ..completion import complete_targets
 @click.option("--bad", metavar="VERSION", help="A release that you believe leaks.")
 @click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")
 @click.option("--pre", "prereleases", is_flag=True, help="Include pre-releases.")
+@click.option(
+    "--wheels-only", is_flag=True, help="Pass over releases that have only source, which may compile for long."
+)
 @click.option("--slow", is_flag=True, help="Without TARGET, take the slow cases too.")
 @click.option("--repo", metavar="URL_OR_PATH", help="Go on from the releases to the commits, in this git repository.")
 @click.option(
@@ -58,7 +61,7 @@ def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given:
     from ..._report.documents import bisections_document
     from ..output import measuring
 
-    search = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases")}
+    search = {name: given.pop(name) for name in ("good", "bad", "exhaustive", "prereleases", "wheels_only")}
     build = BuildSettings(given.pop("build_requirements"), given.pop("build_variables"))
     request = replace(command.parse_spec(spec), **search)
     with measuring(**given) as (session, output):
