@@ -967,3 +967,22 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: msgspec==0.13.0, expect: leak}
       fixed: {python: "3.11", requirements: msgspec==0.13.1, expect: [flat, bounded]}
+
+  lightning-debugger:
+    title: Lightning records an event for every backward pass
+    report: https://github.com/Lightning-AI/pytorch-lightning/pull/7875
+    fix: https://github.com/Lightning-AI/pytorch-lightning/pull/7875
+    cause: a debugger that is switched off still appends to its list of events
+    topic: ml
+    slow: true
+    python: "3.8"
+    requirements: [torch==1.8.1]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 12
+    bisect:
+      package: pytorch-lightning
+      range: ">=0.8.5,<=1.4.2"
+      expect: {last_clean: 0.10.0, first_bad: 1.0.0, last_bad: 1.3.8, first_fixed: 1.4.0}
+    environments:
+      leaking: {requirements: pytorch-lightning==1.3.8, expect: leak}
+      fixed: {requirements: pytorch-lightning==1.4.0, expect: [flat, bounded]}
