@@ -986,3 +986,22 @@ cases:
     environments:
       leaking: {requirements: pytorch-lightning==1.3.8, expect: leak}
       fixed: {requirements: pytorch-lightning==1.4.0, expect: [flat, bounded]}
+
+  torchmetrics-update:
+    title: Updating a metric keeps the autograd graph of every batch
+    report: https://github.com/Lightning-AI/torchmetrics/pull/902
+    fix: https://github.com/Lightning-AI/torchmetrics/pull/902
+    cause: the running sum is updated with autograd on
+    topic: ml
+    slow: true
+    python: "3.8"
+    requirements: [torch==1.8.1]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: torchmetrics
+      range: "<=0.8.2"
+      expect: {first_bad: 0.2.0, last_bad: 0.7.2, first_fixed: 0.7.3}
+    environments:
+      leaking: {requirements: torchmetrics==0.7.2, expect: leak}
+      fixed: {requirements: torchmetrics==0.7.3, expect: [flat, bounded]}
