@@ -1005,3 +1005,21 @@ cases:
     environments:
       leaking: {requirements: torchmetrics==0.7.2, expect: leak}
       fixed: {requirements: torchmetrics==0.7.3, expect: [flat, bounded]}
+
+  pandas-rolling-max:
+    title: A rolling maximum leaks in two separate runs of pandas releases
+    report: https://github.com/pandas-dev/pandas/issues/25893
+    fix: https://github.com/pandas-dev/pandas/pull/25926
+    cause: arrays passed between Cython functions are never released
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.23.0,<=1.1.0"
+      all: true
+      expect:
+        - {last_clean: 0.23.4, first_bad: 0.24.0, last_bad: 0.24.2, first_fixed: 0.25.0}
+        - {last_clean: 0.25.3, first_bad: 1.0.0, last_bad: 1.0.3, first_fixed: 1.0.4}
+    environments:
+      leaking: {requirements: pandas==1.0.3, expect: leak}
+      fixed: {requirements: pandas==1.0.4, expect: [flat, bounded]}
