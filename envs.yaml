@@ -1023,3 +1023,24 @@ cases:
     environments:
       leaking: {requirements: pandas==1.0.3, expect: leak}
       fixed: {requirements: pandas==1.0.4, expect: [flat, bounded]}
+
+  pillow-webp:
+    title: Loading a WebP image leaks its pixels
+    report: https://github.com/python-pillow/Pillow/pull/2974
+    fix: https://github.com/python-pillow/Pillow/commit/0da68dee98d035f398c8241110e749cc2befdae5
+    cause: the decoded frame is returned with one reference too many
+    finding: >-
+      5.1.0 frees the pixels. A second leak of about 100 bytes per image stays until 12.2.0, which frees the decoder
+      object itself.
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pillow
+      range: ">=4.0.0,<=5.4.1"
+      expect: {last_clean: 4.3.0, first_bad: 5.0.0, last_bad: 5.4.1}
+    environments:
+      before: {requirements: pillow==4.3.0, expect: [flat, bounded]}
+      leaking: {requirements: pillow==5.0.0, expect: {verdicts: leak, min_rate: 4000}}
+      pixels-freed: {requirements: pillow==5.1.0, expect: {verdicts: leak, max_rate: 200}}
+      years-later: {python: "3.12", requirements: pillow==12.1.1, expect: {verdicts: leak, max_rate: 200}}
+      fixed: {python: "3.12", requirements: pillow==12.2.0, expect: [flat, bounded]}
