@@ -1044,3 +1044,17 @@ cases:
       pixels-freed: {requirements: pillow==5.1.0, expect: {verdicts: leak, max_rate: 200}}
       years-later: {python: "3.12", requirements: pillow==12.1.1, expect: {verdicts: leak, max_rate: 200}}
       fixed: {python: "3.12", requirements: pillow==12.2.0, expect: [flat, bounded]}
+
+  shapely-nearest-points:
+    title: nearest_points leaks on every call
+    report: https://github.com/shapely/shapely/issues/1098
+    fix: https://github.com/shapely/shapely/commit/7a63b457181c94bf65e22927cf967338d29c85c6
+    cause: the coordinate sequence from GEOS is never destroyed
+    budget: 8
+    bisect:
+      package: shapely
+      range: ">=1.5.17,<=2.0.1"
+      expect: {first_bad: 1.6.0, last_bad: 1.8.1.post1, first_fixed: 1.8.2}
+    environments:
+      leaking: {python: "3.10", requirements: shapely==1.8.1.post1, expect: leak}
+      fixed: {python: "3.10", requirements: shapely==1.8.2, expect: [flat, bounded]}
