@@ -1058,3 +1058,17 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: shapely==1.8.1.post1, expect: leak}
       fixed: {python: "3.10", requirements: shapely==1.8.2, expect: [flat, bounded]}
+
+  pyproj-to-authority:
+    title: Asking a CRS for its EPSG code leaks
+    report: https://github.com/pyproj4/pyproj/pull/1178
+    fix: https://github.com/pyproj4/pyproj/commit/74cd9e75376e9bc75149caec6ad30a4d171e78f6
+    cause: the PROJ object of each match is never destroyed
+    budget: 8
+    bisect:
+      package: pyproj
+      range: ">=2.0.0,<=3.6.1"
+      expect: {last_clean: 3.1.0, first_bad: 3.2.0, last_bad: 3.4.0, first_fixed: 3.4.1}
+    environments:
+      leaking: {python: "3.11", requirements: pyproj==3.4.0, expect: leak}
+      fixed: {python: "3.11", requirements: pyproj==3.4.1, expect: [flat, bounded]}
