@@ -1072,3 +1072,22 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: pyproj==3.4.0, expect: leak}
       fixed: {python: "3.11", requirements: pyproj==3.4.1, expect: [flat, bounded]}
+
+  faiss-selector:
+    title: An ID selector assigned to SearchParameters is never freed
+    report: https://github.com/facebookresearch/faiss/issues/2996
+    fix: https://github.com/facebookresearch/faiss/pull/5208
+    cause: the setter takes ownership from Python, and C++ only borrows the selector
+    topic: ml
+    slow: true
+    python: "3.11"
+    requirements: [numpy]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: faiss-cpu
+      range: ">=1.7.2,<=1.16.1"
+      expect: {first_bad: 1.7.3, last_bad: 1.13.2, first_fixed: 1.14.2}
+    environments:
+      leaking: {requirements: faiss-cpu==1.13.2, expect: leak}
+      fixed: {requirements: faiss-cpu==1.14.2, expect: [flat, bounded]}
