@@ -1091,3 +1091,22 @@ cases:
     environments:
       leaking: {requirements: faiss-cpu==1.13.2, expect: leak}
       fixed: {requirements: faiss-cpu==1.14.2, expect: [flat, bounded]}
+
+  sklearn-mae-tree:
+    title: Fitting a decision tree by mean absolute error leaks
+    report: https://github.com/scikit-learn/scikit-learn/issues/7811
+    fix: https://github.com/scikit-learn/scikit-learn/pull/8002
+    cause: the criterion's buffers are allocated anew and the earlier ones are lost
+    topic: ml
+    slow: true
+    python: "3.6"
+    requirements: [numpy==1.13.3, scipy==0.19.1]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: scikit-learn
+      range: ">=0.18,<=0.20.4"
+      expect: {first_bad: 0.18.1, last_bad: 0.18.2, first_fixed: 0.19.0}
+    environments:
+      leaking: {requirements: scikit-learn==0.18.2, expect: leak}
+      fixed: {requirements: scikit-learn==0.19.0, expect: [flat, bounded]}
