@@ -1110,3 +1110,23 @@ cases:
     environments:
       leaking: {requirements: scikit-learn==0.18.2, expect: leak}
       fixed: {requirements: scikit-learn==0.19.0, expect: [flat, bounded]}
+
+  not-tokenizers-cache:
+    title: A tokenizer that grows with every new text is no leak
+    report: https://github.com/huggingface/tokenizers/issues/1539
+    cause: a cache of 10,000 words fills
+    topic: ml
+    finding: >-
+      No leak: the BPE model caches the tokens of 10,000 words, and growth stops when that is full. The cache is
+      limited by count and not by size, so the report's very long texts exhaust memory first.
+    advice: Pass a smaller `cache_capacity` to BPE, or split the text into words with a pre-tokenizer.
+    python: "3.11"
+    without: [huggingface-hub]
+    variables: {TOKENIZERS_PARALLELISM: false}
+    budget: 15
+    bisect:
+      package: tokenizers
+      range: ">=0.15.2,<=0.19.1"
+      expect: []
+    environments:
+      reported: {requirements: tokenizers==0.19.1, expect: bounded}
