@@ -1130,3 +1130,17 @@ cases:
       expect: []
     environments:
       reported: {requirements: tokenizers==0.19.1, expect: bounded}
+
+  cbor2-long-strings:
+    title: Decoding a string longer than 64 KiB leaks
+    report: https://github.com/agronholm/cbor2/pull/290
+    fix: https://github.com/agronholm/cbor2/pull/290
+    cause: the partial string is not released when a chunk is appended
+    budget: 8
+    bisect:
+      package: cbor2
+      range: ">=5.4,<=6.1.4"
+      expect: {last_clean: 5.5.1, first_bad: 5.6.0, last_bad: 5.8.0, first_fixed: 5.9.0}
+    environments:
+      leaking: {python: "3.11", requirements: cbor2==5.8.0, expect: leak}
+      fixed: {python: "3.11", requirements: cbor2==5.9.0, expect: [flat, bounded]}
