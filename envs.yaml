@@ -1144,3 +1144,21 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: cbor2==5.8.0, expect: leak}
       fixed: {python: "3.11", requirements: cbor2==5.9.0, expect: [flat, bounded]}
+
+  pybullet-jacobian:
+    title: calculateJacobian leaks both of its matrices
+    report: https://github.com/bulletphysics/bullet3/issues/2909
+    fix: https://github.com/bulletphysics/bullet3/commit/16efd7b28847e1cbce92ffbeb039a5bfa035582c
+    cause: two inner variables shadow the pointers that are freed
+    topic: rl
+    slow: true
+    requirements: [numpy]
+    budget: 8
+    bisect:
+      package: pybullet
+      range: ">=2.6.4,<=3.0.4"
+      wheels_only: true
+      expect: {first_bad: 2.6.5, last_bad: 2.8.6, first_fixed: 2.8.7}
+    environments:
+      leaking: {python: "3.8", requirements: pybullet==2.8.6, expect: leak}
+      fixed: {python: "3.8", requirements: pybullet==2.8.7, expect: [flat, bounded]}
