@@ -1162,3 +1162,22 @@ cases:
     environments:
       leaking: {python: "3.8", requirements: pybullet==2.8.6, expect: leak}
       fixed: {python: "3.8", requirements: pybullet==2.8.7, expect: [flat, bounded]}
+
+  gym-bipedal-reset:
+    title: Resetting BipedalWalker leaks its terrain's shapes
+    report: https://github.com/openai/gym/issues/980
+    fix: https://github.com/openai/gym/commit/3b80f418a77141599e421a42f845694ec4d4798e
+    cause: Box2D does not free the new fixture definition of each body
+    topic: rl
+    finding: The fix first carries the version number 0.10.6, but the next release on the index after 0.10.5 is 0.10.8.
+    slow: true
+    python: "3.6"
+    requirements: [Box2D==2.3.10, numpy==1.19.5]
+    budget: 8
+    bisect:
+      package: gym
+      range: ">=0.7.0,<=0.10.11"
+      expect: {first_bad: 0.7.4, last_bad: 0.10.5, first_fixed: 0.10.8}
+    environments:
+      leaking: {requirements: gym==0.10.5, expect: leak}
+      fixed: {requirements: gym==0.10.8, expect: [flat, bounded]}
