@@ -1181,3 +1181,20 @@ cases:
     environments:
       leaking: {requirements: gym==0.10.5, expect: leak}
       fixed: {requirements: gym==0.10.8, expect: [flat, bounded]}
+
+  pillow-font-size:
+    title: Measuring text with a font leaks
+    report: https://github.com/python-pillow/Pillow/issues/2629
+    fix: https://github.com/python-pillow/Pillow/pull/2634
+    cause: the encoded copy of the text is never released
+    finding: >-
+      The changelog dates the font leaks to 4.2.0, but that of the bitmap font is in the oldest release with a wheel.
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pillow
+      range: ">=3.3.0,<=5.2.0"
+      expect: {first_bad: 3.3.2, last_bad: 4.2.1, first_fixed: 4.3.0}
+    environments:
+      leaking: {requirements: pillow==4.2.1, expect: leak}
+      fixed: {requirements: pillow==4.3.0, expect: [flat, bounded]}
