@@ -1198,3 +1198,22 @@ cases:
     environments:
       leaking: {requirements: pillow==4.2.1, expect: leak}
       fixed: {requirements: pillow==4.3.0, expect: [flat, bounded]}
+
+  lightgbm-refit:
+    title: Fitting and dropping LightGBM models in a loop leaks
+    report: https://github.com/lightgbm-org/LightGBM/issues/839
+    fix: https://github.com/lightgbm-org/LightGBM/pull/840
+    cause: a native booster is replaced without being freed
+    topic: ml
+    slow: true
+    python: "3.6"
+    requirements: [numpy==1.13.3, scipy==0.19.1, scikit-learn==0.19.0]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: lightgbm
+      range: "<=2.0.12"
+      expect: {last_clean: 2.0.4, first_bad: 2.0.5, last_bad: 2.0.5, first_fixed: 2.0.6}
+    environments:
+      leaking: {requirements: lightgbm==2.0.5, expect: leak}
+      fixed: {requirements: lightgbm==2.0.6, expect: [flat, bounded]}
