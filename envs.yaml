@@ -1217,3 +1217,18 @@ cases:
     environments:
       leaking: {requirements: lightgbm==2.0.5, expect: leak}
       fixed: {requirements: lightgbm==2.0.6, expect: [flat, bounded]}
+
+  av-frame-opaque:
+    title: Attaching an object to a frame leaks
+    report: https://github.com/PyAV-Org/PyAV/commit/75e6854648a89b4038cc6e8e1790406a7af94f23
+    fix: https://github.com/PyAV-Org/PyAV/commit/75e6854648a89b4038cc6e8e1790406a7af94f23
+    cause: the buffer that holds the object's key is never freed
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: av
+      range: ">=13.0.0,<=18.1.0"
+      expect: {last_clean: 15.0.0, first_bad: 15.1.0, last_bad: 17.0.1, first_fixed: 17.1.0}
+    environments:
+      leaking: {requirements: av==17.0.1, expect: leak}
+      fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
