@@ -1232,3 +1232,18 @@ cases:
     environments:
       leaking: {requirements: av==17.0.1, expect: leak}
       fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
+
+  bottleneck-big-endian:
+    title: A reduction keeps every big-endian array
+    report: https://github.com/pydata/bottleneck/blob/HEAD/RELEASE.rst
+    fix: https://github.com/pydata/bottleneck/commit/5e9ee063f523c0a5060c507208e9c33ff916894e
+    cause: the path to the slow fallback never releases the array
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: bottleneck
+      range: ">=1.2.1,<=1.3.7"
+      expect: {last_clean: 1.2.1, first_bad: 1.3.0, last_bad: 1.3.3, first_fixed: 1.3.4}
+    environments:
+      leaking: {requirements: bottleneck==1.3.3, expect: leak}
+      fixed: {requirements: bottleneck==1.3.4, expect: [flat, bounded]}
