@@ -1247,3 +1247,17 @@ cases:
     environments:
       leaking: {requirements: bottleneck==1.3.3, expect: leak}
       fixed: {requirements: bottleneck==1.3.4, expect: [flat, bounded]}
+
+  shapely-buffer:
+    title: Buffering a geometry leaks its parameters
+    report: https://github.com/shapely/shapely/pull/1440
+    fix: https://github.com/shapely/shapely/commit/5912adf511f76c073193aed2ca6eb5a64f21dc68
+    cause: the GEOS object for the parameters is never destroyed
+    budget: 8
+    bisect:
+      package: shapely
+      range: ">=1.5.17,<=2.0.1"
+      expect: {last_clean: 1.6.4.post2, first_bad: 1.7.0, last_bad: 1.8.2, first_fixed: 1.8.3}
+    environments:
+      leaking: {python: "3.10", requirements: shapely==1.8.2, expect: leak}
+      fixed: {python: "3.10", requirements: shapely==1.8.3, expect: [flat, bounded]}
