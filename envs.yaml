@@ -1261,3 +1261,19 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: shapely==1.8.2, expect: leak}
       fixed: {python: "3.10", requirements: shapely==1.8.3, expect: [flat, bounded]}
+
+  pillow-arrow-export:
+    title: Exporting a colour image to Arrow keeps the image
+    report: https://github.com/python-pillow/Pillow/pull/8954
+    fix: https://github.com/python-pillow/Pillow/commit/74ab5ac4cda564714545eee52ab789d4bddf1516
+    cause: the parent array never releases its reference to the pixels
+    finding: The leak came with the Arrow export itself, which older releases lack.
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: pillow
+      range: ">=11.1.0,<=12.1.0"
+      expect: {first_bad: 11.2.1, last_bad: 11.2.1, first_fixed: 11.3.0}
+    environments:
+      leaking: {requirements: pillow==11.2.1, expect: leak}
+      fixed: {requirements: pillow==11.3.0, expect: [flat, bounded]}
