@@ -1277,3 +1277,19 @@ cases:
     environments:
       leaking: {requirements: pillow==11.2.1, expect: leak}
       fixed: {requirements: pillow==11.3.0, expect: [flat, bounded]}
+
+  numpy-reduce-out:
+    title: A reduction keeps the array that it is given as out
+    report: https://github.com/numpy/numpy/pull/29358
+    fix: https://github.com/numpy/numpy/pull/29414
+    cause: the reference to the output array is never released
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=2.0.0,<=2.3.5"
+      expect: {last_clean: 2.2.6, first_bad: 2.3.0, last_bad: 2.3.1, first_fixed: 2.3.2}
+    environments:
+      leaking: {requirements: numpy==2.3.1, expect: leak}
+      fixed: {requirements: numpy==2.3.2, expect: [flat, bounded]}
