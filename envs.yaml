@@ -1293,3 +1293,19 @@ cases:
     environments:
       leaking: {requirements: numpy==2.3.1, expect: leak}
       fixed: {requirements: numpy==2.3.2, expect: [flat, bounded]}
+
+  numpy-datetime-hash:
+    title: Hashing a datetime64 leaks
+    report: https://github.com/numpy/numpy/pull/29411
+    fix: https://github.com/numpy/numpy/pull/29437
+    cause: a dtype made for each hash is never released
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=2.0.0,<=2.3.5"
+      expect: {last_clean: 2.1.3, first_bad: 2.2.0, last_bad: 2.3.1, first_fixed: 2.3.2}
+    environments:
+      leaking: {requirements: numpy==2.3.1, expect: leak}
+      fixed: {requirements: numpy==2.3.2, expect: [flat, bounded]}
