@@ -1309,3 +1309,19 @@ cases:
     environments:
       leaking: {requirements: numpy==2.3.1, expect: leak}
       fixed: {requirements: numpy==2.3.2, expect: [flat, bounded]}
+
+  scipy-cdist:
+    title: cdist keeps the arrays that it is given
+    report: https://github.com/scipy/scipy/issues/14382
+    fix: https://github.com/scipy/scipy/pull/14384
+    cause: the wrapper borrows a reference that it already owns
+    slow: true
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: scipy
+      range: ">=1.5.4,<=1.8.1"
+      expect: {last_clean: 1.6.3, first_bad: 1.7.0, last_bad: 1.7.0, first_fixed: 1.7.1}
+    environments:
+      leaking: {requirements: scipy==1.7.0, expect: leak}
+      fixed: {requirements: scipy==1.7.1, expect: [flat, bounded]}
