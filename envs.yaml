@@ -1325,3 +1325,20 @@ cases:
     environments:
       leaking: {requirements: scipy==1.7.0, expect: leak}
       fixed: {requirements: scipy==1.7.1, expect: [flat, bounded]}
+
+  scipy-quad:
+    title: integrate.quad leaks as it evaluates the integrand
+    report: https://github.com/scipy/scipy/issues/7214
+    fix: https://github.com/scipy/scipy/pull/7216
+    cause: a reference taken for the call of the integrand is never released
+    slow: true
+    python: "3.6"
+    requirements: [numpy==1.13.3]
+    budget: 8
+    bisect:
+      package: scipy
+      range: ">=0.18.0,<=1.1.0"
+      expect: {last_clean: 0.18.1, first_bad: 0.19.0, last_bad: 0.19.0, first_fixed: 0.19.1}
+    environments:
+      leaking: {requirements: scipy==0.19.0, expect: leak}
+      fixed: {requirements: scipy==0.19.1, expect: [flat, bounded]}
