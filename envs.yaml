@@ -1342,3 +1342,20 @@ cases:
     environments:
       leaking: {requirements: scipy==0.19.0, expect: leak}
       fixed: {requirements: scipy==0.19.1, expect: [flat, bounded]}
+
+  awkward-parameters:
+    title: Reading the parameters of an Awkward array leaks
+    report: https://github.com/scikit-hep/awkward/issues/2310
+    fix: https://github.com/scikit-hep/awkward/pull/2311
+    cause: strings decoded by the bindings are never released
+    finding: >-
+      The leak is in every 1.x release before the fix. The 0.x releases are another library, without these bindings.
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: awkward
+      range: ">=1.0.0,<=1.10.5"
+      expect: {first_bad: 1.0.0, last_bad: 1.10.2, first_fixed: 1.10.3}
+    environments:
+      leaking: {requirements: awkward==1.10.2, expect: leak}
+      fixed: {requirements: awkward==1.10.3, expect: [flat, bounded]}
