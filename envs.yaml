@@ -1359,3 +1359,19 @@ cases:
     environments:
       leaking: {requirements: awkward==1.10.2, expect: leak}
       fixed: {requirements: awkward==1.10.3, expect: [flat, bounded]}
+
+  pyarrow-dicts:
+    title: Building an Arrow array from dicts keeps their contents
+    report: https://github.com/apache/arrow/issues/37989
+    fix: https://github.com/apache/arrow/pull/40412
+    cause: references to a dict's items are never released
+    slow: true
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: pyarrow
+      range: ">=1.0.0,<=17.0.0"
+      expect: {last_clean: 1.0.1, first_bad: 2.0.0, last_bad: 15.0.2, first_fixed: 16.0.0}
+    environments:
+      leaking: {requirements: pyarrow==15.0.2, expect: leak}
+      fixed: {requirements: pyarrow==16.0.0, expect: [flat, bounded]}
