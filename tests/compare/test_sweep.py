@@ -1,9 +1,14 @@
 """Which points a sweep measures, and for how long."""
 
+from dataclasses import replace
+from datetime import date, timedelta
+
 import pytest
 
 from support.scripted import (
+    Tiny,
     bisect_releases,
+    bisect_scripted,
     broken,
     buffer,
     by_depth,
@@ -96,3 +101,15 @@ def test_an_uneven_long_run_that_the_answer_hangs_on_is_made_again(rest):
 def test_a_pin_keeps_out_a_suspect_that_grew():
     found, _ = bisect_releases([clean, uneven_at_first(9), leaking(), broken, clean])
     assert (found.windows[0].suspects, found.specifier) == (("1.1", "1.3"), "!=1.1,!=1.2")
+
+
+def test_a_fix_that_was_backported_into_a_window_is_measured():
+    axis, backport = Tiny(40), 17
+    days = [date(2020, 1, 1) + timedelta(99 if position == backport else position) for position in range(40)]
+    axis.points = [replace(p, series=at > backport, released=days[at]) for at, p in enumerate(axis.points)]
+
+    def script(versions):
+        return leaking() if (minor := int(versions["tiny"][2:])) < 36 and minor != backport else clean
+
+    found, _ = bisect_scripted(axis, script)
+    assert list(map(edges, found.windows)) == [[None, "1.0", "1.16", "1.17"], ["1.17", "1.18", "1.35", "1.36"]]

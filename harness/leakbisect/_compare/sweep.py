@@ -104,6 +104,7 @@ class Sweep:
             self._settle_disagreements,
             self._recheck_short_scans,
             self._search,
+            self._check_backports,
             self._confirm_windows,
             self._retry_uneven_leaks,
             self._check_common_leak,
@@ -142,6 +143,16 @@ class Sweep:
         ends = (end for end in (self._space.testable[0], self._space.testable[-1]) if end not in survey.verdicts)
         scans = (survey.longer_runs.get(p) or at_depth(self._jobs[p], "scan") for p in (*positions, *ends))
         return [*longs[: width // 2], *scans, *longs]
+
+    def _check_backports(self, survey: Survey) -> list[Job]:
+        """An older series can get the fix after a newer one has leaked, so its late releases are not inferred."""
+        points, latest = self._axis.points, {}
+        for window in survey.windows:
+            end = points[window.last_bad].released
+            for position in range(window.first_bad, window.last_bad):
+                if position in self._jobs and end and (points[position].released or end) > end:
+                    latest[points[position].series] = position
+        return [at_depth(self._jobs[position], "scan") for position in latest.values() if position not in survey.probes]
 
     def _confirm_windows(self, survey: Survey) -> list[Job]:
         longs, repeats = [], []
