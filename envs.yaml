@@ -1375,3 +1375,22 @@ cases:
     environments:
       leaking: {requirements: pyarrow==15.0.2, expect: leak}
       fixed: {requirements: pyarrow==16.0.0, expect: [flat, bounded]}
+
+  pyglet-doomed-buffers:
+    title: With one window, dropped OpenGL buffers are never deleted
+    report: https://github.com/pyglet/pyglet/issues/178
+    fix: https://github.com/pyglet/pyglet/commit/cc10cb71b7809947cacf0c66c9c2d77bef2b34bf
+    cause: the event loop skips the context switch that deletes dropped buffers
+    topic: rl
+    slow: true
+    system: [{command: Xvfb, install: apt-get install xvfb}, {library: GL, install: apt-get install libgl1 libgl1-mesa-dri}, {library: GLU, install: apt-get install libglu1-mesa}]
+    python: "3.8"
+    variables: {LP_NUM_THREADS: 0}
+    budget: 8
+    bisect:
+      package: pyglet
+      range: ">=1.4.9,<=1.5.7"
+      expect: {last_clean: 1.5.0, first_bad: 1.5.1, last_bad: 1.5.2, first_fixed: 1.5.3}
+    environments:
+      leaking: {requirements: pyglet==1.5.2, expect: leak}
+      fixed: {requirements: pyglet==1.5.3, expect: [flat, bounded]}
