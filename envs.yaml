@@ -1394,3 +1394,22 @@ cases:
     environments:
       leaking: {requirements: pyglet==1.5.2, expect: leak}
       fixed: {requirements: pyglet==1.5.3, expect: [flat, bounded]}
+
+  not-mujoco-data-list:
+    title: Dropping a list of MjData is no leak
+    report: https://github.com/google-deepmind/mujoco/issues/1518
+    cause: what stays resident is reused by the next list
+    topic: rl
+    finding: >-
+      Memory stays level however many lists are made and dropped, so a size that does not fall after one del is no
+      sign of a leak.
+    advice: Judge by growth over many rounds, and reuse the objects with mj_resetData instead of making new ones.
+    slow: true
+    python: "3.10"
+    budget: 8
+    bisect:
+      package: mujoco
+      range: ">=3.1.2,<=3.1.4"
+      expect: []
+    environments:
+      reported: {requirements: mujoco==3.1.3, expect: [flat, bounded]}
