@@ -1413,3 +1413,24 @@ cases:
       expect: []
     environments:
       reported: {requirements: mujoco==3.1.3, expect: [flat, bounded]}
+
+  pybullet-ik-targets:
+    title: Inverse kinematics for several links leaks its targets
+    report: https://github.com/bulletphysics/bullet3/issues/3228
+    fix: https://github.com/bulletphysics/bullet3/commit/10020baa71d9f63251c26395c60b8e0459659789
+    cause: the arrays of target positions and link indices are never freed
+    topic: rl
+    finding: >-
+      The fix frees only the C arrays. After it, the call still keeps the Python lists that it is given, about 400 B
+      for two fresh targets, so the script reuses its lists.
+    slow: true
+    requirements: [numpy]
+    budget: 8
+    bisect:
+      package: pybullet
+      range: ">=2.6.4,<=3.1.4"
+      wheels_only: true
+      expect: {first_bad: 2.6.5, last_bad: 3.0.8, first_fixed: 3.0.9}
+    environments:
+      leaking: {python: "3.9", requirements: pybullet==3.0.8, expect: leak}
+      fixed: {python: "3.9", requirements: pybullet==3.0.9, expect: [flat, bounded]}
