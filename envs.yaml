@@ -1434,3 +1434,23 @@ cases:
     environments:
       leaking: {python: "3.9", requirements: pybullet==3.0.8, expect: leak}
       fixed: {python: "3.9", requirements: pybullet==3.0.9, expect: [flat, bounded]}
+
+  keras-clear-session:
+    title: Keras's clear_session keeps every graph
+    report: https://github.com/keras-team/keras/pull/6037
+    fix: https://github.com/keras-team/keras/pull/6037
+    cause: a global dict of learning phases is keyed by graph and never emptied
+    topic: ml
+    slow: true
+    python: "3.6"
+    requirements: [tensorflow==1.0.1, numpy==1.13.3, scipy==0.19.1, pyyaml==5.4.1, protobuf==3.3.0]
+    without: [theano]
+    variables: {OMP_NUM_THREADS: 1, KERAS_BACKEND: tensorflow}
+    budget: 10
+    bisect:
+      package: keras
+      range: ">=1.1.0,<=2.0.6"
+      expect: {last_clean: 1.1.1, first_bad: 1.1.2, last_bad: 2.0.2, first_fixed: 2.0.3}
+    environments:
+      leaking: {requirements: keras==2.0.2, expect: leak}
+      fixed: {requirements: keras==2.0.3, expect: [flat, bounded]}
