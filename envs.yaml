@@ -1454,3 +1454,26 @@ cases:
     environments:
       leaking: {requirements: keras==2.0.2, expect: leak}
       fixed: {requirements: keras==2.0.3, expect: [flat, bounded]}
+
+  spacy-parser:
+    title: spaCy's parser and entity recogniser leak on every batch
+    report: https://github.com/explosion/spaCy/issues/3618
+    fix: https://github.com/explosion/spaCy/pull/4486
+    cause: the buffers for the network's activations are never freed
+    topic: ml
+    finding: The fix came in 2.2.2 and was backported to 2.1.9, so there are two windows.
+    slow: true
+    python: "3.7"
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 10
+    bisect:
+      package: spacy
+      range: ">=2.0.16,<=2.2.4"
+      wheels_only: true
+      all: true
+      expect:
+        - {last_clean: 2.0.16, first_bad: 2.1.0, last_bad: 2.1.8, first_fixed: 2.1.9}
+        - {last_clean: 2.1.9, first_bad: 2.2.0, last_bad: 2.2.1, first_fixed: 2.2.2}
+    environments:
+      leaking: {requirements: spacy==2.2.1, expect: leak}
+      fixed: {requirements: spacy==2.2.2, expect: [flat, bounded]}
