@@ -1477,3 +1477,22 @@ cases:
     environments:
       leaking: {requirements: spacy==2.2.1, expect: leak}
       fixed: {requirements: spacy==2.2.2, expect: [flat, bounded]}
+
+  jax-deep-stack:
+    title: Using JAX from deep in the call stack keeps the callers' frames
+    report: https://github.com/jax-ml/jax/issues/30930
+    fix: https://github.com/jax-ml/jax/commit/a56a38ba8922bdf3bc890671e220cf195b168b0a
+    cause: the frame at which a recorded traceback is cut off is never released
+    topic: ml
+    slow: true
+    python: "3.11"
+    requirements: [jax, numpy==2.2.6, scipy==1.15.3]
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: jaxlib
+      range: ">=0.5.3,<=0.8.0"
+      expect: {last_clean: 0.6.1, first_bad: 0.6.2, last_bad: 0.7.0, first_fixed: 0.7.1}
+    environments:
+      leaking: {requirements: jaxlib==0.7.0, expect: leak}
+      fixed: {requirements: jaxlib==0.7.1, expect: [flat, bounded]}
