@@ -1496,3 +1496,18 @@ cases:
     environments:
       leaking: {requirements: jaxlib==0.7.0, expect: leak}
       fixed: {requirements: jaxlib==0.7.1, expect: [flat, bounded]}
+
+  zstandard-partial-read:
+    title: A stream reader that is closed early leaks its input
+    report: https://github.com/indygreg/python-zstandard/issues/116
+    fix: https://github.com/indygreg/python-zstandard/commit/35af547edf3b3410ba249d999950bf6986bc74f7
+    cause: the last chunk read from the source is not released with the reader
+    finding: The stream reader came with 0.9.0, so the leak is as old as the feature.
+    budget: 8
+    bisect:
+      package: zstandard
+      range: ">=0.8,<=0.17.0"
+      expect: {first_bad: 0.9.0, last_bad: 0.14.1, first_fixed: 0.15.0}
+    environments:
+      leaking: {python: "3.9", requirements: zstandard==0.14.1, expect: leak}
+      fixed: {python: "3.9", requirements: zstandard==0.15.0, expect: [flat, bounded]}
