@@ -1511,3 +1511,20 @@ cases:
     environments:
       leaking: {python: "3.9", requirements: zstandard==0.14.1, expect: leak}
       fixed: {python: "3.9", requirements: zstandard==0.15.0, expect: [flat, bounded]}
+
+  rasterio-memory-file:
+    title: A closed MemoryFile is not wholly freed
+    report: https://github.com/rasterio/rasterio/issues/1953
+    fix: https://github.com/rasterio/rasterio/commit/55df3c7890f3626979db66f6a96a77ece31ecef2
+    cause: closing removes the wrong path of the in-memory file system
+    finding: 1.1.6 closed the report by freeing the data, but the empty folder of each file stayed until 1.3.5.
+    slow: true
+    python: "3.8"
+    budget: 8
+    bisect:
+      package: rasterio
+      range: ">=1.1.1,<=1.3.7"
+      expect: {last_clean: 1.1.4, first_bad: 1.1.5, last_bad: 1.3.4, first_fixed: 1.3.5}
+    environments:
+      leaking: {requirements: rasterio==1.3.4, expect: leak}
+      fixed: {requirements: rasterio==1.3.5, expect: [flat, bounded]}
