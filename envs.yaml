@@ -1528,3 +1528,19 @@ cases:
     environments:
       leaking: {requirements: rasterio==1.3.4, expect: leak}
       fixed: {requirements: rasterio==1.3.5, expect: [flat, bounded]}
+
+  uvicorn-health-check:
+    title: Each TCP health check leaves a socket open in uvicorn
+    report: https://github.com/Kludex/uvicorn/issues/1226
+    fix: https://github.com/Kludex/uvicorn/pull/1332
+    cause: a connection that ends without data is never closed
+    python: "3.8"
+    requirements: [httptools, uvloop]
+    budget: 8
+    bisect:
+      package: uvicorn
+      range: ">=0.13.0,<=0.17.6"
+      expect: {last_clean: 0.13.4, first_bad: 0.14.0, last_bad: 0.17.0.post1, first_fixed: 0.17.1, resource: fds}
+    environments:
+      leaking: {requirements: uvicorn==0.17.0.post1, expect: {verdicts: leak, resource: fds}}
+      fixed: {requirements: uvicorn==0.17.1, expect: [flat, bounded]}
