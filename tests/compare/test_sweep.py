@@ -104,12 +104,12 @@ def test_a_pin_keeps_out_a_suspect_that_grew():
 
 
 def test_a_fix_that_was_backported_into_a_window_is_measured():
-    axis, backport = Tiny(40), 17
-    days = [date(2020, 1, 1) + timedelta(99 if position == backport else position) for position in range(40)]
-    axis.points = [replace(p, series=at > backport, released=days[at]) for at, p in enumerate(axis.points)]
+    axis, backport = Tiny(30), 19
+    days = [date(2020, 1, 1) + timedelta(99 if position == backport else position) for position in range(30)]
+    axis.points = [replace(point, series=at // 10, released=days[at]) for at, point in enumerate(axis.points)]
 
     def script(versions):
-        return leaking() if (minor := int(versions["tiny"][2:])) < 36 and minor != backport else clean
+        return leaking() if (minor := int(versions["tiny"][2:])) in range(10, 26) and minor != backport else clean
 
     found, _ = bisect_scripted(axis, script)
-    assert list(map(edges, found.windows)) == [[None, "1.0", "1.16", "1.17"], ["1.17", "1.18", "1.35", "1.36"]]
+    assert list(map(edges, found.windows)) == [["1.9", "1.10", "1.18", "1.19"], ["1.19", "1.20", "1.25", "1.26"]]
