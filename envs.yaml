@@ -1544,3 +1544,18 @@ cases:
     environments:
       leaking: {requirements: uvicorn==0.17.0.post1, expect: {verdicts: leak, resource: fds}}
       fixed: {requirements: uvicorn==0.17.1, expect: [flat, bounded]}
+
+  python-asyncio-wait:
+    title: asyncio.wait keeps tasks that raced a long-lived future
+    report: https://github.com/python/cpython/issues/152569
+    fix: https://github.com/python/cpython/pull/152585
+    cause: the waiting task stays in the await graph of futures that are still pending
+    slow: true
+    budget: 8
+    bisect:
+      package: python
+      range: ">=3.13.13,<=3.14.8"
+      expect: {last_clean: 3.13.16, first_bad: 3.14.0, last_bad: 3.14.6, first_fixed: 3.14.7}
+    environments:
+      leaking: {python: "3.14.6", expect: leak}
+      fixed: {python: "3.14.7", expect: [flat, bounded]}
