@@ -1559,3 +1559,21 @@ cases:
     environments:
       leaking: {python: "3.14.6", expect: leak}
       fixed: {python: "3.14.7", expect: [flat, bounded]}
+
+  pybullet-visual-shapes:
+    title: Visual shapes outlive resetSimulation
+    report: https://github.com/bulletphysics/bullet3/commit/a899725cc699354765dda47398e039e7bd58bfb4
+    fix: https://github.com/bulletphysics/bullet3/commit/a899725cc699354765dda47398e039e7bd58bfb4
+    cause: the reset leaves out the pool of visual shapes
+    topic: rl
+    slow: true
+    requirements: [numpy]
+    budget: 8
+    bisect:
+      package: pybullet
+      range: ">=2.6.4,<=3.2.7"
+      wheels_only: true
+      expect: {first_bad: 2.6.5, last_bad: 3.2.1, first_fixed: 3.2.4}
+    environments:
+      leaking: {python: "3.9", requirements: pybullet==3.2.1, expect: leak}
+      fixed: {python: "3.9", requirements: pybullet==3.2.4, expect: [flat, bounded]}
