@@ -128,3 +128,13 @@ def test_an_empty_cache_is_shown_without_being_made_and_a_bad_limit_is_refused(u
     assert not user.cache.exists()
     user.environ["LEAKBISECT_CACHE_LIMIT"] = "plenty"
     assert "LEAKBISECT_CACHE_LIMIT: 'plenty' is not a size" in user.refusal("cache")
+
+
+def test_a_cache_that_cannot_shrink_is_not_walked_after_every_build(user, build, monkeypatch):
+    in_use, walks, usage = [build("1"), build("2")], [], upkeep.usage
+    monkeypatch.setenv("LEAKBISECT_CACHE_LIMIT", "3M")
+    upkeep.keep_within_limit()
+    monkeypatch.setattr(upkeep, "usage", lambda: walks.append(1) or usage())
+    upkeep.count_in(1000)
+    upkeep.keep_within_limit()
+    assert (len(installed(user)), walks) == (len(in_use), [])

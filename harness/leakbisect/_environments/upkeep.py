@@ -24,6 +24,7 @@ HISTORY = "history"
 BLOCK = 4096
 # Room for the next builds, so that the cache is not walked after each one.
 _SHARE_KEPT = 0.8
+_SHARE_AFTER_A_WALK = 0.95
 _KEY = re.compile(r"([0-9a-f]{40,64}-)?[0-9a-f]{24}")
 _RECORDS = ("unfinished", "evidence", "recipes", "indexes")
 _ABANDONED_AFTER = 3600
@@ -183,10 +184,12 @@ def count_in(size: int) -> None:
 
 
 def keep_within_limit() -> None:
-    if (_tally() or 0) > limit():
-        with _cache.locked("size"):
+    if (_tally() or 0) <= limit():
+        return
+    with _cache.locked("size"):
+        if (_tally() or 0) > limit():  # unless another command has seen to it meanwhile
             size = usage().total
             if size > limit():
-                shrink(int(_SHARE_KEPT * limit()))
-            else:
-                _write_tally(size)
+                size = shrink(int(_SHARE_KEPT * limit())).total
+            # A walk can take a minute, in which no command builds. What is in use must not bring one after every build.
+            _write_tally(min(size, int(_SHARE_AFTER_A_WALK * limit())))
