@@ -1577,3 +1577,19 @@ cases:
     environments:
       leaking: {python: "3.9", requirements: pybullet==3.2.1, expect: leak}
       fixed: {python: "3.9", requirements: pybullet==3.2.4, expect: [flat, bounded]}
+
+  trio-limiter-cancel:
+    title: A CapacityLimiter keeps tasks that were cancelled while waiting
+    report: https://github.com/python-trio/trio/issues/548
+    fix: https://github.com/python-trio/trio/pull/576
+    cause: a cancelled task stays among the pending borrowers
+    finding: The leak is as old as CapacityLimiter, which trio 0.1.0 does not have.
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: trio
+      range: "<=0.9.0"
+      expect: {first_bad: 0.2.0, last_bad: 0.5.0, first_fixed: 0.6.0}
+    environments:
+      leaking: {requirements: trio==0.5.0, expect: leak}
+      fixed: {requirements: trio==0.6.0, expect: [flat, bounded]}
