@@ -1593,3 +1593,17 @@ cases:
     environments:
       leaking: {requirements: trio==0.5.0, expect: leak}
       fixed: {requirements: trio==0.6.0, expect: [flat, bounded]}
+
+  lz4-corrupt-frame:
+    title: Decompressing a damaged frame leaks the output buffer
+    report: https://github.com/python-lz4/python-lz4/issues/247
+    fix: https://github.com/python-lz4/python-lz4/pull/255
+    cause: the output buffer is not freed after an error
+    budget: 8
+    bisect:
+      package: lz4
+      range: ">=0.10,<=4.3.2"
+      expect: {last_clean: 0.11.1, first_bad: 0.12.0, last_bad: 4.0.1, first_fixed: 4.0.2}
+    environments:
+      leaking: {python: "3.10", requirements: lz4==4.0.1, expect: leak}
+      fixed: {python: "3.10", requirements: lz4==4.0.2, expect: [flat, bounded]}
