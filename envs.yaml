@@ -1607,3 +1607,17 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: lz4==4.0.1, expect: leak}
       fixed: {python: "3.10", requirements: lz4==4.0.2, expect: [flat, bounded]}
+
+  ijson-array-prefix:
+    title: Streaming JSON leaks a prefix for every array
+    report: https://github.com/ICRAR/ijson/issues/28
+    fix: https://github.com/ICRAR/ijson/commit/80da1dc527b3d3f9a368d3b52d65f8e6ffde6ec8
+    cause: the path made at the start of an array is never released
+    budget: 8
+    bisect:
+      package: ijson
+      range: ">=2.5,<=3.1.4"
+      expect: {last_clean: 2.6.1, first_bad: 3.0, last_bad: 3.0.1, first_fixed: 3.0.2}
+    environments:
+      leaking: {python: "3.8", requirements: ijson==3.0.1, expect: leak}
+      fixed: {python: "3.8", requirements: ijson==3.0.2, expect: [flat, bounded]}
