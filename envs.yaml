@@ -1621,3 +1621,19 @@ cases:
     environments:
       leaking: {python: "3.8", requirements: ijson==3.0.1, expect: leak}
       fixed: {python: "3.8", requirements: ijson==3.0.2, expect: [flat, bounded]}
+
+  ciso8601-fromutc:
+    title: Converting a time to a parsed offset leaks a timedelta
+    report: https://github.com/closeio/ciso8601/pull/172
+    fix: https://github.com/closeio/ciso8601/pull/172
+    cause: the offset made in fromutc() is never released
+    finding: In 2.2.0 the conversion raises an error, so that release cannot be judged.
+    requirements: [pytz]
+    budget: 8
+    bisect:
+      package: ciso8601
+      range: ">=2.0,<=2.3.3"
+      expect: {last_clean: 2.1.3, first_bad: 2.3.0, last_bad: 2.3.2, first_fixed: 2.3.3}
+    environments:
+      leaking: {python: "3.11", requirements: ciso8601==2.3.2, expect: leak}
+      fixed: {python: "3.11", requirements: ciso8601==2.3.3, expect: [flat, bounded]}
