@@ -1637,3 +1637,17 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: ciso8601==2.3.2, expect: leak}
       fixed: {python: "3.11", requirements: ciso8601==2.3.3, expect: [flat, bounded]}
+
+  anyio-root-task:
+    title: anyio.run keeps its loop and result once a worker thread was used
+    report: https://github.com/agronholm/anyio/issues/1203
+    fix: https://github.com/agronholm/anyio/pull/1211
+    cause: the cached root task refers to the loop that is its weak key
+    budget: 8
+    bisect:
+      package: anyio
+      range: ">=3.0.0,<=4.16.0"
+      expect: {last_clean: 3.0.0, first_bad: 3.0.1, last_bad: 4.14.2, first_fixed: 4.15.0}
+    environments:
+      leaking: {python: "3.11", requirements: anyio==4.14.2, expect: leak}
+      fixed: {python: "3.11", requirements: anyio==4.15.0, expect: [flat, bounded]}
