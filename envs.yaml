@@ -1651,3 +1651,18 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: anyio==4.14.2, expect: leak}
       fixed: {python: "3.11", requirements: anyio==4.15.0, expect: [flat, bounded]}
+
+  mmh3-hash-from-buffer:
+    title: Every object hashed with hash_from_buffer stays alive
+    report: https://github.com/hajimes/mmh3/pull/75
+    fix: https://github.com/hajimes/mmh3/pull/75
+    cause: the buffer view is never released
+    finding: hash_from_buffer came with 2.5, so the leak is as old as the function.
+    budget: 8
+    bisect:
+      package: mmh3
+      range: ">=2.4,<=5.2.1"
+      expect: {first_bad: 2.5, last_bad: 4.1.0, first_fixed: 5.0.0}
+    environments:
+      leaking: {python: "3.11", requirements: mmh3==4.1.0, expect: leak}
+      fixed: {python: "3.11", requirements: mmh3==5.0.0, expect: [flat, bounded]}
