@@ -1666,3 +1666,17 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: mmh3==4.1.0, expect: leak}
       fixed: {python: "3.11", requirements: mmh3==5.0.0, expect: [flat, bounded]}
+
+  not-executor-threads:
+    title: Threads that outlive their run_in_executor jobs are no leak
+    report: https://github.com/python/cpython/issues/85628
+    cause: the default executor keeps its workers, up to a maximum
+    finding: The threads belong to the loop's pool, which stops adding them at its maximum size.
+    advice: To have fewer threads, give the loop a ThreadPoolExecutor with a smaller max_workers.
+    budget: 8
+    bisect:
+      package: python
+      range: ">=3.6,<=3.8"
+      expect: []
+    environments:
+      reported: {python: "3.7", expect: [flat, bounded]}
