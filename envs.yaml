@@ -1680,3 +1680,21 @@ cases:
       expect: []
     environments:
       reported: {python: "3.7", expect: [flat, bounded]}
+
+  not-polars-parquet:
+    title: Reading one Parquet file again and again is no leak
+    report: https://github.com/pola-rs/polars/issues/21497
+    cause: the allocator keeps freed pages and reuses them
+    finding: >-
+      No leak. Memory rises by about 15 MiB over the first reads and then stays level. Upstream points to jemalloc,
+      which returns freed pages only after a delay.
+    advice: Judge by the level that a long run reaches, not by its first rounds, and leave room for it.
+    slow: true
+    python: "3.11"
+    budget: 32
+    bisect:
+      package: polars
+      range: ">=1.22.0,<=1.24.0"
+      expect: []
+    environments:
+      reported: {requirements: polars==1.23.0, expect: [flat, bounded]}
