@@ -1698,3 +1698,17 @@ cases:
       expect: []
     environments:
       reported: {requirements: polars==1.23.0, expect: [flat, bounded]}
+
+  ormsgpack-aware-datetime:
+    title: Packing a datetime with a time zone leaks its offset
+    report: https://github.com/aviramha/ormsgpack/pull/22
+    fix: https://github.com/aviramha/ormsgpack/pull/22
+    cause: the result of utcoffset() is never released
+    budget: 8
+    bisect:
+      package: ormsgpack
+      range: "<=1.1.0"
+      expect: {first_bad: 0.1.0, last_bad: 0.3.1, first_fixed: 0.3.2}
+    environments:
+      leaking: {python: "3.10", requirements: ormsgpack==0.3.1, expect: leak}
+      fixed: {python: "3.10", requirements: ormsgpack==0.3.2, expect: [flat, bounded]}
