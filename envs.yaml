@@ -1712,3 +1712,18 @@ cases:
     environments:
       leaking: {python: "3.10", requirements: ormsgpack==0.3.1, expect: leak}
       fixed: {python: "3.10", requirements: ormsgpack==0.3.2, expect: [flat, bounded]}
+
+  wrapt-unbound-call:
+    title: Calling a decorated method through its class keeps the instance
+    report: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
+    fix: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
+    cause: the C proxy that binds the instance has no destructor for its arguments
+    python: "3.7"
+    budget: 8
+    bisect:
+      package: wrapt
+      range: ">=1.10.8,<=1.13.3"
+      expect: {last_clean: 1.10.11, first_bad: 1.11.0, last_bad: 1.11.0, first_fixed: 1.11.1}
+    environments:
+      leaking: {requirements: wrapt==1.11.0, expect: leak}
+      fixed: {requirements: wrapt==1.11.1, expect: [flat, bounded]}
