@@ -1727,3 +1727,19 @@ cases:
     environments:
       leaking: {requirements: wrapt==1.11.0, expect: leak}
       fixed: {requirements: wrapt==1.11.1, expect: [flat, bounded]}
+
+  regex-best-match:
+    title: A fuzzy search for the best match leaks
+    report: https://github.com/mrabarnett/mrab-regex/issues/365
+    fix: https://github.com/mrabarnett/mrab-regex/commit/2a0cb832d226204d13cc3d5eeda8455f51a28eba
+    cause: the best match's list of changes is never freed
+    finding: The search starts at the first Linux wheel; older releases were not compiled, and the leak may be older.
+    budget: 8
+    bisect:
+      package: regex
+      range: ">=2019.8.19,<=2020.6.8"
+      wheels_only: true
+      expect: {first_bad: 2019.11.1, last_bad: 2020.2.18, first_fixed: 2020.2.20}
+    environments:
+      leaking: {python: "3.8", requirements: regex==2020.2.18, expect: leak}
+      fixed: {python: "3.8", requirements: regex==2020.2.20, expect: [flat, bounded]}
