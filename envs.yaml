@@ -1743,3 +1743,18 @@ cases:
     environments:
       leaking: {python: "3.8", requirements: regex==2020.2.18, expect: leak}
       fixed: {python: "3.8", requirements: regex==2020.2.20, expect: [flat, bounded]}
+
+  msgspec-raw-copy:
+    title: Copying a Raw message leaks the copy
+    report: https://github.com/jcrist/msgspec/pull/709
+    fix: https://github.com/jcrist/msgspec/pull/709
+    cause: the copied bytes keep a reference too many
+    finding: Raw came with 0.6.0, so the leak is as old as the type.
+    budget: 8
+    bisect:
+      package: msgspec
+      range: ">=0.5,<=0.21.1"
+      expect: {first_bad: 0.6.0, last_bad: 0.18.6, first_fixed: 0.19.0}
+    environments:
+      leaking: {python: "3.11", requirements: msgspec==0.18.6, expect: leak}
+      fixed: {python: "3.11", requirements: msgspec==0.19.0, expect: [flat, bounded]}
