@@ -1758,3 +1758,18 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: msgspec==0.18.6, expect: leak}
       fixed: {python: "3.11", requirements: msgspec==0.19.0, expect: [flat, bounded]}
+
+  lxml-xslt-write-output:
+    title: Writing an XSLT result to a file object leaks a buffer
+    report: https://github.com/lxml/lxml/blob/HEAD/CHANGES.txt
+    fix: https://github.com/lxml/lxml/commit/4baad26fd9931b3a7da9fb23cfe2c47d513c7940
+    cause: libxml2's output buffer is never closed
+    finding: write_output() came with 4.0.0, so the leak is as old as the method.
+    budget: 8
+    bisect:
+      package: lxml
+      range: ">=3.8,<=4.4.2"
+      expect: {first_bad: 4.0.0, last_bad: 4.3.2, first_fixed: 4.3.3}
+    environments:
+      leaking: {python: "3.7", requirements: lxml==4.3.2, expect: leak}
+      fixed: {python: "3.7", requirements: lxml==4.3.3, expect: [flat, bounded]}
