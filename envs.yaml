@@ -1773,3 +1773,18 @@ cases:
     environments:
       leaking: {python: "3.7", requirements: lxml==4.3.2, expect: leak}
       fixed: {python: "3.7", requirements: lxml==4.3.3, expect: [flat, bounded]}
+
+  simplejson-skipped-keys:
+    title: Items dropped by skipkeys leak when keys are sorted
+    report: https://github.com/simplejson/simplejson/issues/352
+    fix: https://github.com/simplejson/simplejson/pull/358
+    cause: the skipped item's tuple is never released
+    finding: Releases before 3.17.2 have no Linux wheel and were not compiled, so the leak may be older.
+    budget: 8
+    bisect:
+      package: simplejson
+      range: ">=3.10,<=4.1.1"
+      expect: {first_bad: 3.17.2, last_bad: 3.20.2, first_fixed: 4.0.0}
+    environments:
+      leaking: {python: "3.11", requirements: simplejson==3.20.2, expect: leak}
+      fixed: {python: "3.11", requirements: simplejson==4.0.0, expect: [flat, bounded]}
