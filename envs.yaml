@@ -39,6 +39,7 @@ cases:
     bisect:
       package: numpy
       range: ">=1.15.3,<1.16.3"
+      newer: false  # TensorFlow 1.12 runs on no later numpy
       expect: {last_clean: 1.15.4, first_bad: 1.16.0, last_bad: 1.16.0, first_fixed: 1.16.1}
     environments:
       before: {requirements: numpy==1.15.4, expect: [flat, bounded]}
@@ -221,6 +222,7 @@ cases:
       package: ray
       range: ">=0.7.2,<=0.8.0"
       budget: 20
+      newer: false  # RLlib has since dropped this interface
       expect: {last_clean: 0.7.3, first_bad: 0.7.4, last_bad: 0.7.6, first_fixed: 0.7.7}
     environments:
       leaking: {requirements: ray==0.7.5, budget: 20, expect: leak}
@@ -292,6 +294,7 @@ cases:
     bisect:
       package: gym
       range: ">=0.17.1,<=0.19.0"
+      newer: false  # gym has since dropped CarRacing-v0
       expect: {last_clean: 0.17.2, first_bad: 0.17.3, last_bad: 0.18.0, first_fixed: 0.18.3}
     environments:
       before: {requirements: gym==0.17.2, expect: [flat, bounded]}
@@ -833,7 +836,8 @@ cases:
     report: https://github.com/sqlalchemy/sqlalchemy/issues/4560
     cause: each engine adds to the mapper's cache of statements, which has a limit
     finding: >-
-      Each engine has a dialect of its own, so the mapper's cache of compiled statements fills and then prunes itself.
+      No leak: each engine has a dialect of its own, so the mapper's cache of compiled statements fills and then
+      prunes itself.
     advice: Create one engine and use it for every session.
     python: "3.7"
     budget: 20
@@ -924,7 +928,7 @@ cases:
     report: https://github.com/metaopt/optree/pull/290
     fix: https://github.com/metaopt/optree/pull/290
     cause: the iterator hides its is_leaf predicate from the collector
-    topic: rl
+    topic: ml
     budget: 8
     bisect:
       package: optree
@@ -1032,16 +1036,15 @@ cases:
     finding: >-
       5.1.0 frees the pixels. A second leak of about 100 bytes per image stays until 12.2.0, which frees the decoder
       object itself.
-    python: "3.6"
     budget: 8
     bisect:
       package: pillow
-      range: ">=4.0.0,<=5.4.1"
-      expect: {last_clean: 4.3.0, first_bad: 5.0.0, last_bad: 5.4.1}
+      range: ">=4.0.0,<=12.2.0"
+      expect: {last_clean: 4.3.0, first_bad: 5.0.0, last_bad: 12.1.1, first_fixed: 12.2.0}
     environments:
-      before: {requirements: pillow==4.3.0, expect: [flat, bounded]}
-      leaking: {requirements: pillow==5.0.0, expect: {verdicts: leak, min_rate: 4000}}
-      pixels-freed: {requirements: pillow==5.1.0, expect: {verdicts: leak, max_rate: 200}}
+      before: {python: "3.6", requirements: pillow==4.3.0, expect: [flat, bounded]}
+      leaking: {python: "3.6", requirements: pillow==5.0.0, expect: {verdicts: leak, min_rate: 4000}}
+      pixels-freed: {python: "3.6", requirements: pillow==5.1.0, expect: {verdicts: leak, max_rate: 200}}
       years-later: {python: "3.12", requirements: pillow==12.1.1, expect: {verdicts: leak, max_rate: 200}}
       fixed: {python: "3.12", requirements: pillow==12.2.0, expect: [flat, bounded]}
 
@@ -1177,6 +1180,7 @@ cases:
     bisect:
       package: gym
       range: ">=0.7.0,<=0.10.11"
+      newer: false  # gym has since dropped this version of the environment
       expect: {first_bad: 0.7.4, last_bad: 0.10.5, first_fixed: 0.10.8}
     environments:
       leaking: {requirements: gym==0.10.5, expect: leak}
@@ -1401,8 +1405,7 @@ cases:
     cause: what stays resident is reused by the next list
     topic: rl
     finding: >-
-      Memory stays level however many lists are made and dropped, so a size that does not fall after one del is no
-      sign of a leak.
+      No leak: memory stays level however many lists are made and dropped, though it does not fall after one del.
     advice: Judge by growth over many rounds, and reuse the objects with mj_resetData instead of making new ones.
     slow: true
     python: "3.10"
@@ -1450,6 +1453,7 @@ cases:
     bisect:
       package: keras
       range: ">=1.1.0,<=2.0.6"
+      newer: false  # its TensorFlow 1.0 runs under no recent Keras
       expect: {last_clean: 1.1.1, first_bad: 1.1.2, last_bad: 2.0.2, first_fixed: 2.0.3}
     environments:
       leaking: {requirements: keras==2.0.2, expect: leak}
@@ -1671,7 +1675,7 @@ cases:
     title: Threads that outlive their run_in_executor jobs are no leak
     report: https://github.com/python/cpython/issues/85628
     cause: the default executor keeps its workers, up to a maximum
-    finding: The threads belong to the loop's pool, which stops adding them at its maximum size.
+    finding: "No leak: the threads belong to the loop's pool, which stops adding them at its maximum size."
     advice: To have fewer threads, give the loop a ThreadPoolExecutor with a smaller max_workers.
     budget: 8
     bisect:
@@ -1686,7 +1690,7 @@ cases:
     report: https://github.com/pola-rs/polars/issues/21497
     cause: the allocator keeps freed pages and reuses them
     finding: >-
-      No leak. Memory rises by about 15 MiB over the first reads and then stays level. Upstream points to jemalloc,
+      No leak: memory rises by about 15 MiB over the first reads and then stays level. Upstream points to jemalloc,
       which returns freed pages only after a delay.
     advice: Judge by the level that a long run reaches, not by its first rounds, and leave room for it.
     slow: true
