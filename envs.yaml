@@ -1792,3 +1792,19 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: simplejson==3.20.2, expect: leak}
       fixed: {python: "3.11", requirements: simplejson==4.0.0, expect: [flat, bounded]}
+
+  orjson-numpy-default:
+    title: An array that orjson hands to default is never freed
+    report: https://github.com/ijl/orjson/issues/422
+    fix: https://github.com/ijl/orjson/commit/35119dd56207d187ae2946c48ce7ab5d3232d13b
+    cause: the array's interface capsule is not released for an unsupported dtype
+    slow: true
+    requirements: [numpy]
+    budget: 8
+    bisect:
+      package: orjson
+      range: ">=2.4,<=3.9.10"
+      expect: {last_clean: 3.4.6, first_bad: 3.4.7, last_bad: 3.9.5, first_fixed: 3.9.6}
+    environments:
+      leaking: {python: "3.11", requirements: orjson==3.9.5, expect: leak}
+      fixed: {python: "3.11", requirements: orjson==3.9.6, expect: [flat, bounded]}
