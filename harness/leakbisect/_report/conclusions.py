@@ -91,11 +91,13 @@ def span(window: Window) -> str:
 def _plain_window(window: Window) -> str:
     what = f" ({window.resource.noun}s)" * (window.resource != MEMORY)
     fixed = f"fixed in {window.first_fixed}" if window.first_fixed else "not fixed in any release tested"
-    return f"{span(window)}{what}{' and perhaps earlier' * (not window.last_clean)}, {fixed}"
+    first = window.first_bad + " (the oldest measured)" * (not window.last_clean)
+    last = f" to {window.last_bad}" * (window.last_bad != window.first_bad)
+    return f"{first}{last}{what}, {fixed}"
 
 
 def _has_exact_edges(bisection: Bisection, window: Window) -> bool:
-    """Releases that could not be judged before a window with no clean start are what "perhaps earlier" means."""
+    """A window with no clean start says itself that older releases were not measured."""
     versions = [row.version for row in bisection.releases]
     return set(window.suspects) <= set(() if window.last_clean else versions[: versions.index(window.first_bad)])
 
