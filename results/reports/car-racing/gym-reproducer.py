@@ -59,7 +59,7 @@ def step() -> None:
     env.step(STAND_STILL)
 '''
 
-LENGTH, EVERY = 390, 39  # steps in all, and between two lines of output
+LENGTH, EVERY = 5_600, 560  # steps in all, and between two lines of output
 
 
 def work():
