@@ -185,11 +185,12 @@ cases:
   rllib-sac:
     title: Today's RLlib SAC, past its buffer's capacity
     report: https://github.com/ray-project/ray/issues/10530
-    cause: the episode replay buffer is filling
+    cause: a replay buffer fills; why the monitors grow is not known
     library: ray
     topic: rl
     finding: >-
-      No leak: growth stops when the buffer is full. It is the same trap as sac-buffer, and has no report of its own.
+      Ray's own monitor processes grow slowly, with or without training. The trainer does not: it stops when its
+      buffer is full. That is the same trap as sac-buffer, and has no report of its own.
     advice: Choose a capacity that fits in memory.
     slow: true
     needs_isolation: true
@@ -200,7 +201,13 @@ cases:
     budget: 280
     horizon: 10000
     environments:
-      buffer-1000: {args: [--buffer, "1000"], expect: [flat, bounded]}
+      buffer-1000:
+        args: [--buffer, "1000"]
+        expect:
+          max_rate: 500
+          reason: >-
+            Ray's autoscaler monitor grows by about 4 kB a second even in an idle cluster, and its log monitor drifts.
+            A filling buffer takes kilobytes per step.
 
   apex-target-op:
     title: RLlib adds graph ops on every target update
