@@ -16,7 +16,6 @@ from typing import TypeVar
 
 from leakbisect import _cache, _records
 from leakbisect._commands.options import Options
-from leakbisect._corpus.load import load_corpus
 from leakbisect._measure.local import LocalExecutor
 from leakbisect._measure.machine import cores, describe_machine
 from leakbisect._model.limits import CASE_BUDGET
@@ -42,6 +41,11 @@ T = TypeVar("T")
 U = TypeVar("U")
 Measure = Callable[[str, str, Sequence[Subject]], list[Trial]]
 """From a tool, a condition and subjects to their trials."""
+# A fixed set of quick ones, so that the figures stay comparable as the corpus grows.
+CASES = [
+    *("pipe-pickle", "scipy-numpy-roots", "aiohttp-multidict", "pandas-read-csv"),
+    *("h5py-attrs", "numpy-recarray-twice", "pydantic-adapter", "protobuf-bytesize"),
+]
 
 
 def _some_of(known: Collection[str]) -> Callable[[str], list[str]]:
@@ -65,8 +69,7 @@ def _seed(text: str) -> int:
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="nox -s bench -- accuracy", description=__doc__)
     add = parser.add_argument
-    quick = [name for name, case in load_corpus().cases.items() if not case.slow]
-    lists = {"parts": PARTS, "tools": TOOLS, "conditions": CONDITIONS, "shapes": list(family.SHAPES), "cases": quick}
+    lists = {"parts": PARTS, "tools": TOOLS, "conditions": CONDITIONS, "shapes": list(family.SHAPES), "cases": CASES}
     for flag, known in lists.items():
         add(f"--{flag}", type=_some_of(known), default=known, metavar="A,B", help=f"default: {', '.join(known)}")
     add("--only", type=_names, metavar="A,B", help="shapes or single scripts, such as stop-and-go,sac.leaking")
