@@ -36,7 +36,7 @@ def step() -> None:
     msgpack.unpackb(msgpack.packb({"device-%d" % next(serial): 1}))
 '''
 
-LENGTH, EVERY = 1_500_000, 150_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 1_600_000, 160_000  # steps in all, and between two lines of output
 
 
 def work():

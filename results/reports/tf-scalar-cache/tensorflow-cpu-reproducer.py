@@ -48,7 +48,7 @@ def step() -> None:
 '''
 
 VARIABLES = ["OMP_NUM_THREADS"]
-LENGTH, EVERY = 230_000, 23_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 220_000, 22_000  # steps in all, and between two lines of output
 
 
 def work():
