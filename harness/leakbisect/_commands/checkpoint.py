@@ -3,7 +3,6 @@
 Stored probes alone would not do: `--fresh` sets them aside, and each release that failed at once would be tried again.
 """
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,26 +10,21 @@ from pathlib import Path
 from .. import _cache
 from .._model.findings import Bisection, Runs
 from .._model.stored.files import read_evidence, write_evidence
+from .._report import memo
 from .._workload import identify
 from .target_choice import Target
 
 CaseFinding = Runs | Bisection
 
 
-def _own_code() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources)).hexdigest()
-
-
 class Checkpoint:
     def __init__(self, request: object) -> None:
         """`request` is whatever tells one run of the corpus from another."""
         self._folder = _cache.root() / "unfinished" / _cache.digest(request)
-        self._code = _own_code()
 
     def _folder_of(self, target: Target) -> Path:
         assert isinstance(target.start, Path)
-        return self._folder / _cache.digest([self._code, target.name, repr(target.case), identify(target.start)])
+        return self._folder / _cache.digest([memo.code(), target.name, repr(target.case), identify(target.start)])
 
     def recall(self, target: Target) -> list[CaseFinding] | None:
         """None unless the case was finished, with its entry and script as they are now."""
