@@ -6,10 +6,10 @@ import os
 import selectors
 import socket
 import struct
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
-
-from .sandbox import Sandbox
 
 OUTPUT_KEPT = 8192
 Message = dict[str, Any]
@@ -24,16 +24,18 @@ class _Peer:
 
 
 class Channel:
-    def __init__(self, sandbox: Sandbox) -> None:
-        assert sandbox.supervisor.stdout and sandbox.supervisor.stderr
-        self.scratch = sandbox.scratch
-        self.address: str = sandbox.listener.getsockname()
-        self._listener = sandbox.listener
-        self._output_fd = sandbox.supervisor.stderr.fileno()
+    def __init__(self, listener: socket.socket, supervisor: subprocess.Popen[bytes] | None = None) -> None:
+        self.address: str = listener.getsockname()
+        self.scratch = Path(self.address).parent
+        self._listener = listener
+        self._output_fd: int | None = None
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._listener, selectors.EVENT_READ)
-        self._selector.register(self._output_fd, selectors.EVENT_READ)
-        self._selector.register(sandbox.supervisor.stdout, selectors.EVENT_READ, _Peer())
+        if supervisor:
+            assert supervisor.stdout and supervisor.stderr
+            self._output_fd = supervisor.stderr.fileno()
+            self._selector.register(self._output_fd, selectors.EVENT_READ)
+            self._selector.register(supervisor.stdout, selectors.EVENT_READ, _Peer())
         self._output = b""
         self.tracebacks = 0
         """How many the workload has printed."""

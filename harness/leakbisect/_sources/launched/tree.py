@@ -59,8 +59,9 @@ def _affordable_after(started: float) -> float:
 
 
 class Tree:
-    def __init__(self, supervisor_pid: int) -> None:
-        self._supervisor = psutil.Process(supervisor_pid)
+    def __init__(self, root_pid: int) -> None:
+        """The root is a probe's supervisor, or else the main process itself."""
+        self._root = psutil.Process(root_pid)
         self._has_proc = not switched_off("proc") and Path("/proc/self/status").exists()
         self._main_pid = 0
         self._supervisors: set[int] = set()
@@ -106,7 +107,8 @@ class Tree:
         started, before, self._all_pids = time.thread_time(), self._all_pids, psutil.pids()
         if self._all_pids == before and agents <= self._members.keys():
             return
-        found = {p.pid: p for p in self._supervisor.children(recursive=True) if p.pid not in self._supervisors}
+        left_out = {self._root.pid, *self._supervisors} - {self._main_pid}
+        found = {p.pid: p for p in (self._root, *self._root.children(recursive=True)) if p.pid not in left_out}
         if client := found.pop(self.client_pid, None):
             with contextlib.suppress(psutil.Error):
                 helpers = {child.pid for child in client.children(recursive=True)}

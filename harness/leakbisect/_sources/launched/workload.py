@@ -248,7 +248,10 @@ def launched(workload: Workload, launch: Launch, limits: Limits, cancel: threadi
         # Servers on one network would fight for a port, and one's client could reach the other.
         if workload.client:
             turn.enter_context(_cache.locked("server", cancel))
-        with sandbox.started(workload, launch, limits) as box, contextlib.closing(Channel(box)) as channel:
+        with (
+            sandbox.started(workload, launch, limits) as box,
+            contextlib.closing(Channel(box.listener, box.supervisor)) as channel,
+        ):
             monitor = Monitor(channel, Tree(box.supervisor.pid), workload, limits, cancel)
             monitor.on_own_network = turn.close
             yield LaunchedWorkload(workload, launch, monitor, limits, cancel)
