@@ -4,6 +4,16 @@ import re
 
 KIB, MIB = 1 << 10, 1 << 20
 _SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?(b?)\s*", re.IGNORECASE)
+_RATE = re.compile(
+    r"\s*(?P<number>(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,20})(?:\.\d*)?(?:e[+-]?\d\d?)?|\.\d+)"
+    r"\s*(?:(?P<prefix>[kmgt])i?)?b?\s*(?:/\s*(?P<per>[a-z]+)\s*)?",
+    re.IGNORECASE,
+)
+_SECONDS_IN = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86400}
+
+
+def _multiple(prefix: str | None) -> int:
+    return 1 << 10 * " kmgt".index((prefix or " ").lower())
 
 
 def parse_size(text: str) -> int:
@@ -11,7 +21,17 @@ def parse_size(text: str) -> int:
     match = _SIZE.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is not a size; write it like 2GiB or 500M")
-    return int(float(match[1]) * 1024 ** " kmgt".index((match[2] or " ").lower()))
+    return int(float(match[1]) * _multiple(match[2]))
+
+
+def parse_rate(text: str) -> tuple[float, str | None]:
+    """Bytes per unit, and that unit if the text names one: `step` or `second`. Any rate that we print is read."""
+    match = _RATE.fullmatch(text)
+    per = (match["per"] or "").lower() if match else ""
+    if not match or per not in ("", "step", "request", *_SECONDS_IN):
+        raise ValueError(f"{text!r} is not a rate; write it like 64B, '64 B/step' or '2 KiB/s'")
+    size = float(match["number"].replace(",", "")) * _multiple(match["prefix"])
+    return (size / _SECONDS_IN[per], "second") if per in _SECONDS_IN else (size, "step" if per else None)
 
 
 def format_number(value: float) -> str:

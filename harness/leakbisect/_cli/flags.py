@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from .._model import limits
-from .._units import format_bytes, parse_size
+from .._units import format_bytes, parse_rate, parse_size
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -58,6 +58,12 @@ def _memory(text: str) -> int:
     return size
 
 
+def _limit(text: str) -> int:
+    if (size := parse_size(text)) < 1 << 20:
+        raise ValueError(f"{text!r} is only {format_bytes(size)}; write it with a unit, like 16GiB")
+    return size
+
+
 def _variable(text: str) -> tuple[str, str]:
     name, has_value, value = text.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", name):
@@ -90,6 +96,17 @@ results = click.option(
 )
 peak = click.option(
     "--peak", is_flag=True, default=None, help="Compare the most memory that the same work needs, and seek no leak."
+)
+max_rate = click.option(
+    "--max-rate",
+    type=Parsed("size", parse_rate),
+    help="Tolerate a memory leak of up to this much per step or second, such as 64B or 2KiB/s.",
+)
+memory_limit = click.option(
+    "--limit",
+    "memory_limit",
+    type=Parsed("size", _limit),
+    help="Say when a leak will have used this much memory.  [default: the container's limit, or the machine's]",
 )
 cluster = click.option(
     "--ray", metavar="ADDRESS", help="Run the probes on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT."

@@ -30,6 +30,10 @@ class Options:
     network: bool = False
     in_place: bool = False
     peak: bool | None = None
+    max_rate: tuple[float, str | None] | None = None
+    """Bytes per unit that are tolerated, and the unit if the user named one."""
+    memory_limit: int | None = None
+    """What the real job may use. Unlike `max_memory`, it has no say in a measurement."""
     jobs: int | None = None
     fresh: bool = False
     ray: str | None = None

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 from .._errors import InputError
 from .._measure.job import Job
+from .._measure.memory_limit import memory_limit_of
 from .._model.findings import Run, Runs
+from .._model.limits import UNKNOWN_LIMIT
 from .._model.probe import Probe
 from . import old_pins
 from .about import about
+from .appraisal import appraised, max_rate_in
 from .expectations import check_run
 from .session import Session
 from .target_choice import Target, find_target
@@ -40,6 +43,7 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
     ]
     for job in labelled:
         check_python(target, job, bench)
+        max_rate_in(job.workload.unit, options)  # refuses a wrong unit before the work, not after it
     probes = bench.pool(labelled).measure_all(labelled)
     if not chosen or options.changes_the_experiment:  # a case's own environments are meant as they stand
         probes = [_or_of_its_time(job, probe, bench) for job, probe in zip(labelled, probes, strict=True)]
@@ -50,7 +54,9 @@ def run_target(target: Target, bench: Workbench, command: tuple[str, ...]) -> Ru
 
 
 def run(target: str | None, session: Session) -> Runs:
+    bench = session.bench
     with session.publishing():
-        found = run_target(find_target(target, session.bench.options), session.bench, session.command)
+        found = run_target(find_target(target, bench.options), bench, session.command)
+        found = appraised(found, bench.options, UNKNOWN_LIMIT if bench.cluster else memory_limit_of())
         session.keep(found)
     return found

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from .._model.explanation import Explanation
-from .._model.findings import Bisection, Diff, Runs
+from .._model.findings import Bisection, Diff, Run, Runs
 from .._model.stored.files import Evidence
+from .._verdict.tolerance import is_within_max_rate
 
 
 class Status(IntEnum):
@@ -16,8 +17,13 @@ class Status(IntEnum):
     COULD_NOT_TELL = 125
 
 
+def _is_excused(run: Run) -> bool:
+    """A case's expectation outranks --max-rate."""
+    return run.as_expected is None and is_within_max_rate(run.probe.verdict)
+
+
 def _of_runs(finding: Runs) -> Status:
-    verdicts = [run.probe.verdict for run in finding.runs if not run.as_expected]
+    verdicts = [run.probe.verdict for run in finding.runs if not (run.as_expected or _is_excused(run))]
     if any(run.as_expected is False for run in finding.runs):
         return Status.COULD_NOT_TELL if all(verdict.is_undecided for verdict in verdicts) else Status.NOT_AS_EXPECTED
     if any(verdict.kind == "leak" for verdict in verdicts):

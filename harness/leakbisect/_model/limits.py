@@ -38,3 +38,15 @@ class Limits:
     def longest(self) -> float:
         """Seconds of measuring after which a probe ends, decided or not."""
         return self.budget or (BUDGET_FOR_A_HORIZON if self.horizon else DEFAULT_BUDGET)
+
+
+@dataclass(frozen=True)
+class MemoryLimit:
+    """The memory that the real job has, which a leak will use up."""
+
+    size: int | None
+    origin: Literal["given", "container", "machine", "unknown"]
+
+
+UNKNOWN_LIMIT = MemoryLimit(None, "unknown")
+"""For samples from another machine."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from .contents import Contents
-from .limits import Depth, Limits
+from .limits import Depth, Limits, MemoryLimit
 from .remark import Remark
 from .series import Ending, Series
 from .verdict import Verdict
@@ -34,6 +34,8 @@ class Probe:
     notes: tuple[Remark, ...] = ()
     inherited: tuple[str, ...] = ()
     """The variables that came from the caller's shell, as NAME=VALUE, or by name where the value is of that machine."""
+    memory_limit: MemoryLimit | None = None
+    """Set where a finding says when memory runs out. The cache never holds it."""
     inputs: Mapping[str, str] | None = field(default=None, compare=False)
     """Each path that it used, and its state; None if no later command may reuse it. Kept in the cache alone."""
     reused: bool = field(default=False, compare=False)

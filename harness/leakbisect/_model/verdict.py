@@ -71,6 +71,8 @@ class Verdict:
     total_rate: float | None = None
     """Of the whole tree."""
     processes: tuple[ProcessRow, ...] = ()
+    max_rate: float | None = None
+    """What the user tolerates, in bytes per unit. A command adds it to its finding, and the cache never holds it."""
 
     @property
     def is_clean(self) -> bool:

@@ -8,6 +8,8 @@ from .._model.meters import MEMORY, RESIDENT
 from .._model.probe import Probe
 from .._model.verdict import Verdict
 from .._units import format_bytes, per_hour
+from .._verdict.tolerance import is_within_max_rate
+from .outlook import on_the_limit, on_the_max_rate
 from .wording import words
 
 _WORTH_TELLING_APART = 2
@@ -20,6 +22,10 @@ def _position(at: float, verdict: Verdict) -> str:
 
 
 def growth(verdict: Verdict) -> str:
+    return _amount(verdict) + " (tolerated)" * is_within_max_rate(verdict)
+
+
+def _amount(verdict: Verdict) -> str:
     if verdict.rate is None:
         return ""
     if verdict.kind == "flat":
@@ -47,7 +53,7 @@ def where(verdict: Verdict) -> str:
 
 
 def with_cause(verdict: Verdict) -> str:
-    return verdict.kind + f" ({verdict.cause})" * bool(verdict.cause)
+    return verdict.kind + f" ({verdict.cause})" * bool(verdict.cause) + " (tolerated)" * is_within_max_rate(verdict)
 
 
 def process_rows(verdict: Verdict) -> Iterator[list[str]]:
@@ -131,10 +137,15 @@ def reach(probes: Mapping[str, Probe]) -> Iterator[str]:
 
 
 def caveats(finding: Runs) -> Iterator[str]:
-    """Where a leak began, if late. With no clean control, and no horizon from the user, it may be a buffer."""
+    """Where a leak began, if late, and what comes of it.
+
+    With no clean control, and no horizon from the user, it may be a buffer.
+    """
     for run in finding.runs:
         if start := run.probe.verdict.started_at:
             yield f"{run.env}: the leak starts at {_position(start, run.probe.verdict)}."
+        for sentence in filter(None, [on_the_max_rate(run.probe.verdict), on_the_limit(run.probe)]):
+            yield f"{run.env}: " * (len(finding.runs) > 1) + sentence
     kinds = {run.probe.verdict.kind: run.probe.verdict for run in finding.runs}
     if "leak" in kinds and not kinds.keys() & {"flat", "bounded"} and not finding.runs[0].probe.limits.horizon:
         yield buffer_caveat(kinds["leak"])

@@ -4,6 +4,8 @@ from typing import Any
 
 from .._model.buffer import Buffer
 from .._model.probe import Probe
+from .._verdict.exhaustion import exhaustion
+from .._verdict.tolerance import is_within_max_rate
 from .wording import sentences, words_or_none
 
 
@@ -20,6 +22,7 @@ def _buffer(buffer: Buffer) -> dict[str, Any]:
 
 def probe_document(probe: Probe) -> dict[str, Any]:
     verdict, contents = probe.verdict, probe.contents
+    limit, outlook = probe.memory_limit, exhaustion(probe)
     return {
         "verdict": verdict.kind,
         "cause": verdict.cause,
@@ -33,6 +36,11 @@ def probe_document(probe: Probe) -> dict[str, Any]:
         "plateau_at": verdict.plateau_at,
         "started_at": verdict.started_at,
         "peak": verdict.peak,
+        "max_rate": verdict.max_rate,
+        "tolerated": is_within_max_rate(verdict),
+        "limit": limit and limit.size,
+        "limit_origin": limit.origin if limit and limit.size else None,
+        "seconds_to_limit": outlook and outlook.seconds,
         "seconds": probe.series.measured_seconds() if probe.series else None,
         "reason": words_or_none(verdict.reason),
         "notes": sentences(probe.notes),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from .._verdict.tolerance import is_within_max_rate
 from . import escape, phrases
 from .memo import CsvRecord
 from .summary import Row
@@ -41,6 +42,7 @@ def records(rows: Sequence[Row]) -> list[CsvRecord]:
             "peak": row.verdict.peak,
             "peak_before": row.peaks[0].peak if len(row.peaks) > 1 else None,
             "cause": row.verdict.cause,
+            "tolerated_up_to": row.verdict.max_rate if is_within_max_rate(row.verdict) else None,
         }
         for row in rows
     ]
@@ -48,6 +50,6 @@ def records(rows: Sequence[Row]) -> list[CsvRecord]:
 
 def csv(rows: Sequence[CsvRecord]) -> str:
     columns = [*_TEXT_COLUMNS[:7], "rate", *_TEXT_COLUMNS[7:], "ceiling", "horizon", "detection_limit"]
-    frame = pd.DataFrame(rows, columns=[*columns, "compared", "peak", "peak_before", "cause"])
+    frame = pd.DataFrame(rows, columns=[*columns, "compared", "peak", "peak_before", "cause", "tolerated_up_to"])
     frame[_TEXT_COLUMNS] = frame[_TEXT_COLUMNS].fillna("").map(escape.spreadsheet)
     return frame.to_csv(index=False, lineterminator="\n", float_format="%.10g")

@@ -9,6 +9,8 @@ from ..completion import complete_targets
 @click.command()
 @click.argument("target", required=False, shell_complete=complete_targets)
 @target_flags.target
+@flags.max_rate
+@flags.memory_limit
 @flags.environment
 @flags.cluster
 @flags.measuring

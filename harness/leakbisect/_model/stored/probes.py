@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from ..contents import Contents, Package
 from ..findings import Check
-from ..limits import Limits
+from ..limits import Limits, MemoryLimit
 from ..probe import Probe
 from .remarks import StoredRemark, all_facts_of, load_remarks, texts_of
 from .verdicts import StoredSeries, StoredVerdict
@@ -110,6 +110,19 @@ class StoredLimits:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StoredMemoryLimit:
+    size: int | None
+    origin: Literal["given", "container", "machine", "unknown"]
+
+    @classmethod
+    def of(cls, limit: MemoryLimit) -> Self:
+        return cls(size=limit.size, origin=limit.origin)
+
+    def load(self) -> MemoryLimit:
+        return MemoryLimit(size=self.size, origin=self.origin)
+
+
+@dataclass(frozen=True, kw_only=True)
 class StoredProbe:
     key: str
     verdict: StoredVerdict
@@ -128,6 +141,7 @@ class StoredProbe:
     notes: tuple[str, ...] = ()
     notes_facts: tuple[StoredRemark, ...] = ()
     inherited: tuple[str, ...] = ()
+    memory_limit: StoredMemoryLimit | None = None
 
     @classmethod
     def of(cls, probe: Probe) -> Self:
@@ -143,6 +157,7 @@ class StoredProbe:
             arguments=probe.arguments,
             variables=probe.variables,
             inherited=probe.inherited,
+            memory_limit=StoredMemoryLimit.of(probe.memory_limit) if probe.memory_limit else None,
             isolated=probe.isolated,
             machine=probe.machine,
             measured=probe.measured,
@@ -164,6 +179,7 @@ class StoredProbe:
             arguments=self.arguments,
             variables=self.variables,
             inherited=self.inherited,
+            memory_limit=self.memory_limit.load() if self.memory_limit else None,
             isolated=self.isolated,
             machine=self.machine,
             measured=self.measured,

@@ -87,6 +87,7 @@ class StoredVerdict:
     cause: StoredCause | None = None
     total_rate: float | None = None
     processes: tuple[StoredProcessRow, ...] = ()
+    max_rate: float | None = None
 
     @classmethod
     def of(cls, verdict: Verdict) -> Self:
@@ -112,6 +113,7 @@ class StoredVerdict:
             cause=verdict.cause,
             total_rate=verdict.total_rate,
             processes=tuple(map(StoredProcessRow.of, verdict.processes)),
+            max_rate=verdict.max_rate,
         )
 
     def load(self) -> Verdict:
@@ -136,6 +138,7 @@ class StoredVerdict:
             cause=self.cause,
             total_rate=self.total_rate,
             processes=tuple(map(StoredProcessRow.load, self.processes)),
+            max_rate=self.max_rate,
         )
 
 
