@@ -37,7 +37,7 @@ TESTS = """
 
     @pytest.mark.timeout(0.5)
     def test_talks(capsys, caplog, monkeypatch, mocker, request, subtests):
-        mocker.patch("os.getlogin")
+        mocker.patch("os.getlogin", str)  # a new mock is a new class, and the tables of those grow by chance
         request.addfinalizer(lambda: None)
         with subtests.test(number=1):
             pass
@@ -111,7 +111,7 @@ def test_a_test_is_repeated_with_its_fixtures_set_up_once(equipped):
 
 def test_what_pytest_keeps_of_each_call_is_no_leak(equipped):
     equipped.write("test_shop.py", TESTS)
-    assert equipped.measure("test_shop.py::test_talks", "--budget", "2")["verdict"] == "flat"
+    assert equipped.measure("test_shop.py::test_talks", "--budget", "3")["verdict"] == "flat"
     reason = equipped.measure("test_shop.py::Plain::test_thrice", status=125)["reason"]
     assert reason.startswith("the test passed 3 times, and then failed: AssertionError: 4 not less than 4")
 

@@ -69,6 +69,8 @@ def _holder(row: dict[str, Any], collects: bool) -> Holder:
             path = remark("cycles", collector_is_on=collects)
         case "local":
             path = remark("local variable", path=row["path"], function=row["place"])
+        case "fixture":
+            path = remark("fixture", path=row["path"])
         case _:
             path = verbatim(row["path"])
     is_reachable, added_at = row["root"] not in ("orphan", "cycle"), tuple(SourceLine(*at) for at in row["added_at"])

@@ -16,6 +16,7 @@ def _fills_reserved_memory(largest: list[tuple[str, int]]) -> str:
 SENTENCES: dict[str, Callable[..., str]] = {
     # Holders that no plain expression leads to
     "local variable": lambda path, function: f"{path} (from a local variable of {function})",
+    "fixture": lambda path: f"{path} (from a fixture of the test, which is set up once)",
     "orphans": lambda type, below: f"<{type}>{below}" if below else f"{type} objects",
     "cycles": lambda collector_is_on: (
         "reference cycles" + ", which stay because the collector is off (gc.disable)" * (not collector_is_on)

@@ -23,7 +23,7 @@ _HAS_GC, _GC_HEADER = 1 << 14, 16
 
 
 class Root:
-    """Where a path starts: a module, a local variable, or objects that nothing in Python refers to."""
+    """Where a path starts: a module, a local variable, a fixture, or objects that nothing in Python refers to."""
 
     def __init__(self, kind: str, name: str, place: str = "", file: str = "") -> None:
         self.kind, self.name, self.place, self.file = kind, name, place, file
@@ -95,6 +95,10 @@ class Census:
         self._seen = {id(sys.modules), id(stacks), *map(id, stacks), *map(id, chain(*stacks)), *modules}
         self._seen.update(map(id, (self, vars(self), tracked, modules)))
         self._seen.update(id(namespace) for _, namespace in modules.values())
+        # pytest's own modules lead to a fixture too, by a path that tells nothing.
+        fixtures = getattr(sys.modules.get("leakbisect_calls"), "fixtures", {})
+        fixtures = {name: value for name, value in fixtures.items() if id(value) not in self._seen}
+        self._seen.update(map(id, (fixtures, *fixtures.values())))
         # Our own objects go first, where they are easy to leave out.
         for ours in (True, False):
             self.first = len(self.objects)
@@ -103,6 +107,9 @@ class Census:
                     self._seen.discard(id(namespace))
                     self._plant(Root("module", str(name)), [namespace])
             self._walk()
+        self._seen.difference_update(map(id, fixtures.values()))
+        for name, value in fixtures.items():
+            self._plant(Root("fixture", name), [value])
         # The user's own name for a thing says more than that of a library's parameter.
         for frame in sorted(chain(*stacks), key=lambda frame: not is_users(frame.f_code.co_filename)):
             code = frame.f_code

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
+from itertools import takewhile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 OWN_FOLDER = os.path.dirname(__file__)
 _OWN_THREADS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_agent.py", "leakbisect_inspector.py")}
+_REPEATERS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_calls.py", "leakbisect_guest.py")}
 # numpy reports the data of its arrays to tracemalloc under this number (NPY_TRACE_DOMAIN).
 _NUMPY_DOMAIN = 389047
 _PYTHONS_ALLOCATOR = re.compile(r"_?Py(Object|Mem)_(Raw|Arena|GC_)?(Malloc|Calloc|Realloc|Alloc|Mmap|New)")
@@ -122,6 +124,8 @@ def lines(marked: "Traced", ended: "Traced") -> "list[dict[str, Any]]":
 
 
 def described(stack: "Stack") -> "dict[str, Any]":
+    # Whatever called the loop that repeats a step is no part of it.
+    stack = tuple(takewhile(lambda frame: frame[0] not in _REPEATERS, stack)) or stack
     own = own_place(stack)
     return {"stack": _condensed(stack), "own": own and source_line(*own), "own_place": own}
 
