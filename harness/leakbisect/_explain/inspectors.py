@@ -6,6 +6,7 @@ import socket
 import struct
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .._model.remark import Remark, remark
@@ -21,7 +22,7 @@ class NoAnswer(Exception):
 class Inspectors:
     def __init__(self, address: str, wait: Callable[[float], None], patience: float) -> None:
         """`wait` passes a moment up to a deadline, and guards the machine meanwhile."""
-        self._wait, self._patience = wait, patience
+        self._address, self._wait, self._patience = address, wait, patience
         self._connections: dict[int, socket.socket] = {}
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(address)
@@ -31,6 +32,7 @@ class Inspectors:
     def close(self) -> None:
         for connection in (self._listener, *self._connections.values()):
             connection.close()
+        Path(self._address).unlink(missing_ok=True)
 
     def accept(self) -> None:
         """Take in the processes that have started, and drop those that have ended."""

@@ -3,18 +3,19 @@
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._environments import folders
 from .._environments.recipe import Environment
 from .._measure.job import Job, launch_for
+from .._model.limits import Limits
 from .._model.meters import LIVE_HEAP, LOWEST_HEAP, RESIDENT
 from .._model.remark import Remark, remark
 from .._model.series import Series, Track
 from .._sources.launched.monitor import Monitor
-from .._sources.launched.workload import launched
+from .._sources.launched.workload import LaunchedWorkload, launched
 from .._sources.source import Ended, record
 from .inspectors import Inspectors, NoAnswer
 from .plan import PATIENCE, Plan, awaited_growth, growing_track
@@ -54,9 +55,9 @@ def _young_worker(series: Series, lifetime: float) -> Track | None:
 class _Tracer:
     """Gives the orders at even distances over the stretch that is traced."""
 
-    def __init__(self, plan: Plan, orders: Sequence[Order], job: Job, monitor: Monitor) -> None:
-        self.plan, self.orders, self.limits, self.monitor = plan, orders, job.limits, monitor
-        self.inspectors = Inspectors(f"{monitor.channel.address}-explain", self._wait, job.limits.timeout)
+    def __init__(self, plan: Plan, orders: Sequence[Order], limits: Limits, monitor: Monitor) -> None:
+        self.plan, self.orders, self.limits, self.monitor = plan, orders, limits, monitor
+        self.inspectors = Inspectors(f"{monitor.channel.address}-explain", self._wait, limits.timeout)
         self.finished: Ended | None = None
         self.trace = Trace(awaited=max(plan.least_growth, plan.clear_growth))
         self.pid = self.number = self.samples = 0
@@ -202,19 +203,33 @@ class _Tracer:
         self.stage_start, self.baseline, self.samples = (self._position(series), self._seconds()), None, 0
 
 
-def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order], cancel: threading.Event) -> Trace:
-    launch = launch_for(replace(job, variables=(*job.variables, ("_LEAKBISECT_EXPLAIN", "1"))), environment)
-    # The tracer ends the run; these only catch one that never gets anywhere.
-    timeout = _SLOWDOWN * job.limits.timeout
-    limits = replace(job.limits, timeout=timeout, budget=timeout + _SLOWDOWN * job.limits.longest)
-    with folders.in_use(environment.folder), launched(job.workload, launch, limits, cancel) as source:
-        source.collection.is_always_full = True  # so that the tracer hears of each sample once
-        tracer = _Tracer(plan, orders, job, source.monitor)
-        with contextlib.closing(tracer.inspectors):
-            recording = record(source, limits.longest, tracer.on_sample, has_ended_too_soon=lambda _: plan.is_repeated)
-            if recording.ending == "finished" and plan.reads_at_the_end and tracer.trace.steps:
-                tracer.after_the_end(recording.series)
+def _patient(limits: Limits) -> Limits:
+    """The tracer ends the run; these only catch one that never gets anywhere."""
+    timeout = _SLOWDOWN * limits.timeout
+    return replace(limits, timeout=timeout, budget=timeout + _SLOWDOWN * limits.longest)
+
+
+def trace_source(
+    source: LaunchedWorkload,
+    limits: Limits,
+    plan: Plan,
+    orders: Sequence[Order],
+    when_listening: Callable[[], None] = lambda: None,
+) -> Trace:
+    source.collection.is_always_full = True  # so that the tracer hears of each sample once
+    tracer = _Tracer(plan, orders, limits, source.monitor)
+    with contextlib.closing(tracer.inspectors):
+        when_listening()
+        recording = record(source, _patient(limits).longest, tracer.on_sample, lambda _: plan.is_repeated)
+        if recording.ending == "finished" and plan.reads_at_the_end and tracer.trace.steps:
+            tracer.after_the_end(recording.series)
     result = tracer.trace
     if not result.failure and not tracer.is_done:
         result.failure = recording.failure or remark("ended before the trace")
     return result
+
+
+def trace(job: Job, environment: Environment, plan: Plan, orders: Sequence[Order], cancel: threading.Event) -> Trace:
+    launch = launch_for(replace(job, variables=(*job.variables, ("_LEAKBISECT_EXPLAIN", "1"))), environment)
+    with folders.in_use(environment.folder), launched(job.workload, launch, _patient(job.limits), cancel) as source:
+        return trace_source(source, job.limits, plan, orders)

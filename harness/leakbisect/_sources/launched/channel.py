@@ -117,6 +117,8 @@ class Channel:
         peer.connection.close()
         if self._agents.get(peer.pid) is peer:
             del self._agents[peer.pid]
+        if peer is self._main:
+            return [{"event": "main gone"}]
         return [{"event": "client gone"}] if peer is self._client else []
 
     def _parse(self, peer: _Peer, data: bytes) -> list[Message]:

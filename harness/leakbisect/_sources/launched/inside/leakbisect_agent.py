@@ -30,14 +30,18 @@ except ImportError:  # an interpreter built without ctypes
         return None
 
 
-_ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
+address = os.environ.get("_LEAKBISECT_SOCKET", "")
+"""Of the harness. A process that measures itself has one only meanwhile."""
 # A collection of ours would lower the peak.
 _IS_FOR_THE_PEAK = "_LEAKBISECT_PEAK" in os.environ
 # Children that exec or exit at once are gone by then, and cost no connection.
 _CONNECT_DELAY = 0.02
+must_survive = "_LEAKBISECT_SURVIVE" in os.environ
+"""Set where the process goes on with other work once it has been measured."""
 _WORK_PER_GLANCE, _SHORTEST_GLANCE_INTERVAL = 20, 0.02
 NO_COLLECTION, ROUTINE_COLLECTION, NEEDED_COLLECTION = range(3)
 _HEAP_WORTH_SHARING, _GROWTH_WHILE_SHARING = 16 << 20, 8 << 20
+_INSPECT = b"inspect"
 _links: "list[Link]" = []
 
 
@@ -66,17 +70,25 @@ class Link:
     def __init__(self, role: str) -> None:
         connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         connection.setblocking(True)
-        connection.connect(_ADDRESS)
+        connection.connect(address)
         self.fd, self.role = connection.detach(), role
         self.inode = os.fstat(self.fd).st_ino
         _links.append(self)
-        self.send({"event": "hello", "role": role, "pid": os.getpid(), "python": sys.executable})
+        self.greet()
+
+    def greet(self) -> None:
+        self.send({"event": "hello", "role": self.role, "pid": os.getpid(), "python": sys.executable})
 
     def is_ours(self) -> bool:
         try:
             return os.fstat(self.fd).st_ino == self.inode
         except OSError:
             return False
+
+    def close(self) -> None:
+        _links.remove(self)
+        if self.is_ours():
+            os.close(self.fd)
 
     def send(self, message: "dict[str, object]") -> None:
         if not self.is_ours():
@@ -88,6 +100,11 @@ class Link:
     def receive(self) -> "list[bytes]":
         """The words of the newest request; none once the harness is gone."""
         lines = read(self.fd, 4096).splitlines()
+        if _INSPECT in lines:
+            _let_inspect()
+            lines.remove(_INSPECT)
+            if not lines:
+                return self.receive()
         words = lines[-1].split() if lines else []
         if words[:1] != [b"weigh"]:
             return words
@@ -95,10 +112,21 @@ class Link:
         return self.receive()
 
 
+def _let_inspect() -> None:
+    import leakbisect_inspector
+
+    leakbisect_containers.IS_WANTED = False
+    leakbisect_inspector.serve_once(address)
+
+
 def _weighed(*orders: int) -> "list[dict[str, object]]":
     try:
         from leakbisect_weighing import weigh
 
+        if must_survive:
+            from leakbisect_copy import in_a_copy
+
+            return in_a_copy(lambda: weigh(orders[0], orders[1], False, True)) or []
         return weigh(*orders)  # type: ignore[arg-type]
     except Exception:  # the workload's objects may be in any state, and its run has been measured all the same
         return []
@@ -186,7 +214,7 @@ def serve_in_background() -> None:
 
 
 def _before_fork() -> None:
-    if _IS_FOR_THE_PEAK:
+    if _IS_FOR_THE_PEAK or not address:
         return
     leakbisect_containers.search_before_fork()
     # A finaliser may fork while this thread has the lock.
@@ -202,15 +230,15 @@ def _before_fork() -> None:
 
 def _after_fork() -> None:
     global books
+    if not address:
+        return
     books = _Books(is_forked=True)
     # Our collections would write to every inherited container, and so copy pages that the workload leaves shared.
     if hasattr(gc, "freeze"):
         gc.freeze()
     leakbisect_errors.forget()
     while _links:
-        link = _links.pop()
-        if link.is_ours():
-            os.close(link.fd)
+        _links[-1].close()
     serve_in_background()
 
 
@@ -229,4 +257,5 @@ def follow_forks() -> None:
     os.fork = fork
 
 
-leakbisect_errors.watch()
+if address:
+    leakbisect_errors.watch()

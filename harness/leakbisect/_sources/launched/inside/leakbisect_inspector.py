@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "") + "-explain"
+_ADDRESS = os.environ.get("_LEAKBISECT_SOCKET", "")
 _CONNECT_DELAY = 0.05
 _LONGEST_PARKING = 120
 
@@ -68,10 +68,10 @@ def _answer(order: bytes) -> "dict[str, Any]":
         return {"error": "{}: {} ({})".format(type(error).__name__, error, place)}
 
 
-def _converse() -> None:
+def _converse(address: str) -> None:
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     connection.setblocking(True)
-    connection.connect(_ADDRESS)
+    connection.connect(address + "-explain")
     # A socket object would close its number again after the workload has closed and reused it.
     fd = connection.detach()
     inode = os.fstat(fd).st_ino
@@ -84,6 +84,7 @@ def _converse() -> None:
             break
         order = os.read(fd, 1 << 16)
         if not order:
+            os.close(fd)
             break
         answer = _answer(order)
 
@@ -93,7 +94,7 @@ def _serve() -> None:
     for _ in range(100):
         sleep(_CONNECT_DELAY)
         try:  # noqa: SIM105 (contextlib would be one more import in the workload)
-            _converse()
+            _converse(_ADDRESS)
         except OSError:
             pass
 
@@ -109,6 +110,25 @@ def _serve_in_background() -> None:
 
 
 _inherited: "list[Any]" = []
+
+
+def serve_once(address: str) -> None:
+    """For a harness that is listening already. Nothing of the trace is left behind."""
+
+    def serve() -> None:
+        import _tracemalloc
+
+        try:  # noqa: SIM105
+            _converse(address)
+        except OSError:
+            pass
+        if _session:
+            _tracemalloc.stop()
+            # A call that is still pending points at the Parking.
+            _inherited.append(_session[0])
+            del _session[:]
+
+    start_new_thread(serve, ())
 
 
 def start() -> None:

@@ -9,7 +9,7 @@ import faulthandler
 import os
 import sys
 from _thread import allocate_lock
-from time import monotonic
+from time import CLOCK_MONOTONIC, clock_gettime
 from types import CoroutineType, ModuleType
 
 import leakbisect_agent
@@ -18,6 +18,11 @@ import leakbisect_errors
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+
+
+def monotonic() -> float:
+    """Libraries that freeze time for a test replace `time.monotonic` in every module."""
+    return clock_gettime(CLOCK_MONOTONIC)
 
 
 class Pacer:
