@@ -2,14 +2,25 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from typing import Protocol
 
 from .._model.meters import BORNE_BY_OTHERS, MEMORY, RESIDENT, Meter, meters_of
-from .._model.probe import Probe
 from .._model.series import NEW_CHILDREN, Series, Track
+from .._model.verdict import Verdict
 from .._verdict.thresholds import WARM_UP_SHARE
 
 BARS, ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
 _SPARK_WIDTH = 8
+
+
+class Judged(Protocol):
+    """Such as a probe."""
+
+    @property
+    def series(self) -> Series | None: ...
+
+    @property
+    def verdict(self) -> Verdict: ...
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ def _curve(series: Series, track: Track, meter: Meter) -> Curve:
     return Curve(track.label, [x for x, _ in known], [y for _, y in known])
 
 
-def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve]:
+def curves(probe: Judged, meter: Meter, suspect: str | None = None) -> list[Curve]:
     """One per process: the one that the verdict names, or else `suspect`, then those that grew most."""
     if not probe.series:
         return []
@@ -58,7 +69,7 @@ def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve
     return found
 
 
-def telling_meter(probe: Probe) -> Meter:
+def telling_meter(probe: Judged) -> Meter:
     """Memory has several meters. Unless the verdict names its own, it is the one that grew by as much as it says."""
     verdict = probe.verdict
     if verdict.resource and verdict.resource != MEMORY:
@@ -75,7 +86,7 @@ def telling_meter(probe: Probe) -> Meter:
     return min(misses, key=misses.__getitem__, default=RESIDENT)
 
 
-def spark(probe: Probe, bars: str = BARS) -> str:
+def spark(probe: Judged, bars: str = BARS) -> str:
     """The telling curve in a few characters. Noise is not magnified: a flat verdict draws flat."""
     if probe.verdict.kind == "flat":
         return bars[0] * _SPARK_WIDTH

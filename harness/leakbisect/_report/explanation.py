@@ -52,9 +52,8 @@ def _holder_lines(holders: Sequence[Holder]) -> Iterable[str]:
             yield _below(f"holds {added} ({format_bytes(tally.size)})")
 
 
-def print_explanation(console: Console, found: Explanation) -> None:
+def print_sections(console: Console, found: Explanation) -> None:
     unit = found.verdict.unit
-    say(console, f"{found.about.name} [{found.env}]: {summarise(found)}", "bold", "")
     rates = found.shares.rates if found.shares else {}
     total = sum(rates.values())
     shares = (
@@ -71,10 +70,15 @@ def print_explanation(console: Console, found: Explanation) -> None:
     _section(console, "Allocated at (size, blocks)", _site_lines(found.sites))
     natively = stretch(found.native_traced or found.traced, unit)
     _section(console, f"Native allocations kept over {natively} (size, blocks)", _site_lines(found.native_sites))
+
+
+def print_explanation(console: Console, found: Explanation) -> None:
+    say(console, f"{found.about.name} [{found.env}]: {summarise(found)}", "bold", "")
+    print_sections(console, found)
     console.print()
     if found.remedies:
         say(console, remedies_heading(found), "bold")
-        rows = (remedy_cells(remedy, unit) for remedy in found.remedies)
+        rows = (remedy_cells(remedy, found.verdict.unit) for remedy in found.remedies)
         print_table(console, ["setting", "resident", "growth", "took", ""], rows)
     for note in (*known_leaks(found), *sentences(found.notes)):
         say(console, note)

@@ -1,0 +1,75 @@
+"""The process that is checked, as a source of samples. It was running before, and goes on afterwards."""
+
+import math
+import os
+import socket
+import threading
+from pathlib import Path
+
+import psutil
+
+from .._model.limits import Limits
+from .._sources.launched import headroom
+from .._sources.launched.channel import Channel, Message
+from .._sources.launched.launch import Launch
+from .._sources.launched.monitor import Monitor
+from .._sources.launched.tree import Tree
+from .._sources.launched.workload import LaunchedWorkload
+from .._workload import Workload
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+
+
+class HostEnded(Exception):
+    pass
+
+
+class CheckOver(Exception):
+    """The host has hung up: it has its answer, or its step raised."""
+
+
+class HostChannel(Channel):
+    """It lasts for many checks, as do the agents of a fixture's children."""
+
+    def __init__(self, listener: socket.socket, host_pid: int) -> None:
+        super().__init__(listener)
+        self.host = psutil.Process(host_pid)
+        self._unread: list[Message] = []
+
+    def receive(self, seconds: float) -> list[Message]:
+        messages, self._unread = self._unread or super().receive(min(seconds, _SECONDS_BETWEEN_LOOKS)), []
+        if any(message["event"] == "main gone" for message in messages):
+            raise CheckOver
+        if not messages and not (self.host.is_running() and self.host.status() != psutil.STATUS_ZOMBIE):
+            raise HostEnded
+        return messages
+
+    def wait_for_a_check(self) -> None:
+        while not any(message.get("role") == "main" for message in self._unread):
+            self._unread = []
+            self._unread = self.receive(math.inf)
+
+
+class _Family(Tree):
+    def __init__(self, host_pid: int) -> None:
+        super().__init__(host_pid)
+        self.client_pid = os.getpid()  # a host that is PID 1 has adopted us
+        self.adopt_main(host_pid, isolated=False)
+        self.refresh(set())
+        self._dead_before = set(super().dead_children())
+
+    def dead_children(self) -> dict[int, tuple[str, int]]:
+        """Without those that an earlier test left behind."""
+        return {pid: child for pid, child in super().dead_children().items() if pid not in self._dead_before}
+
+
+def limits_for(channel: HostChannel, budget: float, horizon: int) -> Limits:
+    _, available = headroom.memory()
+    held = _Family(channel.host.pid).memory(available)
+    return Limits(budget, horizon, max_memory=held + available // 2, in_place=True, network=True)
+
+
+def source_of(channel: HostChannel, name: str, limits: Limits) -> LaunchedWorkload:
+    workload, cancel = Workload(name, None, Path.cwd(), (), "step"), threading.Event()
+    monitor = Monitor(channel, _Family(channel.host.pid), workload, limits, cancel)
+    return LaunchedWorkload(workload, Launch(Path()), monitor, limits, cancel)

@@ -1,0 +1,43 @@
+"""What accumulates in a host that leaks, from a few more steps under `explain`'s tracer."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from .._explain import amounts, reading
+from .._explain.plan import plan
+from .._explain.tracing import trace_source
+from .._explain.untraced import untraced_growth
+from .._model.explanation import Explanation
+from .._model.findings import About
+from .._model.limits import Limits
+from .._model.remark import remark
+from .._model.verdict import Verdict
+from .._sources.source import Recording
+from .host import HostChannel, source_of
+
+_SECONDS = 2.0
+_FEWEST_STEPS = 16
+_ORDERS = ("begin",), ("mark",), ("end", False)
+
+
+def explained(channel: HostChannel, name: str, limits: Limits, recording: Recording, verdict: Verdict) -> Explanation:
+    found = Explanation(About(name, False, "", ""), (), "", None, verdict, datetime.now(UTC), process=verdict.process)
+    if recording.ending == "exhausted":
+        return found
+    untraced = untraced_growth(recording.series, verdict)
+    when = plan(recording.series, verdict, recording.ending, untraced, _SECONDS)
+    # It is warm already, and what the trace leaks must stay small too.
+    when = replace(when, start=0, warm_up=0, end=max(verdict.horizon / 2, _FEWEST_STEPS))
+
+    def begin() -> None:
+        for pid in (*channel.agent_pids, channel.host.pid):
+            channel.tell(pid, "inspect")
+        channel.tell_main("again")
+
+    limits = replace(limits, horizon=0)
+    traced = trace_source(source_of(channel, name, limits), limits, when, _ORDERS, begin)
+    if traced.failure:
+        return replace(found, notes=(remark("not traced", traced.failure, process=verdict.process),))
+    if amounts.missed_growth(traced.answer, traced.steps, untraced, "step", traced.awaited):
+        return replace(found, notes=(remark("hardly grew under tracing"),))
+    return reading.read(found, traced.answer, traced.steps, untraced)

@@ -1,0 +1,109 @@
+"""Runs one test as usual, then repeats it under the observer, and gives it the outcome that follows."""
+
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from .._errors import InputError, LeakbisectError
+from .._here.checking import check, checks_begun, following_children, is_measured_from_outside
+from .._here.observer import Observer
+from . import FINDING, MARKER
+from .settings import request_of
+
+NOT_CHECKED = "not checked"
+_PASSED_ON = (KeyboardInterrupt, pytest.exit.Exception)
+
+
+def _why_not(item: pytest.Item) -> str | None:
+    if getattr(getattr(item, "obj", None), "is_hypothesis_test", False):
+        return "Hypothesis gives each call other inputs, and keeps a record of them"
+    if isinstance(item, pytest.DoctestItem):
+        return "a doctest clears its names as it ends"
+    return None
+
+
+def _first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}".partition("\n")[0].removesuffix(": ")
+
+
+class _CheckedTest:
+    """A plugin for as long as its test runs."""
+
+    def __init__(self, item: pytest.Item, observer: Observer | None) -> None:
+        self._item, self._observer = item, observer
+        self._finding: tuple[str, str] | None = None
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
+        if self._observer is None:
+            self._finding = NOT_CHECKED, "not checked, since leakbisect is measuring this process from outside"
+            yield
+            return
+        import leakbisect_calls
+
+        # The test's own runtest may be an attribute too, which another plugin has set.
+        calls, own = leakbisect_calls.Calls(item), vars(item).get("runtest")
+        vars(item)["runtest"] = lambda observer=self._observer: self._run(calls, observer)
+        yield
+        vars(item).pop("runtest") if own is None else vars(item).update(runtest=own)
+
+    def _run(self, calls: Any, observer: Observer) -> None:
+        __tracebackhide__ = True
+        try:
+            request, checks_before = request_of(self._item), checks_begun()
+        except InputError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        with calls:
+            # One that calls assert_no_leak has been checked.
+            if not calls.first() or checks_begun() > checks_before:
+                return
+            if reason := _why_not(self._item):
+                self._finding = NOT_CHECKED, f"cannot be repeated: {reason}"
+                return
+            if self._item.config.pluginmanager.has_plugin("timeout"):  # its limit is meant for one call
+                self._item.config.hook.pytest_timeout_cancel_timer(item=self._item)
+            try:
+                found = check(calls.again, request, observer)
+            except _PASSED_ON:
+                raise
+            except BaseException as error:
+                self._note_failure(error, calls)
+                return
+        self._finding = found.result, found.summary
+        if found.result == "leak":
+            pytest.fail(found.text, pytrace=False)
+
+    def _note_failure(self, error: BaseException, calls: Any) -> None:
+        __tracebackhide__ = True
+        if isinstance(error, LeakbisectError):
+            self._finding = "could not tell", f"could not tell: {error}"
+            return
+        passed = "once" if calls.passed == 1 else f"{calls.passed:,} times"
+        reason = f"cannot be repeated: it passed {passed}, and then raised {_first_line(error)}"
+        self._finding = NOT_CHECKED, reason
+        if self._item.get_closest_marker(MARKER):
+            error.add_note(f"This test {reason.partition(', and')[0]}. {MARKER} sets its fixtures up only once.")
+            raise error
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if call.when != "call" or not self._finding:
+            return
+        result, summary = self._finding
+        setattr(report, FINDING, [result, summary])
+        if report.passed and result in ("could not tell", NOT_CHECKED):
+            report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, summary)
+
+
+@contextlib.contextmanager
+def checking(item: pytest.Item) -> Iterator[None]:
+    """From before its fixtures, so that the children that they start have counters."""
+    plugins = item.config.pluginmanager
+    with contextlib.ExitStack() as undo:
+        observer = None if is_measured_from_outside() else undo.enter_context(following_children(item.name))
+        plugins.register(plugin := _CheckedTest(item, observer))
+        undo.callback(plugins.unregister, plugin)
+        yield
