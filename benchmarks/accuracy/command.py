@@ -27,7 +27,7 @@ from .causes import family as causes
 from .family import Member
 from .phases import family as phases
 from .programs import catalogue, environment
-from .rivals import REQUIREMENTS, Rivals
+from .rivals import PLUGIN, REQUIREMENTS, Rivals
 from .scoring import Trial
 from .subjects import Subject
 
@@ -87,7 +87,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help=f"workloads side by side (default: 1; per core, {_SLEEPERS_PER_CORE} phases or 1 program)",
     )
     add("--repeat", type=int, default=20, help="probes per case in the repeat part (default: %(default)s)")
-    add("--timeout", type=float, default=30, help="seconds after which another tool cannot run (default: %(default)s)")
+    add("--timeout", type=float, default=60, help="seconds after which another tool cannot run (default: %(default)s)")
     add("--environment", type=Path, metavar="DIR", help="where the programs' packages stay (default: in the cache)")
     add("--keep", type=Path, metavar="DIR", help="save scripts, truths and each probe's JSON here")
     options = parser.parse_args(argv)
@@ -180,8 +180,8 @@ class _Benchmark:
                 ):
                     print(f"| {' | '.join(row)} |", flush=True)
                 notes.append(f"{tool}, {condition}: {time.monotonic() - started:.0f} s")
-                if tool == OURS:
-                    mistakes += [f"- {condition}, {scoring.mistake(trial)}" for trial in trials if trial.fault]
+                if tool in (OURS, PLUGIN):
+                    mistakes += [f"- {tool}, {condition}, {scoring.mistake(trial)}" for trial in trials if trial.fault]
                 else:
                     notes += [f"  cannot run {t.name}: {t.answer.detail}" for t in trials if t.fault == "cannot run"]
         finally:

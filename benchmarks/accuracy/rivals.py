@@ -1,4 +1,7 @@
-"""Installs the other detectors beside an environment, and asks them. baseline/detect.py sets each one up."""
+"""Installs the other detectors, and our pytest plugin, beside an environment, and asks them.
+
+baseline/detect.py sets each one up.
+"""
 
 import json
 import re
@@ -15,10 +18,16 @@ from leakbisect._errors import BuildError
 from leakbisect._measure.local import LocalExecutor
 
 from ..common import DRIVER, run_in_group
-from .scoring import Answer
+from .scoring import Answer, Call
 from .subjects import Subject
 
-REQUIREMENTS = {"psleak": "psleak==0.1.7", "pytest-memray": "pytest-memray==1.11.0", "rss-slope": None}
+PLUGIN = "no_leak"
+REQUIREMENTS = {
+    PLUGIN: (str(DRIVER.parents[2]), "pytest"),
+    "psleak": ("psleak==0.1.7",),
+    "pytest-memray": ("pytest-memray==1.11.0",),
+    "rss-slope": (),
+}
 _VARIABLES = {
     "psleak": {"PYTHONMALLOC": "malloc", "PYTHONUNBUFFERED": "1"},  # its recommended test environment
     "pytest-memray": {"DEBUGINFOD_URLS": ""},  # or it would fetch debugging symbols
@@ -43,9 +52,9 @@ class Rivals:
             return
         for tool in tools:
             folder = self._folder(tool, environment)
-            if (requirement := REQUIREMENTS.get(tool)) and folder not in self._installed:
+            if (requirements := REQUIREMENTS.get(tool)) and folder not in self._installed:
                 where = ("--python", str(environment.python), "--target", str(folder))
-                command = (find_uv_bin(), "pip", "install", "--compile-bytecode", *where, requirement)
+                command = (find_uv_bin(), "pip", "install", "--compile-bytecode", *where, *requirements)
                 self._installed[folder] = run_in_group(command, self._scratch, {}, _INSTALL_SECONDS)[0] == 0
 
     def ask(self, tool: str, subject: Subject) -> Answer:
@@ -68,6 +77,9 @@ class Rivals:
                 subject.clean_up()
         if found := re.search(r"(?m)^RESULT (.*)$", output):
             result = json.loads(found[1])
-            return Answer("leak" if result["leak"] else "clean", seconds, result.get("rate"), "memory")
+            call: Call = "inconclusive" if result.get("is_undecided") else "leak" if result["leak"] else "clean"
+            return Answer(
+                call, seconds, result.get("rate"), result.get("resource", "memory"), result.get("summary", "")
+            )
         last_line = output.strip().rpartition("\n")[2]
         return Answer("cannot run", seconds, detail="timed out" if status is None else last_line or f"status {status}")

@@ -29,6 +29,19 @@ def test_step():
     for _ in range(1000):
         step()
 """
+# In a fixture, so that the children that it starts have counters.
+NO_LEAK_TEST = """
+import pytest
+
+@pytest.fixture
+def step():
+    from {module} import step
+    return step
+
+@pytest.mark.no_leak
+def test_step(step):
+    step()
+"""
 
 
 def tree() -> dict[int, int]:
@@ -78,7 +91,7 @@ def psleak(module: str) -> dict[str, Any]:
     return {"leak": False}
 
 
-def pytest_memray(module: str) -> dict[str, Any]:
+def _report_of(test: str, *options: str) -> Any:
     reports = []
 
     class Listener:
@@ -86,15 +99,36 @@ def pytest_memray(module: str) -> dict[str, Any]:
             if report.when == "call":
                 reports.append(report)
 
-    Path("test_step.py").write_text(MEMRAY_TEST.format(module=module))
-    options = ["--memray", "--hide-memray-summary", "--strict-markers", "--assert=plain", "-pno:cacheprovider", "-q"]
-    importlib.import_module("pytest").main([*options, "test_step.py"], plugins=[Listener()])
-    if not reports or (reports[0].failed and "allowed to leak" not in reports[0].longreprtext):
+    Path("test_step.py").write_text(test)
+    usual = ["--strict-markers", "--assert=plain", "-pno:cacheprovider", "-q", "test_step.py"]
+    importlib.import_module("pytest").main([*options, *usual], plugins=[Listener()])
+    if not reports:
+        raise RuntimeError("the test did not run")
+    return reports[0]
+
+
+def pytest_memray(module: str) -> dict[str, Any]:
+    report = _report_of(MEMRAY_TEST.format(module=module), "--memray", "--hide-memray-summary")
+    if report.failed and "allowed to leak" not in report.longreprtext:
         raise RuntimeError("the test did not run to its end")
-    return {"leak": reports[0].failed}
+    return {"leak": report.failed}
 
 
-TOOLS = {"rss-slope": rss_slope, "psleak": psleak, "pytest-memray": pytest_memray, "none": workload_alone}
+def no_leak(module: str) -> dict[str, Any]:
+    report = _report_of(NO_LEAK_TEST.format(module=module))
+    found = report.leakbisect
+    if found["result"] == "not checked":
+        raise RuntimeError(found["summary"])
+    return {"leak": report.failed, "is_undecided": report.skipped, **found}
+
+
+TOOLS = {
+    "rss-slope": rss_slope,
+    "psleak": psleak,
+    "pytest-memray": pytest_memray,
+    "no_leak": no_leak,
+    "none": workload_alone,
+}
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 _SOURCE_ROOT = Path(__file__).parents[2]
 # It leaves our family at once: a program may count its children, or wait for them all.
 _MAIN = (
-    "import os, sys; os.fork() and os._exit(0); sys.path[:] = [*sys.path, *sys.argv[3:]]; "
+    "import os, sys; os.fork() and os._exit(0); sys.path += sys.argv[3:]; "
     "from leakbisect._observer.serving import serve; serve(int(sys.argv[1]), int(sys.argv[2]))"
 )
 # A socket's path ends at about 100 bytes.
@@ -27,11 +27,12 @@ class Observer:
         self.address, self.pid = str(self.folder / "socket"), os.getpid()
         # A coverage tool or a profiler that starts with every Python has no business there.
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("COV_", "COVERAGE_"))}
+        import_path = [str(_SOURCE_ROOT), *(os.path.abspath(entry) for entry in sys.path)]
         with socket.socket(socket.AF_UNIX) as listener, open(self.folder / _LOG, "wb") as log:
             listener.bind(self.address)
             listener.listen(128)
             subprocess.run(
-                [sys.executable, "-P", "-c", _MAIN, str(listener.fileno()), str(self.pid), str(_SOURCE_ROOT)],
+                [sys.executable, "-P", "-c", _MAIN, str(listener.fileno()), str(self.pid), *import_path],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -30,9 +30,9 @@ def explained(channel: HostChannel, name: str, limits: Limits, recording: Record
     when = replace(when, start=0, warm_up=0, end=max(verdict.horizon / 2, _FEWEST_STEPS))
 
     def begin() -> None:
-        for pid in (*channel.agent_pids, channel.host.pid):
+        for pid in channel.agent_pids:
             channel.tell(pid, "inspect")
-        channel.tell_main("again")
+        channel.tell_main("inspect\nagain")
 
     limits = replace(limits, horizon=0)
     traced = trace_source(source_of(channel, name, limits), limits, when, _ORDERS, begin)

@@ -1,5 +1,7 @@
 """The pytest plugin. Every run of pytest loads this, so it imports the rest only for a test that is to be checked."""
 
+from __future__ import annotations  # an old pytest lacks some of these types, and must still start
+
 from collections.abc import Generator
 from typing import Any
 
@@ -7,7 +9,9 @@ import pytest
 
 MARKER = "no_leak"
 FINDING = "leakbisect"
-"""The attribute of a test's report that holds its result and summary. pytest-xdist passes it on."""
+"""The attribute of a test's report that holds it. pytest-xdist passes that on."""
+CheckFields = dict[str, Any]
+"""The `result` and `summary` of a LeakCheck, and its other fields where it was measured."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

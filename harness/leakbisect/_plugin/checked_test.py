@@ -1,6 +1,7 @@
 """Runs one test as usual, then repeats it under the observer, and gives it the outcome that follows."""
 
 import contextlib
+import dataclasses
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -9,17 +10,21 @@ import pytest
 from .._errors import InputError, LeakbisectError
 from .._here.checking import check, checks_begun, following_children, is_measured_from_outside
 from .._here.observer import Observer
-from . import FINDING, MARKER
+from . import FINDING, MARKER, CheckFields
 from .settings import request_of
 
 NOT_CHECKED = "not checked"
 _PASSED_ON = (KeyboardInterrupt, pytest.exit.Exception)
 
 
+def _unmeasured(result: str, summary: str) -> CheckFields:
+    return {"result": result, "summary": summary}
+
+
 def _why_not(item: pytest.Item) -> str | None:
     if getattr(getattr(item, "obj", None), "is_hypothesis_test", False):
         return "Hypothesis gives each call other inputs, and keeps a record of them"
-    if isinstance(item, pytest.DoctestItem):
+    if hasattr(item, "dtest"):
         return "a doctest clears its names as it ends"
     return None
 
@@ -33,12 +38,14 @@ class _CheckedTest:
 
     def __init__(self, item: pytest.Item, observer: Observer | None) -> None:
         self._item, self._observer = item, observer
-        self._finding: tuple[str, str] | None = None
+        self._finding: CheckFields | None = None
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
         if self._observer is None:
-            self._finding = NOT_CHECKED, "not checked, since leakbisect is measuring this process from outside"
+            self._finding = _unmeasured(
+                NOT_CHECKED, "not checked, since leakbisect is measuring this process from outside"
+            )
             yield
             return
         import leakbisect_calls
@@ -60,7 +67,7 @@ class _CheckedTest:
             if not calls.first() or checks_begun() > checks_before:
                 return
             if reason := _why_not(self._item):
-                self._finding = NOT_CHECKED, f"cannot be repeated: {reason}"
+                self._finding = _unmeasured(NOT_CHECKED, f"cannot be repeated: {reason}")
                 return
             if self._item.config.pluginmanager.has_plugin("timeout"):  # its limit is meant for one call
                 self._item.config.hook.pytest_timeout_cancel_timer(item=self._item)
@@ -71,20 +78,22 @@ class _CheckedTest:
             except BaseException as error:
                 self._note_failure(error, calls)
                 return
-        self._finding = found.result, found.summary
+        self._finding = dataclasses.asdict(found)
         if found.result == "leak":
             pytest.fail(found.text, pytrace=False)
 
     def _note_failure(self, error: BaseException, calls: Any) -> None:
         __tracebackhide__ = True
         if isinstance(error, LeakbisectError):
-            self._finding = "could not tell", f"could not tell: {error}"
+            self._finding = _unmeasured("could not tell", f"could not tell: {error}")
             return
         passed = "once" if calls.passed == 1 else f"{calls.passed:,} times"
         reason = f"cannot be repeated: it passed {passed}, and then raised {_first_line(error)}"
-        self._finding = NOT_CHECKED, reason
+        self._finding = _unmeasured(NOT_CHECKED, reason)
         if self._item.get_closest_marker(MARKER):
-            error.add_note(f"This test {reason.partition(', and')[0]}. {MARKER} sets its fixtures up only once.")
+            error.add_note(
+                f"This test passed {passed}, and cannot be repeated. {MARKER} sets its fixtures up only once."
+            )
             raise error
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -92,10 +101,10 @@ class _CheckedTest:
         report = (yield).get_result()
         if call.when != "call" or not self._finding:
             return
-        result, summary = self._finding
-        setattr(report, FINDING, [result, summary])
-        if report.passed and result in ("could not tell", NOT_CHECKED):
-            report.outcome, report.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, summary)
+        setattr(report, FINDING, self._finding)
+        if report.passed and self._finding["result"] in ("could not tell", NOT_CHECKED):
+            report.outcome = "skipped"
+            report.longrepr = str(item.path), (item.location[1] or 0) + 1, self._finding["summary"]
 
 
 @contextlib.contextmanager

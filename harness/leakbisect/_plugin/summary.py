@@ -1,8 +1,10 @@
 """The section on leaks at the end of pytest's output."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
+
+from . import CheckFields
 
 # Each result, the worst first, with its words in the count and its colour.
 _RESULTS = {
@@ -14,13 +16,13 @@ _RESULTS = {
 }
 
 
-def write_summary(terminal: Any, findings: Mapping[str, Sequence[str]]) -> None:
-    """`findings` has each test's result and summary. Clean tests are listed with -v."""
+def write_summary(terminal: Any, findings: Mapping[str, CheckFields]) -> None:
+    """Clean tests are listed with -v."""
     terminal.section("leaks")
     for wanted, (_, colour) in _RESULTS.items():
-        for test, (result, summary) in sorted(findings.items()):
-            if result == wanted and (result != "no leak" or terminal.config.option.verbose > 0):
-                terminal.line(f"{test}: {summary}", **{colour: True})
-    counts = Counter(result for result, _ in findings.values())
+        for test, found in sorted(findings.items()):
+            if found["result"] == wanted and (wanted != "no leak" or terminal.config.option.verbose > 0):
+                terminal.line(f"{test}: {found['summary']}", **{colour: True})
+    counts = Counter(found["result"] for found in findings.values())
     told = ", ".join(f"{counts[result]} {words}" for result, (words, _) in _RESULTS.items() if counts[result])
     terminal.line(f"{len(findings)} test{'s' * (len(findings) > 1)}: {told}.", bold=True)

@@ -16,6 +16,7 @@ class Criteria:
     outlast: float | None = None
     is_compared: bool = False
     is_server: bool = False
+    clean_steps: int = t.CLEAN_STEPS
 
     @classmethod
     def of(cls, depth: Depth, limits: Limits) -> "Criteria":

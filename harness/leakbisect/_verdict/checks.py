@@ -4,7 +4,6 @@ from .._model.check import CheckRequest, CheckResult
 from .._model.limits import BUDGET_FOR_A_HORIZON
 from .._model.series import Series
 from .._model.verdict import Verdict
-from .._units import MIB
 from . import thresholds as t
 from .burden import Criteria
 from .clauses import assess
@@ -12,18 +11,17 @@ from .signals import signals
 from .stopping import is_settled
 from .tolerance import is_tolerated
 
-_USUAL_SECONDS, _SECONDS_IF_UNDECIDED = 5.0, 20.0
-_PLENTY_BYTES, _PLENTY_COUNT = 256 * MIB, 96
-"""What leaks stays in the user's process, where later tests need memory and descriptors too."""
+_A_TEST = Criteria(clean_steps=t.CHECK_STEPS)
+"""A test is a reduced reproducer, as a case is, and may stop early too."""
 
 
 def longest(request: CheckRequest) -> float:
-    return request.budget or (BUDGET_FOR_A_HORIZON if request.horizon else _SECONDS_IF_UNDECIDED)
+    return request.budget or (BUDGET_FOR_A_HORIZON if request.horizon else t.UNDECIDED_CHECK_SECONDS)
 
 
 def criteria_for(request: CheckRequest) -> Criteria:
     """As for a program, a clean verdict must have been able to see a leak that matters."""
-    return Criteria(leak_seconds=request.budget or _USUAL_SECONDS, horizon=request.horizon, is_program=True)
+    return Criteria(leak_seconds=request.budget or t.CHECK_SECONDS, horizon=request.horizon, is_program=True)
 
 
 def result_of(verdict: Verdict, request: CheckRequest) -> CheckResult:
@@ -35,18 +33,17 @@ def result_of(verdict: Verdict, request: CheckRequest) -> CheckResult:
 
 
 def has_seen_enough(series: Series, request: CheckRequest) -> bool:
-    steps, seconds, usual = series.steps[-1], series.seconds[-1], request.budget or _USUAL_SECONDS
+    steps, seconds, usual = series.steps[-1], series.seconds[-1], request.budget or t.CHECK_SECONDS
     if steps < max(request.horizon, t.SHORTEST_RUN["step"]):
         return False
     verdict = assess(series, list(signals(series)))
     result = result_of(verdict, request)
     if result == "leak":
-        plenty = _PLENTY_BYTES if verdict.resource and verdict.resource.in_bytes else _PLENTY_COUNT
+        plenty = t.CHECK_PLENTY_BYTES if verdict.resource and verdict.resource.in_bytes else t.CHECK_PLENTY_COUNT
         return (verdict.grown or 0) >= plenty or (seconds >= usual and steps >= t.FEWEST_STEPS)
     if result == "could not tell" or steps < t.FEWEST_STEPS:
         return False
     if result == "tolerated":
-        return seconds >= usual or (steps >= t.CLEAN_STEPS and seconds >= t.CLEAN_SECONDS["step"]["full"])
-    # A test is a reduced reproducer, as a case is, and may stop as early.
+        return seconds >= usual or (steps >= t.CHECK_STEPS and seconds >= t.CLEAN_SECONDS["step"]["full"])
     is_sharp = (verdict.detection_limit or 0) <= t.COARSE_PER_STEP
-    return (seconds >= usual and is_sharp) or (steps >= t.CLEAN_STEPS and is_settled(series, Criteria()))
+    return (seconds >= usual and is_sharp) or (steps >= t.CHECK_STEPS and is_settled(series, _A_TEST))

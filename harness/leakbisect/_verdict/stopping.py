@@ -49,7 +49,7 @@ class _SoFar:
 
     @property
     def has_clean_steps(self) -> bool:
-        return self.is_script or self.steps >= t.CLEAN_STEPS
+        return self.is_script or self.steps >= self.criteria.clean_steps
 
     @property
     def limit(self) -> float:

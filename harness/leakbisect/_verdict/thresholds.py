@@ -216,3 +216,12 @@ SHARP_LIMIT: Mapping[Unit, float] = {"step": 2, "second": 16}
 """Times the smallest rate: the detection limit that lets a clean run stop early."""
 PATIENCE_SECONDS, COARSE_LIMIT = 15.0, 16
 """After so long, a slow workload may stop short of CLEAN_STEPS with a limit of this many times the smallest rate."""
+
+# Checks in the user's own process
+
+CHECK_SECONDS, UNDECIDED_CHECK_SECONDS = 5.0, 20.0
+"""A suite has many tests, so growth is watched for the first, and only a check in doubt goes on to the second."""
+CHECK_STEPS = 1024
+"""The fewest calls of a clean check that stops early. The counters can then show a leak at the smallest rate."""
+CHECK_PLENTY_BYTES, CHECK_PLENTY_COUNT = 256 * MIB, 96
+"""Steady growth by this much ends a check. It stays in the process, where later tests need memory and descriptors."""

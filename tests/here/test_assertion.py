@@ -1,0 +1,131 @@
+"""`assert_no_leak`, in a process of its own: what leaks stays there."""
+
+import functools
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from leakbisect._errors import InputError
+from leakbisect._here.request import request_for
+from leakbisect._here.steps import as_step
+
+
+def script(user, text):
+    user.write("check.py", text)
+    user.command = [sys.executable, "-W", "error"]
+    with tempfile.TemporaryDirectory() as temporary:
+        user.environ["TMPDIR"] = temporary
+        done = user.run("check.py")
+        # The observer removes its folder as it ends.
+        deadline = time.monotonic() + 60
+        while any(Path(temporary).iterdir()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    assert not done.stderr
+    return done.stdout
+
+
+def test_many_checks_in_one_process_leave_it_as_it_was(user):
+    printed = script(
+        user,
+        """
+        import asyncio, itertools, os, sys, time, tracemalloc
+        import psutil
+        import leakbisect
+
+        def state():
+            me = psutil.Process()
+            return dict(os.environ), list(sys.path), list(sys.meta_path), me.children(), tracemalloc.is_tracing()
+
+        def failure(step, **settings):
+            try:
+                leakbisect.assert_no_leak(step, **settings)
+            except (AssertionError, IndexError, leakbisect.CouldNotTell, leakbisect.Error) as error:
+                return f"{type(error).__name__}: {error}"
+
+        before, kept, left, calls = state(), [], [1] * 50, itertools.count()
+
+        async def leaks():
+            kept.append(bytes(20_000))
+
+        async def as_in_a_notebook():
+            print(failure(leaks, budget=1))
+
+        print(failure(left.pop))
+        asyncio.run(as_in_a_notebook())
+        print(failure(lambda: time.sleep(0.05), budget=0.1))
+        print(failure(lambda: next(calls) and leakbisect.assert_no_leak(int)))
+        found = leakbisect.assert_no_leak(lambda: sum(range(100)))
+        print(found.result, found.verdict, found.horizon >= 1024, found.detection_limit <= 8)
+        assert state() == before
+        """,
+    )
+    assert printed.startswith("IndexError: pop from empty list\nAssertionError: leaks: leaks ")
+    assert "kept by __main__.kept. It is added to at check.py:" in printed
+    assert "CouldNotTell: <lambda>: could not tell (inconclusive): too few steps" in printed
+    assert "leakbisect is measuring this process already" in printed
+    assert printed.endswith("no leak flat True True\n")
+
+
+def test_a_buffer_is_weighed_in_a_copy_so_its_items_and_their_files_stay(user):
+    printed = script(
+        user,
+        """
+        import collections, os
+        import leakbisect
+
+        open("precious", "w").close()
+        ring, calls = collections.deque(maxlen=10**7), [0]
+
+        class Guard:
+            def __del__(self):
+                os.remove("precious")
+
+        ring.append(Guard())
+
+        def step():
+            ring.append(bytes(1000))
+            calls[0] += 1
+
+        found = leakbisect.assert_no_leak(step, budget=2)
+        print(found.result, found.cause, len(ring) == calls[0] + 1, os.path.exists("precious"))
+        """,
+    )
+    assert printed == "no leak buffer True True\n"
+
+
+@pytest.mark.parametrize(("written", "size"), [("64 B", 64), (64, 64), ("1.5KiB", 1536), ("2 KiB/step", 2048), (0, 0)])
+def test_a_max_rate_is_read_as_people_write_it(written, size):
+    assert request_for("step", written, None, None).max_rate == size
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        (("a lot", None, None), "max_rate"),
+        (("1 KiB/s", None, None), "per call"),
+        ((-1, None, None), "max_rate"),
+        ((None, 0, None), "budget"),
+        ((None, "5", None), "budget"),
+        ((None, float("nan"), None), "budget"),
+        ((None, None, True), "horizon"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, named):
+    with pytest.raises(InputError, match=named):
+        request_for("step", *settings)
+
+
+def numbers(count):
+    yield from range(count)
+
+
+@pytest.mark.parametrize(
+    ("work", "told"), [(None, "got a NoneType"), (functools.partial(numbers, 3), "numbers returns a")]
+)
+def test_what_would_do_no_work_is_refused(work, told):
+    with pytest.raises(InputError, match=told), as_step(work):
+        pass
