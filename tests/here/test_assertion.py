@@ -129,3 +129,29 @@ def numbers(count):
 def test_what_would_do_no_work_is_refused(work, told):
     with pytest.raises(InputError, match=told), as_step(work):
         pass
+
+
+@pytest.mark.heavy
+def test_old_objects_that_turn_into_garbage_are_no_leak(user):
+    printed = script(
+        user,
+        """
+        import gc
+        import leakbisect
+
+        def cycle():
+            made = [bytes(2000)]
+            made.append(made)
+            return made
+
+        full = [cycle() for _ in range(200_000)]
+        places = iter(range(10**9))
+
+        def step():
+            full[next(places) % len(full)] = cycle()
+            sum(range(2000))
+
+        print(leakbisect.assert_no_leak(step, budget=1).result, gc.get_freeze_count())
+        """,
+    )
+    assert printed == "no leak 0\n"

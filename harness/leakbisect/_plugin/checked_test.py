@@ -84,7 +84,9 @@ class _CheckedTest:
 
     def _note_failure(self, error: BaseException, calls: Any) -> None:
         __tracebackhide__ = True
-        if isinstance(error, LeakbisectError):
+        if calls.passed == calls.made:
+            if not isinstance(error, LeakbisectError):
+                raise error
             self._finding = _unmeasured("could not tell", f"could not tell: {error}")
             return
         passed = "once" if calls.passed == 1 else f"{calls.passed:,} times"

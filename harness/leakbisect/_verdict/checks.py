@@ -11,8 +11,8 @@ from .signals import signals
 from .stopping import is_settled
 from .tolerance import is_tolerated
 
-_A_TEST = Criteria(clean_steps=t.CHECK_STEPS)
-"""A test is a reduced reproducer, as a case is, and may stop early too."""
+_A_TEST = Criteria("scan", clean_steps=t.CHECK_STEPS)
+"""It may stop early, as a case does, and does not wait to see how high garbage piles."""
 
 
 def longest(request: CheckRequest) -> float:
@@ -43,7 +43,8 @@ def has_seen_enough(series: Series, request: CheckRequest) -> bool:
         return (verdict.grown or 0) >= plenty or (seconds >= usual and steps >= t.FEWEST_STEPS)
     if result == "could not tell" or steps < t.FEWEST_STEPS:
         return False
+    may_stop_early = steps >= t.CHECK_STEPS and seconds >= t.CLEAN_SECONDS["step"]["full"]
     if result == "tolerated":
-        return seconds >= usual or (steps >= t.CHECK_STEPS and seconds >= t.CLEAN_SECONDS["step"]["full"])
+        return seconds >= usual or may_stop_early
     is_sharp = (verdict.detection_limit or 0) <= t.COARSE_PER_STEP
-    return (seconds >= usual and is_sharp) or (steps >= t.CHECK_STEPS and is_settled(series, _A_TEST))
+    return (seconds >= usual and is_sharp) or (may_stop_early and is_settled(series, _A_TEST))

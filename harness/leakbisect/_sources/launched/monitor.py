@@ -218,5 +218,5 @@ class Monitor:
                 self.channel.receive(0)
                 self._guard.blame_disk(self.channel.output)
                 raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
-            case "sample" | "reading" | "waiting":
+            case "sample" | "reading" | "waiting" | "thawed":
                 self._inbox.append(message)

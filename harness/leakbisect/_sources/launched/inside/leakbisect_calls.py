@@ -59,7 +59,7 @@ class Calls:
         self._subtests, self._undo = _Subtests(), contextlib.ExitStack()
         self._first_reports: "list[Any]" = []
         self._lengths: "dict[str, int]" = {}
-        self.passed = 0
+        self.made = self.passed = 0
 
     def __enter__(self) -> "Calls":
         others = self._plugins.get_plugins()
@@ -110,6 +110,7 @@ class Calls:
     def _call(self) -> None:
         """What the test itself patches or asks to have cleaned up is undone at once. Fixtures keep what they share."""
         item, given = self._item, self._given
+        self.made += 1
         with contextlib.ExitStack() as undo:
             if type(given.get("monkeypatch")).__name__ == "MonkeyPatch":
                 given["monkeypatch"] = type(given["monkeypatch"])()

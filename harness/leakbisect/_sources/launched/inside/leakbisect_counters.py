@@ -14,7 +14,7 @@ except leakbisect_allocators.Blind as missed:
 
 _NEGLIGIBLE = 2048
 # Python 3.12 starts with some hundreds of frozen objects. More are the workload's, and must stay frozen.
-_FROZEN_BY_PYTHON = 2000
+FROZEN_BY_PYTHON = 2000
 _has_collected = False
 
 
@@ -26,7 +26,7 @@ def in_use() -> "int | None":
 
 def _empty_free_lists() -> bool:
     """Only a full collection does that. With everything frozen it takes no time."""
-    if not hasattr(gc, "freeze") or gc.get_freeze_count() >= _FROZEN_BY_PYTHON:
+    if not hasattr(gc, "freeze") or gc.get_freeze_count() >= FROZEN_BY_PYTHON:
         return False
     gc.freeze()
     try:

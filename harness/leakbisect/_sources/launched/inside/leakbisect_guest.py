@@ -1,10 +1,12 @@
 """Lets an observer measure steps in a process that it did not start. Standard library only."""
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 
 import leakbisect_agent
 import leakbisect_containers
+from leakbisect_counters import FROZEN_BY_PYTHON, live_bytes
 from leakbisect_runner import Pacer
 
 
@@ -16,7 +18,36 @@ class _Told(BaseException):
     """The observer wants no more steps for now."""
 
 
+class _OldHeap:
+    """What the process held before. Set aside, it makes a full collection take a millisecond and not a hundred.
+
+    That can only add growth, where old objects turn into garbage, so the observer has it thawed unless all is clean.
+    """
+
+    def __init__(self) -> None:
+        self.is_frozen = gc.isenabled() and gc.get_freeze_count() < FROZEN_BY_PYTHON
+        if self.is_frozen:
+            gc.collect()
+            leakbisect_containers.search()  # no later search would see its containers
+            gc.freeze()
+
+    def thaw(self) -> int:
+        """Returns the bytes of garbage that it held."""
+        if not self.is_frozen:
+            return 0
+        before = live_bytes(True)[0]
+        self.let_go()
+        return (before or 0) - (live_bytes(True)[0] or 0)
+
+    def let_go(self) -> None:
+        if self.is_frozen:
+            self.is_frozen = False
+            gc.unfreeze()
+
+
 class _GuestLink(leakbisect_agent.Link):
+    old_heap: _OldHeap
+
     def send(self, message: dict[str, object]) -> None:
         try:
             super().send(message)
@@ -30,6 +61,9 @@ class _GuestLink(leakbisect_agent.Link):
             words = []
         if not words:
             raise ObserverLost("it ended")
+        if words[0] == b"thaw":
+            self.send({"event": "thawed", "garbage": self.old_heap.thaw()})
+            return self.receive()
         if words[0] in (b"again", b"done"):
             raise _Told(words[0])
         return words
@@ -55,20 +89,26 @@ def _run_until_told(step: Callable[[], object], link: _GuestLink) -> bytes:
         return bytes(told.args[0])
 
 
+def _watch_containers(is_wanted: bool) -> None:
+    leakbisect_containers.state = type(leakbisect_containers.state)()
+    leakbisect_containers.IS_WANTED = is_wanted
+
+
 def be_measured(step: Callable[[], object]) -> None:
-    """Until the observer has its answer. It may ask for a second round, to trace."""
+    """Until the observer has its answer. It may ask for further rounds, as to trace."""
     leakbisect_agent.books = type(leakbisect_agent.books)(is_forked=False)
-    leakbisect_containers.state, leakbisect_containers.IS_WANTED = type(leakbisect_containers.state)(), True
-    try:
-        link = _GuestLink("main")
-    except OSError as error:
-        raise ObserverLost(str(error)) from None
-    try:
+    with contextlib.ExitStack() as undo:
+        try:
+            link = undo.enter_context(contextlib.closing(_GuestLink("main")))
+        except OSError as error:
+            raise ObserverLost(str(error)) from None
+        undo.callback(_watch_containers, False)
+        _watch_containers(True)
+        link.old_heap = _OldHeap()
+        undo.callback(link.old_heap.let_go)
         while _run_until_told(step, link) == b"again":
+            leakbisect_containers.state.ordered = 0
             link.greet()
-    finally:
-        leakbisect_containers.state, leakbisect_containers.IS_WANTED = type(leakbisect_containers.state)(), False
-        link.close()
 
 
 leakbisect_agent.must_survive = True
