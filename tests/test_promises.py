@@ -1,15 +1,19 @@
 """Everything that was public in the last release is still there. Additions are allowed."""
 
+import inspect
 import json
+import os
 import re
 import shutil
 
 import pytest
 import yaml
 
+import leakbisect
 from leakbisect._corpus.load import load_corpus
 from support.index import LocalIndex
 from support.released import RELEASED, broken_fields, released
+from support.reports import assert_holds_the_json
 from support.user import ROOT, User
 from support.workloads import calling
 
@@ -42,6 +46,19 @@ COMMANDS = {
     "list": ("", 0),
     "cache": ("", 0),
 }
+MEASURING = """
+    arguments module command url driver python packages requirements as_of env build_from_source budget horizon timeout
+    max_memory jobs as_script network in_place setenv fresh results
+"""
+# The positional parameters of each, and then its keywords.
+FUNCTIONS = {
+    "run": f"target | max_rate limit ray {MEASURING}",
+    "bisect": f"spec target | good bad all pre wheels_only slow repo build_with build_setenv peak ray {MEASURING}",
+    "diff": f"target | good bad no_bisect peak ray {MEASURING}",
+    "explain": f"target | release {MEASURING}",
+    "audit": "env | results ignore",
+}
+TYPES = "Error RunReport BisectReport DiffReport ExplainReport AuditReport"
 
 
 def usage_of(user, command):
@@ -80,7 +97,38 @@ def owner(tmp_path_factory):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_keeps_its_json_fields(owner, command):
     words, status = COMMANDS[command]
-    assert broken_fields(command, owner.json(command, *words.split(), status=status)) == {}
+    document = owner.json(command, *words.split(), status=status)
+    assert broken_fields(command, document) == {}
+    if command in FUNCTIONS:
+        assert_holds_the_json(inspect.signature(getattr(leakbisect, command)).return_annotation, document)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_keeps_its_parameters(name):
+    positional, _, keywords = FUNCTIONS[name].partition("|")
+    parameters = inspect.signature(getattr(leakbisect, name)).parameters.values()
+    assert [each.name for each in parameters if each.kind != each.KEYWORD_ONLY] == positional.split()
+    assert {each.name for each in parameters if each.kind == each.KEYWORD_ONLY} >= set(keywords.split())
+    required = {each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_POSITIONAL}
+    assert required <= {"bisect": {"spec"}, "diff": {"good", "bad"}}.get(name, set())
+
+
+def test_the_package_keeps_its_names():
+    assert set(leakbisect.__all__) >= {*FUNCTIONS, *TYPES.split()}
+
+
+def test_the_functions_answer_as_their_commands_do(owner, monkeypatch):
+    for name in os.environ.keys() - owner.environ.keys():
+        monkeypatch.delenv(name)
+    for name, value in owner.environ.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(owner.folder)
+    assert [(run.env, run.verdict) for run in leakbisect.run("demo").runs] == [("clean", "flat"), ("leaking", "leak")]
+    bisected = leakbisect.bisect("tiny", "demo", good="1.0")
+    assert (bisected.only.windows[0].first_bad, bisected.only.specifier) == ("1.1", "!=1.1")
+    compared = leakbisect.diff("demo", good="clean", bad="leaking", no_bisect=True)
+    assert ([change.package for change in compared.culprits], compared.bisections) == (["tiny"], ())
+    assert all("1.1" in repr(report) for report in (bisected, compared))
 
 
 # The fields of explain's `handles` and `native_sites` are checked where commands/test_explain.py brings them about.
@@ -89,7 +137,9 @@ def test_a_command_keeps_its_json_fields(owner, command):
 def test_audit_keeps_its_json_fields(user):
     # A known leak, one that may be there, and a remark on conda's builds.
     user.write("environment.yml", "dependencies: [numpy=1.16.0, multidict]")
-    assert broken_fields("audit", user.json("audit", "environment.yml", status=1)) == {}
+    document = user.json("audit", "environment.yml", status=1)
+    assert broken_fields("audit", document) == {}
+    assert_holds_the_json(leakbisect.AuditReport, document)
 
 
 def test_report_keeps_its_json_fields_and_the_columns_of_the_csv(user):
@@ -104,7 +154,10 @@ def test_report_keeps_its_json_fields_and_the_columns_of_the_csv(user):
         {**search, "suspects": [commit], "reason": "it does not build"},
     ]
     path.write_text(json.dumps(stored))
-    assert broken_fields("report", user.json("report")) == {}
+    document = user.json("report")
+    assert broken_fields("report", document) == {}
+    for kind, field in ((leakbisect.RunReport, "runs"), (leakbisect.BisectReport, "bisections")):
+        assert_holds_the_json(kind, {"schema": 1, field: document[field]})
     columns = (user.results / "results.csv").read_text("utf-8").partition("\n")[0].split(",")
     assert columns[: len(released("columns"))] == released("columns")
 

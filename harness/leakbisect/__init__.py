@@ -1,1 +1,53 @@
-"""Find which release of which dependency introduced a memory leak. The command line is the public interface."""
+"""Find which release of which dependency introduced a memory leak.
+
+    >>> import leakbisect
+    >>> leakbisect.run("train.py", python="3.11").verdict
+    'leak'
+
+Each function does what the command of its name does, prints nothing, and returns the fields of its JSON.
+"""
+
+from ._errors import LeakbisectError as Error
+
+# Every probe's supervisor imports this package, so all else is loaded on first use. Even `typing` would be felt.
+TYPE_CHECKING = False
+_HOMES = {
+    "._api.functions": ("run", "bisect", "diff", "explain", "audit"),
+    "._api.runs": ("RunReport",),
+    "._api.searches": ("BisectReport", "DiffReport"),
+    "._api.explanations": ("ExplainReport",),
+    "._api.audits": ("AuditReport",),
+}
+
+__all__ = [
+    "AuditReport",
+    "BisectReport",
+    "DiffReport",
+    "Error",
+    "ExplainReport",
+    "RunReport",
+    "audit",
+    "bisect",
+    "diff",
+    "explain",
+    "run",
+]
+
+if TYPE_CHECKING:
+    from ._api.audits import AuditReport
+    from ._api.explanations import ExplainReport
+    from ._api.functions import audit, bisect, diff, explain, run
+    from ._api.runs import RunReport
+    from ._api.searches import BisectReport, DiffReport
+else:
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(module, __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]

@@ -4,6 +4,7 @@ import csv
 
 import pytest
 
+from support.scripted import bisect_releases, edges, leaking
 from support.workloads import counted
 
 
@@ -36,3 +37,10 @@ def test_a_rate_in_the_wrong_unit_is_refused_before_anything_runs(user):
     assert "measured per step" in user.refusal("run", "job.py", "--max-rate", "2 KiB/s")
     assert not (user.cache / "evidence").exists()
     assert "write it with a unit" in user.refusal("run", "job.py", "--limit", "16")
+
+
+def test_a_search_refuses_a_rate_and_sees_past_a_small_leak_by_itself(user):
+    assert "a search takes no --max-rate" in user.refusal("bisect", "tiny", "job.py", "--max-rate", "64")
+    assert "a search takes no --max-rate" in user.refusal("diff", "job.py", "--max-rate=64")
+    found, _ = bisect_releases([leaking(60)] * 3 + [leaking(200)] * 2)
+    assert list(map(edges, found.windows)) == [["1.2", "1.3", "1.4", None]]

@@ -1,0 +1,142 @@
+"""One function for each command. Keywords are the command's flags, and docs/python.md has the exceptions."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from types import MappingProxyType
+from typing import Unpack
+
+from .audits import AuditReport
+from .calling import call
+from .explanations import ExplainReport
+from .keywords import MeasuringKeywords, StrPath, spelled_out, words_of
+from .runs import RunReport
+from .searches import BisectReport, DiffReport
+
+
+@spelled_out
+def run(
+    target: StrPath | None = None,
+    *,
+    max_rate: str | float | None = None,
+    limit: str | float | None = None,
+    ray: str | None = None,
+    **keywords: Unpack[MeasuringKeywords],
+) -> RunReport:
+    """Measure a program, or a case in all its environments.
+
+    `target` is a script, a notebook, a test (`FILE::NAME`), a console script or a case; or give `module` or `command`.
+    With no environment keywords and no PEP 723 block, it runs in the environment of the calling Python.
+
+        run("train.py", python="3.11", packages=["numpy==1.24.0"], arguments=["--batch", "32"]).verdict
+
+    `max_rate` is the growth that is tolerated, such as "64 B/step". `limit` is the memory that the real job has.
+    Other keywords are the flags of `leakbisect run --help`. Nothing is written unless `results` names a folder.
+    Raises `leakbisect.Error` for bad input, or when the index or the disk fails. A leak raises nothing.
+    """
+    words = words_of(run, target, max_rate=max_rate, limit=limit, ray=ray, **keywords)
+    return call(words, RunReport, needs_folder=keywords.get("results") is None)
+
+
+@spelled_out
+def bisect(
+    spec: StrPath,
+    target: StrPath | None = None,
+    *,
+    good: str | None = None,
+    bad: str | None = None,
+    all: bool = False,
+    pre: bool = False,
+    wheels_only: bool = False,
+    slow: bool = False,
+    repo: StrPath | None = None,
+    build_with: str | Sequence[str] = (),
+    build_setenv: Mapping[str, StrPath] = MappingProxyType({}),
+    peak: bool = False,
+    ray: str | None = None,
+    **keywords: Unpack[MeasuringKeywords],
+) -> BisectReport:
+    """Find the releases of a package that leak or, with `peak`, need more memory.
+
+    `spec` is a requirement, "python", or the path of your own repository, whose refs `good` and `bad` then name.
+    `target` is as for `run`. With none, every case that bisects the package is taken.
+
+        bisect("numpy>=1.14,<1.22", "job.py", python="3.7").only.windows[0].first_bad
+
+    Keywords are the flags of `leakbisect bisect --help`. Give `results` a folder to get the report to file upstream.
+    Raises `leakbisect.Error` for bad input, or when the index or the disk fails.
+    """
+    words = words_of(
+        bisect,
+        spec,
+        target,
+        good=good,
+        bad=bad,
+        all=all,
+        pre=pre,
+        wheels_only=wheels_only,
+        slow=slow,
+        repo=repo,
+        build_with=build_with,
+        build_setenv=build_setenv,
+        peak=peak,
+        ray=ray,
+        **keywords,
+    )
+    return call(words, BisectReport, needs_folder=keywords.get("results") is None)
+
+
+@spelled_out
+def diff(
+    target: StrPath | None = None,
+    *,
+    good: StrPath | date,
+    bad: StrPath | date,
+    no_bisect: bool = False,
+    peak: bool = False,
+    ray: str | None = None,
+    **keywords: Unpack[MeasuringKeywords],
+) -> DiffReport:
+    """Find what makes one of two environments leak or, with `peak`, need more memory.
+
+    `good` and `bad` are each a requirements, lock or conda file, an environment's folder, a date, or a case's
+    environment. `target` is as for `run`.
+
+        diff("train.py", good="old.txt", bad=".venv").culprits
+
+    Keywords are the flags of `leakbisect diff --help`. Nothing is written unless `results` names a folder.
+    Raises `leakbisect.Error` for bad input, or when the index or the disk fails.
+    """
+    words = words_of(diff, target, good=good, bad=bad, no_bisect=no_bisect, peak=peak, ray=ray, **keywords)
+    return call(words, DiffReport, needs_folder=keywords.get("results") is None)
+
+
+@spelled_out
+def explain(
+    target: StrPath | None = None, *, release: str | None = None, **keywords: Unpack[MeasuringKeywords]
+) -> ExplainReport:
+    """Show what accumulates, where it is allocated, and what keeps it.
+
+    `target` is as for `run`. `release`, such as "numpy==1.16.0", takes the environment that `bisect` gives it.
+
+        explain("train.py").only.holders[0].path
+
+    Keywords are the flags of `leakbisect explain --help`. Nothing is written unless `results` names a folder.
+    Raises `leakbisect.Error` for bad input, or when the index or the disk fails.
+    """
+    words = words_of(explain, target, release=release, **keywords)
+    return call(words, ExplainReport, needs_folder=keywords.get("results") is None)
+
+
+def audit(*env: StrPath, results: StrPath | None = None, ignore: str | Sequence[str] = ()) -> AuditReport:
+    """Check environments for known leaks, offline.
+
+    Each `env` is a requirements, lock or conda file, pyproject.toml, or an environment's folder. With none, it is the
+    environment of the calling Python.
+
+        audit("uv.lock").findings
+
+    Your own bisections in `results`, by default ./leakbisect-results, count too. `ignore` leaves out cases.
+    Raises `leakbisect.Error` for a file that cannot be read.
+    """
+    words = words_of(audit, *env, results=results, ignore=ignore)
+    return call(words, AuditReport, needs_folder=False)

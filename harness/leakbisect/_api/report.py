@@ -1,0 +1,32 @@
+"""What every function's result has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CommandReport:
+    schema: int
+    status: int
+    """The command's exit status: 0 no leak, or answered; 1 a leak, or not as expected; 125 could not tell."""
+    output: str
+    """All that the command would have printed, with its warnings and advice."""
+
+    def _lines(self) -> Iterator[str]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines())
+
+    def __repr__(self) -> str:
+        lines = str(self).replace("\n", "\n  ")
+        return f"<{type(self).__name__}, status {self.status}: {lines}>"
+
+
+def the_only(items: Sequence[Item], field: str) -> Item:
+    if len(items) != 1:
+        raise ValueError(f"this report has {len(items)} {field}, not one. Look through its `{field}`.")
+    return items[0]

@@ -1,0 +1,23 @@
+"""What `import leakbisect` costs and offers."""
+
+import subprocess
+import sys
+
+import pytest
+
+import leakbisect
+from support.code import PACKAGE
+
+
+def test_importing_it_loads_next_to_nothing():
+    program = "import sys; old = {*sys.modules}; import leakbisect; print(*sorted({*sys.modules} - old))"
+    loaded = subprocess.check_output([sys.executable, "-S", "-c", program], cwd=PACKAGE.parent, text=True)
+    assert loaded.split() == ["leakbisect", "leakbisect._errors"]
+
+
+def test_its_names_are_listed_and_no_others_resolve():
+    assert [name for name in dir(leakbisect) if not name.startswith("__")] == sorted(leakbisect.__all__)
+    assert all(getattr(leakbisect, name).__doc__ for name in leakbisect.__all__)
+    with pytest.raises(AttributeError, match="rnu"):
+        _ = leakbisect.rnu
+    assert (PACKAGE / "py.typed").exists()
