@@ -2,7 +2,7 @@
 
 import math
 
-from .._model.meters import MEMORY
+from .._model.meters import MEMORY, resources
 from .._model.probe import Probe
 from .._model.verdict import Verdict
 from .._units import format_bytes, format_number
@@ -63,7 +63,8 @@ def on_the_max_rate(verdict: Verdict) -> str | None:
         whether = "Whether or not it levels off, its" if verdict.kind == "inconclusive" else "Its"
         return f"{whether} growth of {rate} is tolerated: --max-rate is {allowed}."
     if others := [resource for resource in growing_resources(verdict) if not resource.in_bytes]:
-        return f"--max-rate is a size, and tolerates no growth in {others[0].noun}s."
+        what = f"{others[0].noun}s" if others[0] in resources() else "numbers that are not sizes"
+        return f"--max-rate is a size, and tolerates no growth in {what}."
     if verdict.kind == "leak" and whole_rate(verdict) > verdict.max_rate:
         return f"Its growth of {rate} is over the --max-rate of {allowed}."
     return f"This run cannot show that its growth stays within the --max-rate of {allowed}."
