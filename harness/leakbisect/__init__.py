@@ -1,17 +1,61 @@
-"""Find which release of which dependency introduced a memory leak."""
+"""Find which release of which dependency introduced a memory leak.
+
+    >>> import leakbisect
+    >>> leakbisect.run("train.py", python="3.11").verdict
+    'leak'
+
+Each function does what the command of its name does, prints nothing, and returns the fields of its JSON.
+`assert_no_leak` checks a callable in this process.
+"""
 
 from ._errors import LeakbisectError as Error
 
+# Every probe's supervisor imports this package, so all else is loaded on first use. Even `typing` would be felt.
 TYPE_CHECKING = False
-__all__ = ["CouldNotTell", "Error", "assert_no_leak"]
+_HOMES = {
+    "._api.functions": ("run", "bisect", "diff", "explain", "audit"),
+    "._api.runs": ("RunReport",),
+    "._api.searches": ("BisectReport", "DiffReport"),
+    "._api.explanations": ("ExplainReport",),
+    "._api.audits": ("AuditReport",),
+    "._here.assertion": ("assert_no_leak", "CouldNotTell"),
+    "._model.check": ("LeakCheck",),
+}
+
+__all__ = [
+    "AuditReport",
+    "BisectReport",
+    "CouldNotTell",
+    "DiffReport",
+    "Error",
+    "ExplainReport",
+    "LeakCheck",
+    "RunReport",
+    "assert_no_leak",
+    "audit",
+    "bisect",
+    "diff",
+    "explain",
+    "run",
+]
 
 if TYPE_CHECKING:
+    from ._api.audits import AuditReport
+    from ._api.explanations import ExplainReport
+    from ._api.functions import audit, bisect, diff, explain, run
+    from ._api.runs import RunReport
+    from ._api.searches import BisectReport, DiffReport
     from ._here.assertion import CouldNotTell, assert_no_leak
+    from ._model.check import LeakCheck
 else:
 
     def __getattr__(name):
         from importlib import import_module
 
-        if name in __all__:
-            return getattr(import_module("._here.assertion", __name__), name)
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(module, __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, *(name for name in globals() if name.startswith("__"))]
