@@ -114,7 +114,10 @@ def test_a_function_keeps_its_parameters(name):
 
 
 def test_the_package_keeps_its_names():
-    assert set(leakbisect.__all__) >= {*FUNCTIONS, *TYPES.split()}
+    assert set(leakbisect.__all__) >= {*FUNCTIONS, *TYPES.split(), "assert_no_leak", "CouldNotTell", "LeakCheck"}
+    assert {*inspect.signature(leakbisect.assert_no_leak).parameters} >= {"step", "max_rate", "budget", "horizon"}
+    held = "result verdict summary text cause resource rate unit process horizon detection_limit seconds"
+    assert leakbisect.LeakCheck.__annotations__.keys() >= set(held.split())
 
 
 def test_the_functions_answer_as_their_commands_do(owner, monkeypatch):
