@@ -1,7 +1,7 @@
 """What is measured. A new resource is one more entry in METERS; the rule, the search and the reports follow it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .._units import KIB, MIB, format_bytes, format_number
@@ -24,9 +24,11 @@ class Resource:
     """Growth below this that has stopped is warm-up, and the verdict is flat."""
     plenty: Mapping[Depth, float] = field(compare=False)
     """Steady growth by this much needs no further waiting."""
+    symbol: str = field(compare=False, default="")
+    """What follows an amount that is not in bytes, if not the name."""
 
     def format(self, amount: float) -> str:
-        return format_bytes(amount) if self.in_bytes else f"{format_number(amount)} {self.name}"
+        return format_bytes(amount) if self.in_bytes else format_number(amount) + (self.symbol or f" {self.name}")
 
     def format_rate(self, rate: float, unit: str) -> str:
         return f"{self.format(rate)}/{'s' if unit == 'second' else unit}"
@@ -54,6 +56,8 @@ class Meter(Column):
     """Slower growth is not growth, until it adds up to the smallest leak."""
     reserved_in: Column | None = field(compare=False, default=None)
     """The address space that it grows inside."""
+    scale: int = field(compare=False, default=1)
+    """Readings are whole numbers, and this many make one of the resource's units."""
 
 
 MEMORY = Resource("memory", "memory", True, notable=4 * MIB, plenty={"scan": 128 * MIB, "full": 1024 * MIB})
@@ -119,6 +123,15 @@ THREAD_COUNT = Meter("threads", title="threads", resource=THREADS, resolution=0,
 METERS = [LIVE_HEAP, RESIDENT, SHARED_MEMORY, OPEN_FDS, THREAD_COUNT]
 """The live heap comes first, since the other meters of a process are read in its light."""
 
+GPU = replace(MEMORY, name="gpu", noun="GPU memory")
+PERCENT = replace(MEMORY, name="percent", in_bytes=False, symbol="%")
+LOGGED_UNITS = replace(MEMORY, name="units", in_bytes=False)
+GPU_MEMORY = replace(RESIDENT, name="gpu", title="GPU memory", resource=GPU)
+SHARE_OF_MEMORY = replace(RESIDENT, name="percent", title="percent of memory", resource=PERCENT, scale=10**6)
+BARE_NUMBER = replace(RESIDENT, name="units", title="the log's own units", resource=LOGGED_UNITS, scale=10**6)
+LOGGED_METERS = [GPU_MEMORY, SHARE_OF_MEMORY, BARE_NUMBER]
+"""What a log may hold in place of the resident size, and is judged as that is."""
+
 
 def resources() -> list[Resource]:
     """In order of blame. Memory is last, since whatever else leaks usually drags some along."""
@@ -126,16 +139,16 @@ def resources() -> list[Resource]:
 
 
 def meters_of(resource: Resource) -> list[Meter]:
-    return [meter for meter in METERS if meter.resource == resource]
+    return [meter for meter in (*METERS, *LOGGED_METERS) if meter.resource == resource]
 
 
 def resource_named(name: str) -> Resource:
-    return {resource.name: resource for resource in resources()}[name]
+    return {meter.resource.name: meter.resource for meter in (*METERS, *LOGGED_METERS)}[name]
 
 
 def meter_named(name: str) -> Meter:
-    return {meter.name: meter for meter in METERS}[name]
+    return {meter.name: meter for meter in (*METERS, *LOGGED_METERS)}[name]
 
 
 def column_named(name: str) -> Column:
-    return next((meter for meter in METERS if meter.name == name), Column(name))
+    return next((meter for meter in (*METERS, *LOGGED_METERS) if meter.name == name), Column(name))

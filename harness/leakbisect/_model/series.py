@@ -1,11 +1,12 @@
 """What a probe records."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from .buffer import Buffer
-from .meters import Column, Unit
+from .meters import LOGGED_METERS, RESIDENT, Column, Meter, Unit
 
 Ending = Literal["settled", "budget", "finished", "exhausted", "failed"]
 """Why a probe stopped: enough was known, time ran out, the workload returned, hit a limit, or broke."""
@@ -99,6 +100,11 @@ class Series:
         """How often a plain script that was repeated ran to its end; else 0."""
         return self.steps[-1] if self.steps and self.unit == "second" else 0
 
+    @property
+    def size_meter(self) -> Meter:
+        """The resident size, or what a log has in its place."""
+        return next((m for m in LOGGED_METERS if any(m in track.columns for track in self.processes)), RESIDENT)
+
     def add(self, sample: Sample) -> None:
         index = len(self.steps)
         running = {track.number: track for track in self.processes if track.end == index}
@@ -131,6 +137,23 @@ class Series:
             modules=self.modules[start:end],
             processes=[track for track in tracks if track.length],
             gauges={name: values[start:end] for name, values in self.gauges.items()},
+        )
+
+    def picked(self, indexes: Sequence[int]) -> "Series":
+        """Only those samples, which are in order."""
+
+        def part(track: Track) -> Track:
+            first, end = bisect_left(indexes, track.first), bisect_left(indexes, track.end)
+            own = [index - track.first for index in indexes[first:end]]
+            return replace(track, first=first, columns={c: [v[i] for i in own] for c, v in track.columns.items()})
+
+        return replace(
+            self,
+            steps=[self.steps[index] for index in indexes],
+            seconds=[self.seconds[index] for index in indexes],
+            modules=[self.modules[index] for index in indexes],
+            processes=[track for track in map(part, self.processes) if track.length],
+            gauges={name: [values[index] for index in indexes] for name, values in self.gauges.items()},
         )
 
     def cut_at(self, end: int | None) -> None:

@@ -39,7 +39,7 @@ def _curve(series: Series, track: Track, meter: Meter) -> Curve:
     known = [
         (x, y) for x, y in zip(series.positions[track.first :], track.readings(meter), strict=False) if y is not None
     ]
-    return Curve(track.label, [x for x, _ in known], [y for _, y in known])
+    return Curve(track.label, [x for x, _ in known], [y / meter.scale for _, y in known])
 
 
 def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve]:
@@ -56,6 +56,10 @@ def curves(probe: Probe, meter: Meter, suspect: str | None = None) -> list[Curve
     if found and (blamed == NEW_CHILDREN or probe.verdict.cause == "recycled workers"):
         return [Curve("all processes", series.positions, [*series.total(meter)]), *found]
     return found
+
+
+def size_meter(probe: Probe) -> Meter:
+    return probe.series.size_meter if probe.series else RESIDENT
 
 
 def telling_meter(probe: Probe) -> Meter:

@@ -45,9 +45,9 @@ def growth_figure(path: str, probes: Mapping[str, Probe]) -> Iterator[Figure]:
         )
 
 
-def remarks(probes: Mapping[str, Probe], more: Iterable[str] = ()) -> Iterator[Bullets]:
+def remarks(probes: Mapping[str, Probe], more: Iterable[str] = (), has_notes: bool = True) -> Iterator[Bullets]:
     reasons = (f"{', '.join(labels)}: {reason}" for reason, labels in phrases.reasons(probes).items())
-    notes = (words(note) for probe in probes.values() for note in probe.notes)
+    notes = (words(note) for probe in probes.values() for note in probe.notes if has_notes)
     if sentences := dict.fromkeys([*reasons, *more, *notes]):
         yield Bullets(list(map(line, sentences)))
 
@@ -107,7 +107,8 @@ def when_and_where(probes: Iterable[Probe]) -> str:
     probes = list(probes)
     days = sorted(probe.measured.date().isoformat() for probe in probes)
     when = f"on {days[0]}" if days[0] == days[-1] else f"from {days[0]} to {days[-1]}"
-    return f"Measured {when} ({'; '.join(sorted({probe.machine for probe in probes}))})."
+    machines = "; ".join(sorted({probe.machine for probe in probes}))
+    return f"Measured {when} ({machines})." if machines else f"Judged {when}."  # a log does not name its machine
 
 
 def provenance(command: Sequence[str], probes: Iterable[Probe]) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from .._model.explanation import Explanation
 from .._model.findings import About, Bisection, Diff, Run, Runs
 from .._model.stored.files import Evidence
-from . import diff_phrases, exhibits, paths, phrases
+from . import diff_phrases, exhibits, observed_phrases, paths, phrases
 from .answers import Answer
 from .bisection_blocks import bisection_blocks
 from .blocks import Block, Bullets, Code, Details, Heading, Line, Section, Span, line, table
@@ -42,16 +42,18 @@ def _environments(about: About, runs: Sequence[Run], picture: str) -> Iterator[B
     probes = {run.env: run.probe for run in runs}
     yield from exhibits.growth_figure(paths.plot(about, picture), probes)
     yield table(
-        ["environment", *exhibits.PROBE_HEADINGS, "expected"],
+        [observed_phrases.heading(about), *exhibits.PROBE_HEADINGS, "expected"],
         ([Span(run.env, "word"), *exhibits.probe_cells(run.probe), _expectation(run)] for run in runs),
     )
 
 
 def _runs(finding: Runs) -> Iterator[Block]:
     probes = {run.env: run.probe for run in finding.runs}
-    yield Heading(3, "Environments" if len(probes) > 1 else "Run")
+    is_observed = observed_phrases.is_observed(finding.about)
+    yield Heading(3, "Series" if is_observed else "Environments" if len(probes) > 1 else "Run")
     yield from _environments(finding.about, finding.runs, "runs")
-    yield from exhibits.remarks(probes, [*phrases.gauges(finding), *phrases.caveats(finding)])
+    caveats = observed_phrases.caveats(finding) if is_observed else phrases.caveats(finding)
+    yield from exhibits.remarks(probes, [*phrases.gauges(finding), *caveats], has_notes=not is_observed)
     yield from exhibits.packages(probes)
     yield from exhibits.failures(probes)
     yield from exhibits.provenance(finding.command, probes.values())

@@ -10,6 +10,7 @@ endings.py   how the way a run ended overrules that
 causes.py    what accounts for growth that is no leak, from buffers.py, copies.py, fragmentation.py and recycling.py
 rule.py      the verdict on a run, from all of these, with processes.py for its rows
 stopping.py  whether a run has seen enough
+observed/    the same rule for a series that is seen only from outside: a log, or a process that is watched
 
-Every number that they use is in thresholds.py, with its reason.
+Every number that they use is in a thresholds.py, with its reason.
 """

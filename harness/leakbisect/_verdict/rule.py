@@ -1,8 +1,9 @@
 """The verdict on a run that has ended: what its series shows, how it ended, its cause, and what leaves it in doubt."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from .._model.meters import MEMORY
+from .._model.meters import MEMORY, METERS, Meter
 from .._model.remark import Remark
 from .._model.series import Ending, Series
 from .._model.verdict import Verdict
@@ -47,8 +48,10 @@ def _shown_at(series: Series) -> float:
     return shown
 
 
-def _ended(series: Series, ending: Ending, failure: Remark | None, criteria: Criteria) -> EndedRun:
-    found = list(signals(series))
+def _ended(
+    series: Series, ending: Ending, failure: Remark | None, criteria: Criteria, meters: Sequence[Meter]
+) -> EndedRun:
+    found = list(signals(series, meters))
     run = EndedRun(series, found, assess(series, found), ending, failure, criteria)
     return replace(run, verdict=_overruled(ENDING, run) or run.verdict)
 
@@ -73,17 +76,25 @@ def _concluded(run: EndedRun, has_advice: bool) -> Verdict:
     return replace(run.verdict, reason=run.why_undecided()) if needs_advice else run.verdict
 
 
-def judge(series: Series, ending: Ending, failure: Remark | None = None, criteria: Criteria = _A_CASE) -> Verdict:
+def judge(
+    series: Series,
+    ending: Ending,
+    failure: Remark | None = None,
+    criteria: Criteria = _A_CASE,
+    meters: Sequence[Meter] = METERS,
+    conclude: Callable[[EndedRun, bool], Verdict] = _concluded,
+) -> Verdict:
+    """A series from outside comes with coarser `meters`, and with doubts and advice of its own to `conclude` it."""
     rest = series.after_set_up()
     workers = recycling(rest)
     rest = workers.removed_from(rest) if workers else rest
-    run = _ended(rest, ending, failure, criteria)
+    run = _ended(rest, ending, failure, criteria, meters)
     if is_without_buffers := bool(rest.buffers) and not run.verdict.is_clean:
-        run = _ended(without_buffers(rest), ending, failure, criteria)
+        run = _ended(without_buffers(rest), ending, failure, criteria, meters)
     else:
         run = replace(run, verdict=_sharpened(run))
     named = _named(run, workers, is_without_buffers)
-    verdict = _concluded(replace(run, verdict=named.verdict) if named else run, bool(named and named.has_advice))
+    verdict = conclude(replace(run, verdict=named.verdict) if named else run, bool(named and named.has_advice))
     if named:
         verdict = replace(verdict, reason=replace(named.account, cause=verdict.reason))
     verdict = with_processes(verdict, run.series, run.signals, workers)

@@ -1,6 +1,6 @@
 """Splits a series into signals, one for each meter of each process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .._model.meters import (
     FREE_HEAP,
@@ -78,10 +78,10 @@ def _tracks(series: Series) -> list[Track]:
     return [*lasting, Track(_WHOLE_TREE, NEW_CHILDREN, 0, {column: [*series.total(column)] for column in columns})]
 
 
-def signals(series: Series) -> Iterator[Signal]:
+def signals(series: Series, meters: Sequence[Meter] = METERS) -> Iterator[Signal]:
     for track in _tracks(series) if series.steps else ():
         xs, seconds, counters = series.positions[track.first :], series.seconds[track.first :], None
-        for meter in METERS:
+        for meter in meters:
             if (known := known_readings(xs, _lowest_readings(track, meter))) and (found := trend(*known)):
                 # Descriptors and threads do not drift, so their stairs count however low they are.
                 phases = Phases(*known, found.noise, meter.smallest_leak if meter.resource.in_bytes else 0)

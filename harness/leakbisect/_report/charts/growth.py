@@ -8,7 +8,7 @@ from ..._model.meters import RESIDENT, Meter
 from ..._model.probe import Probe
 from ..._verdict.thresholds import WARM_UP_SHARE
 from .. import phrases
-from ..curves import Curve, curves, telling_meter
+from ..curves import Curve, curves, size_meter, telling_meter
 from .svg import LETTER, Canvas, Scale, shorten, ticks
 
 _NARROWEST_PANEL, _LONE_PANEL, _PLOT_HEIGHT = 245, 260, 130
@@ -55,7 +55,7 @@ def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
     suspect = growing[0].verdict.process if growing else None
     panels = []
     for label, probe in probes.items():
-        for meter in (telling_meter(probe) if probe.verdict.grown else shared, RESIDENT):
+        for meter in (telling_meter(probe) if probe.verdict.grown else shared, size_meter(probe)):
             if found := curves(probe, meter, suspect)[:_MOST_LINES]:
                 panels.append(_Panel(label, probe, meter, [curve.since(0) for curve in found]))
                 break
@@ -135,7 +135,7 @@ def _height(panel: _Panel) -> int:
 
 
 def can_draw(probe: Probe) -> bool:
-    return bool(curves(probe, RESIDENT))
+    return bool(curves(probe, size_meter(probe)))
 
 
 def draw(probes: Mapping[str, Probe], description: str, width: int) -> str:

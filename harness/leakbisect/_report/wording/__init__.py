@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import builds, causes, evidence, explanations, findings, isolation, probes, targets
+from . import builds, causes, evidence, explanations, findings, isolation, observed, probes, targets
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
@@ -15,6 +15,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
     **evidence.SENTENCES,
     **findings.SENTENCES,
     **explanations.SENTENCES,
+    **observed.SENTENCES,
 }
 
 

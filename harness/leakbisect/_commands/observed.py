@@ -1,0 +1,104 @@
+"""Turns series that were seen only from outside, in a log or by watching, into the finding of `run`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from .._measure.machine import describe_machine
+from .._model.findings import About, Run, Runs, Start
+from .._model.limits import UNKNOWN_LIMIT, Limits, MemoryLimit
+from .._model.meters import FDS, LIVE_HEAP, THREADS
+from .._model.probe import Probe
+from .._model.remark import Remark, remark
+from .._model.series import Ending, Series
+from .._model.vantage import ObservedForm, Vantage
+from .._model.verdict import Verdict
+from .._privacy import scrub, secrets_among, shell_line
+from .._verdict.observed.cleaning import from_zero, without_exit
+from .._verdict.observed.rule import judge_observed
+from .._verdict.thresholds import NEXT_BUDGET_FACTOR, SMALLEST_NEXT_BUDGET
+from .appraisal import appraised
+from .session import Session
+
+
+@dataclass(frozen=True)
+class ObservedSubject:
+    """What the series are of."""
+
+    name: str
+    """Its evidence is stored under it."""
+    form: ObservedForm
+    words: tuple[str, ...] = ()
+    """The command that starts the program, if that is known."""
+    pid: int | None = None
+    """If it still runs."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One series, which becomes one run."""
+
+    name: str
+    series: Series
+    """With a few thousand samples at most. Its labels and commands are scrubbed here."""
+    ending: Ending = "budget"
+    failure: Remark | None = None
+    vantage: Vantage = Vantage()  # noqa: RUF009 (it is frozen)
+    limit: MemoryLimit = UNKNOWN_LIMIT
+    """That of its own container or machine. --limit outranks it."""
+    notes: tuple[Remark, ...] = ()
+
+
+def _scrubbed(text: str) -> str:
+    return scrub(text, secrets_among(text.split()))
+
+
+def _next_steps(verdict: Verdict, series: Series, subject: ObservedSubject) -> Iterator[Remark]:
+    secrets = secrets_among(subject.words)
+    command = shell_line(scrub(word, secrets) for word in subject.words)
+    is_counted = any(any(track.readings(LIVE_HEAP)) for track in series.processes)
+    if verdict.kind == "leak" and verdict.resource and verdict.resource not in (FDS, THREADS):
+        yield remark("cannot tell apart", command=command, resource=verdict.resource.name, has_heap=is_counted)
+    elif verdict.kind == "inconclusive":
+        longer = max(NEXT_BUDGET_FACTOR * series.measured_seconds(), SMALLEST_NEXT_BUDGET)
+        yield remark("observe longer", command=command, pid=subject.pid, seconds=longer)
+
+
+def _run(observed: Observed, subject: ObservedSubject) -> Run:
+    tracks = [replace(t, label=_scrubbed(t.label), command=_scrubbed(t.command)) for t in observed.series.processes]
+    series = replace(observed.series, processes=tracks)
+    failure = observed.failure and observed.failure.scrubbed(_scrubbed)
+    verdict = judge_observed(series, observed.vantage, observed.ending, failure)
+    # Its last sample is what the time to the limit counts from.
+    series = from_zero(without_exit(series))
+    probe = Probe(
+        key="",
+        verdict=verdict,
+        contents=None,
+        series=series,
+        ending=observed.ending,
+        output="",
+        depth="full",
+        limits=Limits(is_program=True),
+        arguments=(),
+        variables=(),
+        isolated=False,
+        machine=describe_machine() if subject.form == "process" else "",
+        measured=datetime.now(UTC),
+        seconds=round(series.measured_seconds(), 2),
+        notes=(*(note.scrubbed(_scrubbed) for note in observed.notes), *_next_steps(verdict, series, subject)),
+    )
+    return Run(_scrubbed(observed.name), probe)
+
+
+def report_observed(subject: ObservedSubject, observed: Sequence[Observed], session: Session) -> Runs:
+    """Judges each series, tells the session's listener, stores the evidence and renders the table."""
+    about = About(_scrubbed(subject.name), False, "", "", start=Start(subject.form))
+    alone = (Runs(about, session.command, (_run(each, subject),)) for each in observed)
+    runs = (
+        appraised(one, session.bench.options, each.limit).runs[0] for one, each in zip(alone, observed, strict=True)
+    )
+    found = Runs(about, session.command, tuple(runs))
+    with session.publishing():
+        session.keep(found)
+    return found

@@ -1,0 +1,84 @@
+"""Why a log or a watched process got its verdict, and what that cannot show."""
+
+import math
+from collections.abc import Callable
+
+_SPANS = {"days": 86_400, "hours": 3600, "minutes": 60}
+# A run of the default budgets stays in seconds.
+_LONGEST_IN_SECONDS = 1800
+
+
+def duration(seconds: float) -> str:
+    if seconds < _LONGEST_IN_SECONDS:
+        return f"{seconds:.1f} s"
+    name, span = next(pair for pair in _SPANS.items() if seconds >= 2 * pair[1])
+    return f"{round(seconds / span, 1):,g} {name}"
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")
+
+
+def _split(restarts: int, is_certain: bool, judged: int, leaking: int, clean: int, cause: str = "") -> str:
+    if not restarts:
+        where, part, parts = "it was split at a long gap", "part", "parts"
+    else:
+        what = "it was restarted" if is_certain else "memory fell as at a restart or an OOM kill"
+        where, part, parts = f"{what} {_times(restarts)}, so it was split there", "life", "lives"
+    counts = {"a leak": leaking, "no leak": clean, "undecided": judged - leaking - clean}
+    found = ", ".join(f"{count} {'is' if count == 1 else 'are'} {kind}" for kind, count in counts.items() if count)
+    outcome = f"; of {judged} {part if judged == 1 else parts} long enough to judge, {found}" * bool(judged)
+    doubt = "; if one process freed that memory, pass --drops frees" * (not is_certain and leaking > 0)
+    return where + outcome + f"; {cause}" * bool(cause) + doubt
+
+
+def _program(command: str) -> str:
+    return f"-- {command}" if command else "YOUR_SCRIPT.py"
+
+
+def _cannot_tell_apart(command: str, resource: str, has_heap: bool) -> str:
+    if resource == "gpu":
+        return (
+            "From outside, a leak on a GPU looks like a framework's cache that is still filling. To tell them apart, "
+            "log what is allocated, such as torch.cuda.memory_allocated(), and give that to `leakbisect judge`."
+        )
+    alike = "a buffer that is still filling" + ", and like fragmentation" * (not has_heap)
+    return f"From outside, a leak looks like {alike}. To tell them apart: `leakbisect run {_program(command)}`"
+
+
+def _observe_longer(command: str, pid: int | None, seconds: float) -> str:
+    longer = (
+        f"watch for longer with `leakbisect watch {pid} --for {math.ceil(seconds)}`" if pid else "record for longer"
+    )
+    return f"To settle it, {longer}, or measure the live heap: `leakbisect run {_program(command)}`"
+
+
+SENTENCES: dict[str, Callable[..., str]] = {
+    # The rule's reasons
+    "too little seen": lambda: "there are too few samples, or they span too little time",
+    "not steadily": lambda: "it is still growing, but not steadily",
+    "wanders": lambda: "it goes up and down by so much that its rise may be chance",
+    "slowing": lambda: "it grows ever more slowly, and may yet level off",
+    "back to an earlier level": lambda: "it has been as high before, so this may be the upswing of a cycle",
+    "a glimpse": lambda age, needed: (
+        f"it grows steadily, but cannot have done so for long in its {duration(age)}, so this may be a passing phase; "
+        f"it takes {needed / 60:.0f} minutes to tell"
+    ),
+    "swings too much": lambda: "no growth stood out, but its swings or its rounding could hide a large leak",
+    "cycle": lambda days, cause="": (
+        f"it has a {'daily' if days == 1 else 'weekly'} cycle, which is no leak and was taken off"
+        + f"; {cause}" * bool(cause)
+    ),
+    "falls are frees": lambda falls: (
+        f"memory fell {_times(falls)}, as when garbage is collected or a buffer is flushed; if those were restarts, "
+        "pass --drops restarts"
+    ),
+    "restarts or frees": lambda falls: (
+        f"it climbs steadily and fell {_times(falls)}: a leak if those were restarts, and none if a buffer was "
+        "flushed; say which with --drops restarts or --drops frees"
+    ),
+    "split": _split,
+    # Notes
+    "cannot tell apart": _cannot_tell_apart,
+    "observe longer": _observe_longer,
+}

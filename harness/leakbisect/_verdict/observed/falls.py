@@ -1,0 +1,140 @@
+"""Where memory fell at once, and whether the process was restarted there or only freed something."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import linear_regression, median
+from typing import Literal
+
+from ..._model.meters import RESIDENT
+from ..._model.series import Series
+from ..._model.vantage import Vantage
+from ..clause import Rule
+from . import thresholds as t
+from .cleaning import jitter
+
+FallsAre = Literal["restarts", "likely restarts", "frees", "unknown"]
+
+
+def _found_falls(ys: Sequence[float]) -> list[int]:
+    """The first sample after each."""
+    ordered, edge = sorted(ys), int(t.RANGE_QUANTILE * len(ys))
+    least = max(t.FALL_IN_RANGE * (ordered[-1 - edge] - ordered[edge]), t.FALL_IN_JITTER * jitter(ys))
+    falls: list[int] = []
+    for index in range(t.FALL_SIDES, len(ys) - t.FALL_SIDES):
+        if ys[index - 1] - ys[index] <= max(least, t.FALL_IN_SIZE * ys[index - 1]):
+            continue
+        if falls and index - falls[-1] < t.FALL_SIDES:
+            falls[-1] = index  # a chart's average puts a sample half-way down
+        elif min(ys[index - t.FALL_SIDES : index]) - median(ys[index : index + t.FALL_SIDES]) > least / 2:
+            falls.append(index)
+    return falls
+
+
+@dataclass(frozen=True)
+class Falls:
+    series: Series
+    vantage: Vantage
+
+    @cached_property
+    def _xs(self) -> Sequence[float]:
+        return self.series.positions
+
+    @cached_property
+    def _ys(self) -> Sequence[float]:
+        return self.series.total(RESIDENT)
+
+    @cached_property
+    def indexes(self) -> list[int]:
+        """Of the first sample after each."""
+        if self.vantage.restarts:
+            return sorted({bisect_left(self._xs, x) for x in self.vantage.restarts} - {0, len(self._xs)})
+        return [] if self.vantage.drops == "frees" or not self._ys else _found_falls(self._ys)
+
+    @cached_property
+    def _gap(self) -> float:
+        """The shortest interval that is one."""
+        return t.GAP_IN_INTERVALS * median([b - a for a, b in pairwise(self._xs)] or [0])
+
+    @property
+    def long_gaps(self) -> list[int]:
+        """The first sample after each."""
+        xs = self._xs
+        longest = max(self._gap, t.LONG_GAP_SHARE * (xs[-1] - xs[0])) if xs else 0
+        return [index for index in range(1, len(xs)) if xs[index] - xs[index - 1] > longest]
+
+    @property
+    def tooth(self) -> float:
+        """The usual distance between two."""
+        places = [self._xs[index] for index in self.indexes]
+        whole = [after - before for before, after in pairwise(places)]
+        return median(whole) if whole else max(places[0] - self._xs[0], self._xs[-1] - places[0])
+
+    def _top(self, index: int) -> float:
+        return max(self._ys[max(index - t.FALL_SIDES, 0) : index])
+
+    @property
+    def are_deep(self) -> bool:
+        return median(1 - self._ys[index] / (self._top(index) or 1) for index in self.indexes) >= t.DEEP_FALL
+
+    def _warms_up(self, index: int, end: int) -> bool:
+        later = index + max(int(t.WARM_UP_IN_TOOTH * (end - index)), 1)
+        xs, ys = self._xs[later:end], self._ys[later:end]
+        if len(set(xs)) <= t.FALL_SIDES:
+            return False
+        slope, intercept = linear_regression(xs, ys)
+        scatter = max(abs(y - slope * x - intercept) for x, y in zip(xs[:-1], ys, strict=False))
+        below = slope * self._xs[index] + intercept - self._ys[index]
+        return below > max(t.WARM_UP_IN_FALL * (self._top(index) - self._ys[index]), t.FALL_SIDES * scatter)
+
+    def _has_a_sign(self, index: int, end: int) -> bool:
+        is_at_the_limit = self._top(index) >= t.AT_THE_LIMIT * (self.vantage.limit or float("inf"))
+        is_after_a_gap = self.series.unit == "second" and self._xs[index] - self._xs[index - 1] > self._gap
+        return is_at_the_limit or is_after_a_gap or self._warms_up(index, end)
+
+    @property
+    def have_signs_of_restarts(self) -> bool:
+        signs = [self._has_a_sign(*life) for life in pairwise([*self.indexes, len(self._xs)])]
+        return 2 * sum(signs) >= len(signs)
+
+
+FALLS: Rule[Falls, FallsAre] = Rule()
+
+
+@FALLS.clause("stated")
+def _stated(falls: Falls) -> FallsAre | None:
+    """The log names its processes, or the user has said so."""
+    return "restarts" if falls.vantage.restarts or falls.vantage.drops == "restarts" else None
+
+
+@FALLS.clause("brief teeth")
+def _brief_teeth(falls: Falls) -> FallsAre | None:
+    """Collections and flushes come every few seconds, and many times over."""
+    return "frees" if falls.tooth < t.BRIEF_TOOTH and len(falls.indexes) >= t.MANY_FALLS else None
+
+
+@FALLS.clause("signs of a restart")
+def _signs_of_a_restart(falls: Falls) -> FallsAre | None:
+    """It fell from its limit, went unseen for a while, or had to warm up again."""
+    return "likely restarts" if falls.have_signs_of_restarts else None
+
+
+@FALLS.clause("short teeth")
+def _short_teeth(falls: Falls) -> FallsAre | None:
+    """A new process would have been seen to start, or would have started far lower."""
+    return "frees" if falls.tooth < (t.BRIEF_TOOTH if falls.are_deep else t.SHALLOW_TOOTH) else None
+
+
+@FALLS.clause("deep and long teeth")
+def _deep_and_long_teeth(falls: Falls) -> FallsAre | None:
+    """A restart often fits between two samples of a dashboard."""
+    is_long = falls.series.unit == "second" and falls.tooth >= t.LONG_TOOTH
+    return "likely restarts" if is_long and falls.are_deep and len(falls.indexes) < t.MANY_FALLS else None
+
+
+@FALLS.clause("unknown")
+def _unknown(_: Falls) -> FallsAre:
+    """A buffer that is emptied looks just like a leak that is restarted."""
+    return "unknown"
