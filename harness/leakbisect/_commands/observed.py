@@ -47,6 +47,7 @@ class Observed:
     limit: MemoryLimit = UNKNOWN_LIMIT
     """That of its own container or machine. --limit outranks it."""
     notes: tuple[Remark, ...] = ()
+    notes_on_a_leak: tuple[Remark, ...] = ()
 
 
 def _scrubbed(text: str) -> str:
@@ -71,6 +72,7 @@ def _run(observed: Observed, subject: ObservedSubject) -> Run:
     verdict = judge_observed(series, observed.vantage, observed.ending, failure)
     # Its last sample is what the time to the limit counts from.
     series = from_zero(without_exit(series))
+    notes = (*observed.notes_on_a_leak * (verdict.kind == "leak"), *observed.notes)
     probe = Probe(
         key="",
         verdict=verdict,
@@ -86,7 +88,7 @@ def _run(observed: Observed, subject: ObservedSubject) -> Run:
         machine=describe_machine() if subject.form == "process" else "",
         measured=datetime.now(UTC),
         seconds=round(series.measured_seconds(), 2),
-        notes=(*(note.scrubbed(_scrubbed) for note in observed.notes), *_next_steps(verdict, series, subject)),
+        notes=(*(note.scrubbed(_scrubbed) for note in notes), *_next_steps(verdict, series, subject)),
     )
     return Run(_scrubbed(observed.name), probe)
 

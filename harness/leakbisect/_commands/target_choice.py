@@ -116,7 +116,10 @@ def _file(path: Path, arguments: tuple[str, ...]) -> Target:
     if is_shell_script(path):
         command = shlex.quote(shlex.join(["bash", str(path)]))
         raise InputError(f"{path} is a shell script, not Python. Start it with: --command {command}")
-    raise InputError(f"{path} is not Python, so it is not run. Give {_WAYS}.")
+    raise InputError(
+        f"{path} is not Python, so it is not run. If it is a log of memory, use: leakbisect judge "
+        f"{shlex.quote(str(path))}\nOtherwise give {_WAYS}."
+    )
 
 
 def _case_named(text: str, corpus: Corpus) -> Target | None:

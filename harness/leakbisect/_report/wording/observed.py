@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from ..._units import format_bytes
+
 _SPANS = {"days": 86_400, "hours": 3600, "minutes": 60}
 # A run of the default budgets stays in seconds.
 _LONGEST_IN_SECONDS = 1800
@@ -81,4 +83,32 @@ SENTENCES: dict[str, Callable[..., str]] = {
     # Notes
     "cannot tell apart": _cannot_tell_apart,
     "observe longer": _observe_longer,
+    "no unit": lambda is_assumed: (
+        "The log names no unit, so its numbers are "
+        + ("taken for bytes by their size" if is_assumed else "judged as they are")
+        + ". To name one, pass --unit, such as --unit MiB."
+    ),
+    "no times": lambda has_steps: (
+        "Growth is per step of the log."
+        if has_steps
+        else "The log has no times, so each sample is a step. To get times, pass --interval SECONDS."
+    ),
+    "whole machine": lambda: (
+        "This is the whole machine's memory: any process on it may be the one that grows, or hide one."
+    ),
+    "page cache": lambda: (
+        "This figure includes page cache, which grows with the files that are read and is given back when memory is "
+        "short. To rule that out, judge the resident size, such as container_memory_rss."
+    ),
+    "series left out": lambda short, slow: " ".join(
+        [f"{short:,} series had too few samples to judge."] * bool(short)
+        + [f"The {slow:,} series that grew least were left out; choose others with --column."] * bool(slow)
+    ),
+    "limit of this machine": lambda: (
+        "The log gives no limit, so that is this machine's. For the job's own, pass --limit."
+    ),
+    "only a shell": lambda size: (
+        f"it stays at {format_bytes(size)}, which is the shell that started the program; record again with "
+        "--include-children"
+    ),
 }

@@ -1,0 +1,59 @@
+"""`judge`: the series of a log."""
+
+from dataclasses import replace
+
+from .._errors import InputError
+from .._measure.memory_limit import memory_limit_of
+from .._model.findings import Runs
+from .._model.limits import UNKNOWN_LIMIT, MemoryLimit
+from .._model.meters import BARE_NUMBER, GPU_MEMORY, RESIDENT
+from .._model.remark import remark
+from .._sources.logs.logged import Logged
+from .._sources.logs.reading import read_log
+from .._sources.logs.trace import LogRequest
+from .._units import MIB
+from .observed import Observed, ObservedSubject, report_observed
+from .options import Options
+from .session import Session
+
+# No Python is as small.
+_LARGEST_SHELL = 4 * MIB
+
+
+def _own_limit(found: Logged) -> MemoryLimit:
+    """The log's, or else that of this machine if the log can be from here."""
+    meter, stated = found.series.size_meter, found.vantage.limit
+    if stated and meter.resource.in_bytes:
+        if meter == GPU_MEMORY:
+            return MemoryLimit(round(stated), "given")
+        return MemoryLimit(round(stated), "machine" if found.title.is_machine else "container")
+    here = memory_limit_of()
+    return here if meter == RESIDENT and (found.series.peak or 0) < (here.size or 0) else UNKNOWN_LIMIT
+
+
+def _observed(found: Logged, options: Options) -> Observed:
+    series, limit, meter = found.series, _own_limit(found), found.series.size_meter
+    if meter == BARE_NUMBER and (options.memory_limit or options.max_rate):
+        flag = "--limit" if options.memory_limit else "--max-rate"
+        raise InputError(f"{flag} is a size, but '{found.name}' has no unit. Name it with --unit, such as --unit MiB.")
+    given = options.memory_limit if meter.resource.in_bytes else None
+    is_borrowed = limit.size and not (given or found.vantage.limit)
+    observed = Observed(
+        found.name,
+        series,
+        vantage=replace(found.vantage, limit=given or found.vantage.limit),
+        limit=limit,
+        notes=found.notes,
+        notes_on_a_leak=(remark("limit of this machine"),) * bool(is_borrowed),
+    )
+    # psrecord starts a command through a shell, and follows only that unless it is told otherwise.
+    if "real" in found.title.words.split() and (series.peak or _LARGEST_SHELL) < _LARGEST_SHELL:
+        return replace(observed, ending="failed", failure=remark("only a shell", size=series.peak))
+    return observed
+
+
+def judge(request: LogRequest, session: Session) -> Runs:
+    log = read_log(request)
+    observed = [_observed(found, session.bench.options) for found in log.series]
+    observed = [replace(each, notes=(*each.notes, *log.notes)) for each in observed]
+    return report_observed(ObservedSubject(request.path.name, "log", tuple(log.command.split())), observed, session)

@@ -1,0 +1,169 @@
+"""Which columns of a table are its time and its memory, and which tell its series apart."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from .delimited import Sheet
+from .names import Title
+from .sizes import CELL, MISSING, SURELY_BYTES
+from .times import MOMENT, epoch_scale
+from .trace import LogRequest, Trace, listed
+
+MOST_SERIES = 1000
+# Of the rows. A column with more different values names no series, and with more repeated times there are several.
+_MOST_NAMES, _REPEATED_TIMES = 1 / 2, 1 / 4
+
+
+def named(name: str, names: Sequence[str]) -> list[str]:
+    """Those that the user may mean by it: itself, or else all that hold it."""
+    return (
+        [each for each in names if each == name]
+        or [each for each in names if each.casefold() == name.strip().casefold()]
+        or [each for each in names if name.casefold() in each.casefold()]
+    )
+
+
+def most_telling(titles: Mapping[str, Title]) -> list[str]:
+    """Of names that may be of memory in use, the best for main memory and the best for a GPU."""
+    usable = {name: title for name, title in titles.items() if not (title.is_other or title.is_free)}
+    best = {gpu: min((t.rank for t in usable.values() if t.is_gpu == gpu), default=0) for gpu in (False, True)}
+    return [name for name, title in usable.items() if title.rank == best[title.is_gpu]]
+
+
+class _Head:
+    """What a table's first rows show."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.cells = {str(n): [cell for cell in sheet.head[n] if not MISSING.match(cell)] for n in sheet.head.columns}
+        self.titles = {name: Title(name) for name in self.cells}
+        self.names = list(self.cells)
+
+    def _mostly(self, name: str, marks: Sequence[object]) -> bool:
+        return 2 * sum(map(bool, marks)) > len(self.cells[name])
+
+    def is_moment(self, name: str) -> bool:
+        return self._mostly(name, list(map(MOMENT.match, self.cells[name])))
+
+    def is_number(self, name: str) -> bool:
+        return self._mostly(name, list(map(CELL.match, self.cells[name]))) and not self.is_moment(name)
+
+    def has_sizes(self, name: str) -> bool:
+        units = [found["unit"] for cell in self.cells[name] if (found := CELL.match(cell))]
+        return self._mostly(name, [unit and unit != "%" for unit in units])
+
+    def numbers(self, name: str) -> "pd.Series[float]":
+        return pd.to_numeric(pd.Series(self.cells[name], dtype=object), errors="coerce").astype(float)
+
+    def takes_turns(self, name: str) -> bool:
+        """As the number of a device does, where each sample has a row for each."""
+        cells = self.cells[name]
+        period = cells.index(cells[0], 1) if cells and cells[0] in cells[1:] else 0
+        return 1 < period == len(set(cells)) <= len(cells) / 4 and cells[period:] == cells[:-period]
+
+
+def _time_columns(head: _Head, request: LogRequest) -> list[str]:
+    """None, one, or a date and a time of day."""
+    if request.time:
+        if len(found := named(request.time, head.names)) != 1:
+            raise request.error(f"--time {request.time} must name one of its columns: {listed(head.names)}.")
+        return found
+    moments = [name for name in head.names if head.is_moment(name)]
+    clocks = [name for name in moments if ":" in head.cells[name][0][:3]]
+    if clocks and (
+        dates := [name for name in moments if len(head.cells[name][0]) <= len("2026-03-01") and name not in clocks]
+    ):
+        return [dates[0], clocks[0]]
+    ranks = {n: rank for n in head.names if (rank := head.titles[n].time_rank) is not None and not head.has_sizes(n)}
+    by_name = sorted((n for n in ranks if n in moments or head.is_number(n)), key=ranks.__getitem__)
+    first = head.numbers(head.names[0])
+    is_rising = len(head.names) > 1 and first.is_monotonic_increasing and not head.titles[head.names[0]].says_memory
+    epochs, counters = ([head.names[0]] * bool(is_rising and test) for test in (epoch_scale(first), first.is_unique))
+    times, steps = ([n for n in by_name if head.titles[n].is_step == is_step] for is_step in (False, True))
+    unread = [name for name in ranks if head.cells[name] and not head.titles[name].is_step]
+    return [*times, *moments, *epochs, *steps, *unread, *(n for n in counters if n == "column 1")][:1]
+
+
+def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> list[str]:
+    # A column that starts empty may be a pod that starts later.
+    others = [n for n in head.names if n not in taken and (head.is_number(n) or not head.cells[n])]
+    others = [n for n in others if head.titles[n].time_rank is None or head.has_sizes(n)]
+    is_unnamed = {n: n.startswith("column ") for n in others}
+    sizes = [
+        n for n in others if head.titles[n].says_memory or head.has_sizes(n) or head.titles[n].unit not in (None, "%")
+    ]
+    if not sizes:
+        others = [n for n in others if not head.titles[n].is_other and (head.cells[n] or not is_unnamed[n])]
+        are_bytes = all(head.numbers(n).median() >= SURELY_BYTES for n in others if head.cells[n])
+        sizes = others if len(others) == 1 or are_bytes else []
+    elif all(head.has_sizes(name) and not head.titles[name].says_memory for name in sizes):
+        sizes = [n for n in others if n in sizes or not (head.cells[n] or is_unnamed[n])]
+    if chosen := most_telling({name: head.titles[name] for name in sizes}):
+        return chosen
+    if free := [name for name in sizes if head.titles[name].is_free]:
+        return free  # which are refused with their own reason
+    raise request.error(f"no column is plainly memory in use. Choose with --column from {listed(head.names)}.")
+
+
+def _keys(rows: pd.DataFrame, head: _Head, candidates: Mapping[str, str]) -> list[str]:
+    """A column such as `phase` differs from row to row too, but only rows of different series share their times."""
+    counts = {name: rows[column].nunique() for name, column in candidates.items()}
+    varied = [name for name, count in counts.items() if 1 < count <= _MOST_NAMES * len(rows)]
+    keys = [name for name in varied if head.titles[name].is_identity or head.takes_turns(name)]
+    for name in (name for name in varied if name not in keys and "time" in rows):
+        known = [*map(candidates.__getitem__, keys), "time", *["pid"] * ("pid" in rows)]
+        if rows.duplicated(known).mean() - rows.duplicated([*known, candidates[name]]).mean() > _REPEATED_TIMES:
+            keys.append(name)
+    return keys
+
+
+def groups(rows: pd.DataFrame, keys: Sequence[str], request: LogRequest) -> Iterator[tuple[list[str], pd.DataFrame]]:
+    """The rows that agree in those columns, with their values as text."""
+    if not keys:
+        yield [], rows
+        return
+    grouped = rows.groupby(list(keys), sort=False)
+    if grouped.ngroups > MOST_SERIES:
+        raise request.error(f"holds {grouped.ngroups:,} series, over the limit of {MOST_SERIES:,}. Export fewer.")
+    for values, own in grouped:
+        yield [f"{value:.0f}" if isinstance(value, float) else str(value).strip() for value in values], own
+
+
+def traces_in(sheet: Sheet, request: LogRequest, title: str = "") -> list[Trace]:
+    """`title` is added to each column's, where the tool is known to mean a unit that it does not write."""
+    head = _Head(sheet)
+    times = [] if request.interval else _time_columns(head, request)
+    pids = [name for name in head.names if head.titles[name].is_pid][:1]
+    has_sizes = any(map(head.has_sizes, head.names))
+    candidates = [
+        name
+        for name, own in head.titles.items()
+        if name not in (*times, *pids) and head.cells[name] and not (head.is_moment(name) or head.has_sizes(name))
+        if (own.is_identity and (not head.is_number(name) or all(map(str.isdigit, head.cells[name]))))
+        or (has_sizes and name.startswith("column ") and head.takes_turns(name))
+        or (not head.is_number(name) and len(set(head.cells[name])) <= _MOST_NAMES * len(head.cells[name]))
+    ]
+    asked = [name for given in request.columns for name in named(given, head.names) if name not in (*times, *pids)]
+    sizes = list(dict.fromkeys(asked)) or _memory_columns(head, [*times, *pids, *candidates], request)
+    candidates = [name for name in candidates if name not in sizes]
+    limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))][:1]
+    loaded = sheet.load(list(dict.fromkeys([*times, *pids, *candidates, *sizes, *limits])))
+    # By number, since the file's names may be any of ours.
+    parts = {f"#{head.names.index(name)}": loaded[name] for name in (*candidates, *sizes)}
+    rows = pd.DataFrame(
+        parts | {role: loaded[n[0]] for role, n in (("time", times), ("pid", pids), ("limit", limits)) if n}
+    )
+    if len(times) > 1:
+        rows["time"] = loaded[times[0]].astype(str) + " " + loaded[times[1]].astype(str)
+    column = {name: f"#{head.names.index(name)}" for name in head.names}
+    keys = _keys(rows, head, {name: column[name] for name in candidates})
+    traces = []
+    for values, own in groups(rows, [column[key] for key in keys], request):
+        labels = [f"{key} {value}" if value.isdigit() else value for key, value in zip(keys, values, strict=True)]
+        for name in sizes:
+            is_plain = head.titles[name].words in ("value", "values", "y") and bool(keys)
+            whole = " ".join([*labels, *[name] * (len(sizes) > 1 or not keys)])
+            cells = own[[role for role in ("time", "pid", "limit") if role in own]].assign(size=own[column[name]])
+            own_title = " ".join([*labels * is_plain, name, title]).strip()
+            traces.append(Trace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
+    return traces

@@ -1,0 +1,131 @@
+"""The tools whose output is known. Any other table, such as Grafana's, W&B's, Ray Tune's, TensorBoard's or
+nvidia-smi's, is read by the names of its columns."""
+
+import contextlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from . import json_logs
+from .columns import groups, traces_in
+from .delimited import HEAD_SIZE, delimited
+from .trace import LogRequest, Trace
+
+Reader = Callable[[str, LogRequest], list[Trace]]
+
+_CHUNK = 4 << 20
+_DATE = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
+# What a shell loop adds with `date` or `ts`.
+_STAMP = rf"{_DATE}|(?:[A-Z][a-z]{{2}} +){{1,2}}\d\d? \d\d:\d\d:\d\d(?: [AP]M)?(?: \w+ \d{{4}})?|\d\d:\d\d:\d\d|\d{{10}}(?:\.\d+)?\b"
+_SIZE = r"[\d.]+ ?[kKMGT]?i?B"
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Reads the lines that match. The groups are `size` and any of `time`, `key`, `pid`, `limit` and `start`.
+
+    A line with only a time dates those after it, and one with only `start` begins a new process.
+    """
+
+    pattern: str
+    title: str
+    """What a column of those sizes would be headed."""
+    name: str
+    """Of a series. `{}` stands for its key."""
+    is_one_process: bool = True
+
+    def _rows(self, text: str) -> pd.DataFrame:
+        pattern, parts, start = re.compile(self.pattern, re.MULTILINE), [], 0
+        while start < len(text):  # in chunks, since a million tuples take much memory
+            end = text.find("\n", start + _CHUNK) + 1 or len(text)
+            part = pd.DataFrame(pattern.findall(text, start, end), columns=list(pattern.groupindex), dtype=object)
+            with contextlib.suppress(ValueError):
+                part["size"] = part["size"].replace("", "nan").astype(float)
+            parts.append(part.assign(**{name: _shared(part[name]) for name in {"key", "pid", "limit"} & {*part}}))
+            start = end
+        return pd.concat(parts, ignore_index=True)
+
+    def __call__(self, text: str, request: LogRequest) -> list[Trace]:
+        rows = self._rows(text)
+        if "start" in rows:
+            rows["pid"] = (rows.pop("start") != "").cumsum()
+        rows["time"] = rows["time"].mask(rows["time"] == "").ffill()
+        rows = rows[rows["size"].notna() & (rows["size"] != "")]
+        rows = rows.drop(columns="time") if rows["time"].isna().all() or request.interval else rows
+        return [
+            Trace(self.name.format(*key) if any(key) else self.title, self.title, own, "time", self.is_one_process, ".")
+            for key, own in groups(rows, ["key"] * ("key" in rows), request)
+        ]
+
+
+def _shared(texts: "pd.Series[str]") -> "pd.Series[str]":
+    """With one object for equal texts."""
+    codes, unique = texts.factorize()
+    return pd.Series(unique.take(codes), texts.index, dtype=object)
+
+
+def _pidstat(text: str, request: LogRequest) -> list[Trace]:
+    """Its flags choose its columns, so the pattern is made from the header."""
+    header = re.search(r"(?m)^(?:# +Time|\S+(?: [AP]M)?) +(.*minflt/s.* RSS .*)Command", text[:HEAD_SIZE])
+    if not header:
+        raise request.error("is pidstat's, but has no RSS column. Record with `pidstat -r -p PID 1`.")
+    size = r"\d+|[\d.,]+[kMGT]"
+    fields = {"PID": r"(?P<pid>\d+)", "TGID": r"(?P<pid>\d+)", "VSZ": f"(?:{size})", "RSS": f"(?P<size>{size})"}
+    cells = " +".join((fields | {"majflt/s": r"\d+[.,]\d+"}).get(name, r"\S+") for name in header[1].split())
+    line = rf"^ *(?P<time>\d\d:\d\d:\d\d(?: [AP]M)?|\d{{10}}) +{cells} +(?P<key>.*\S)"
+    return Lines(line, "RSS (KiB)", "{}")(text, request)
+
+
+def _table(title: str = "") -> Reader:
+    return lambda text, request: traces_in(delimited(text, request), request, title)
+
+
+FORMATS: list[tuple[str, Reader]] = [
+    (r'\A\s*\{\s*"(status|data|resultType)"\s*:\s*("(success|error|matrix|vector)"|\{)', json_logs.prometheus),
+    (r"\A\s*\[\s*\[\s*[\d.]+\s*,\s*\d+\s*,", json_logs.tensorboard),
+    (r'\A\s*\[?\s*\{\s*"', json_logs.records),
+    (
+        r"^MEM [\d.]+ \d+\.\d+$",
+        Lines(
+            r"^(?:(?P<start>CMDLINE) .*|(?:MEM|CHLD (?P<key>\d+)) (?P<size>[\d.]+) (?P<time>\d+\.\d+) *)$",
+            "memory (MiB)",
+            "child {}",
+        ),
+    ),
+    (r"^# Elapsed time +CPU", Lines(r"^ *(?P<time>\d+\.\d+) +\S+ +(?P<size>\d+\.\d+) +\d", "Real (MB)", "")),
+    (r"elapsed_time\W+nproc\W+cpu\W+mem_real", _table("MiB")),
+    (r" (PID|TGID) +(TID +)?(minflt/s|%usr) ", _pidstat),
+    (
+        r"Memory usage on this node: ",
+        Lines(
+            rf"(?:Current time: (?P<time>{_DATE})|Memory usage on this node: (?P<size>[\d.]+)/(?P<limit>[\d.]+ GiB))",
+            "node memory (GiB)",
+            "",
+            is_one_process=False,
+        ),
+    ),
+    (
+        rf"% +{_SIZE} / {_SIZE}",
+        Lines(
+            rf"^(?=\S)\[?(?P<time>{_STAMP})?\]?(?:[ ,\t]*(?:[0-9a-f]{{12}} +)?(?P<key>\S+) +\S+% +(?P<size>{_SIZE}) / (?P<limit>{_SIZE}))?",
+            "container memory",
+            "{}",
+            is_one_process=False,
+        ),
+    ),
+    (r"", _table()),
+]
+"""The first whose sign is found near the start of a file reads it."""
+
+
+def traces_of(text: str, request: LogRequest) -> list[Trace]:
+    head = text[:HEAD_SIZE]
+    return next(read for sign, read in FORMATS if re.search(sign, head, re.MULTILINE))(text, request)
+
+
+def command_in(text: str) -> str:
+    """mprof records what it ran."""
+    found = re.match(r"CMDLINE (.*)", text)
+    return found[1] if found else ""
