@@ -57,6 +57,7 @@ FUNCTIONS = {
     "diff": f"target | good bad no_bisect peak ray {MEASURING}",
     "explain": f"target | release {MEASURING}",
     "audit": "env | results ignore",
+    "judge": "log | column time interval unit dates decimal drops max_rate limit results",
 }
 TYPES = "Error RunReport BisectReport DiffReport ExplainReport AuditReport"
 
@@ -110,7 +111,7 @@ def test_a_function_keeps_its_parameters(name):
     assert [each.name for each in parameters if each.kind != each.KEYWORD_ONLY] == positional.split()
     assert {each.name for each in parameters if each.kind == each.KEYWORD_ONLY} >= set(keywords.split())
     required = {each.name for each in parameters if each.default is each.empty and each.kind != each.VAR_POSITIONAL}
-    assert required <= {"bisect": {"spec"}, "diff": {"good", "bad"}}.get(name, set())
+    assert required <= {"bisect": {"spec"}, "diff": {"good", "bad"}, "judge": {"log"}}.get(name, set())
 
 
 def test_the_package_keeps_its_names():

@@ -12,7 +12,7 @@ from ._errors import LeakbisectError as Error
 # Every probe's supervisor imports this package, so all else is loaded on first use. Even `typing` would be felt.
 TYPE_CHECKING = False
 _HOMES = {
-    "._api.functions": ("run", "bisect", "diff", "explain", "audit"),
+    "._api.functions": ("run", "bisect", "diff", "explain", "audit", "judge"),
     "._api.runs": ("RunReport",),
     "._api.searches": ("BisectReport", "DiffReport"),
     "._api.explanations": ("ExplainReport",),
@@ -30,13 +30,14 @@ __all__ = [
     "bisect",
     "diff",
     "explain",
+    "judge",
     "run",
 ]
 
 if TYPE_CHECKING:
     from ._api.audits import AuditReport
     from ._api.explanations import ExplainReport
-    from ._api.functions import audit, bisect, diff, explain, run
+    from ._api.functions import audit, bisect, diff, explain, judge, run
     from ._api.runs import RunReport
     from ._api.searches import BisectReport, DiffReport
 else:

@@ -126,3 +126,16 @@ def test_the_probes_end_with_the_call(user, empty_environment, number):
         ending_its_processes(caller.pid, user.folder / "started", lambda: caller.send_signal(number)),
     ):
         assert caller.communicate(timeout=300)[0] == "left: []\n" * (number == signal.SIGINT)
+
+
+def test_a_log_is_judged_with_a_run_for_each_series(user):
+    rows = (f"{60 * minute},{500 + minute},{500 + minute % 2}" for minute in range(600))
+    log = user.write("night.csv", "\n".join(["seconds,api_rss,db_rss", *rows]))
+    report = leakbisect.judge(log, unit="MiB", limit=2 << 30, max_rate="2 MiB/min", drops="frees")
+    assert [(run.verdict, run.tolerated) for run in report.runs] == [("leak", True), ("flat", False)]
+    assert (report.verdict, report.status) == ("leak", 0)
+    assert report.runs[0].seconds_to_limit == pytest.approx(60 * (2048 - 1099), rel=0.02)
+    with pytest.raises(ValueError, match="has 2 runs"):
+        _ = report.only
+    with pytest.raises(leakbisect.Error, match="day-first"):
+        leakbisect.judge(log, dates="iso")

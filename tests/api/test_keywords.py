@@ -50,7 +50,7 @@ def test_a_path_is_never_taken_for_a_package_or_an_option():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"python": 3.10}, "python=3.1 has the wrong type. Give str"),
+        ({"python": 3.10}, "python=3.1 is of the wrong kind. Give str"),
         ({"arguments": "--batch 32"}, "Give Sequence"),
         ({"network": "no"}, "Give bool"),
         ({"jobs": True}, "Give int"),

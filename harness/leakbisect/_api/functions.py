@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from types import MappingProxyType
-from typing import Unpack
+from typing import Literal, Unpack
 
 from .audits import AuditReport
 from .calling import call
@@ -140,3 +140,43 @@ def audit(*env: StrPath, results: StrPath | None = None, ignore: str | Sequence[
     """
     words = words_of(audit, *env, results=results, ignore=ignore)
     return call(words, AuditReport, needs_folder=False)
+
+
+def judge(
+    log: StrPath,
+    *,
+    column: str | Sequence[str] = (),
+    time: str | None = None,
+    interval: float | None = None,
+    unit: str | None = None,
+    dates: Literal["day-first", "month-first"] | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    drops: Literal["restarts", "frees"] | None = None,
+    max_rate: str | float | None = None,
+    limit: str | float | None = None,
+    results: StrPath | None = None,
+) -> RunReport:
+    """Judge a log of memory over time, with one run for each of its series. Nothing is started.
+
+    `log` is a file from mprof, psrecord, pidstat, Grafana, Prometheus and the like, or any table with a memory column.
+
+        judge("night.csv", column="rss", unit="MiB", limit="16GiB").only.seconds_to_limit
+
+    Keywords are the flags of `leakbisect judge --help`. Nothing is written unless `results` names a folder.
+    Raises `leakbisect.Error` for a log that cannot be read, or whose column, unit or dates are ambiguous.
+    """
+    words = words_of(
+        judge,
+        log,
+        column=column,
+        time=time,
+        interval=interval,
+        unit=unit,
+        dates=dates,
+        decimal=decimal,
+        drops=drops,
+        max_rate=max_rate,
+        limit=limit,
+        results=results,
+    )
+    return call(words, RunReport, needs_folder=results is None)

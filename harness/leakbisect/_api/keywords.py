@@ -7,7 +7,7 @@ import shlex
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
-from typing import Any, TypedDict, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypedDict, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .._errors import InputError
 
@@ -62,7 +62,9 @@ def _default(hint: Any) -> object:
 
 def _fits(value: Any, hint: Any) -> bool:
     origin, parts = get_origin(hint), get_args(hint)
-    if origin is types.UnionType:
+    if origin is Literal:
+        return value in parts
+    if origin in (types.UnionType, Union):
         return any(_fits(value, part) for part in parts)
     if origin is Sequence:
         return isinstance(value, Sequence) and not isinstance(value, str) and all(_fits(v, parts[0]) for v in value)
@@ -79,7 +81,7 @@ def _check(name: str, value: object, hint: Any) -> None:
         raise InputError("a target runs in a process of its own, so give its file. For a function, use assert_no_leak.")
     if not _fits(value, hint):
         wanted = inspect.formatannotation(hint).replace("collections.abc.", "").replace("os.PathLike[str]", "Path")
-        raise InputError(f"{name}={value!r} has the wrong type. Give {wanted}.")
+        raise InputError(f"{name}={value!r} is of the wrong kind. Give {wanted}.")
 
 
 def _text(value: object) -> str:

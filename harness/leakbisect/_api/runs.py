@@ -1,13 +1,12 @@
-"""The result of `run`. Here and in the other results, docs/commands.md says what each field of the JSON means."""
+"""The result of `run` and `judge`. Here and elsewhere, docs/commands.md says what each field of the JSON means."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from .._model.meters import MEMORY, Unit, resources
+from .._model.meters import MEMORY, Unit, resource_named
 from .._model.verdict import Cause, Kind
-from .._units import format_number
 from .report import CommandReport, the_only
 
 _WORST_FIRST = ("leak", "inconclusive", "untestable", "bounded", "flat")
@@ -76,13 +75,12 @@ class ProbeResult:
         raise NotImplementedError
 
     def _growth(self) -> str:
+        resource = resource_named(self.resource) if self.resource else MEMORY
         if self.verdict == "flat" and self.detection_limit is not None:
-            return f"< {MEMORY.format_rate(self.detection_limit, self.unit)}"
-        resource = next((known for known in resources() if known.name == self.resource), None)
+            return f"< {resource.format_rate(self.detection_limit, self.unit)}"
         if not self.rate:
-            return f"grew by {resource.format(self.ceiling)}" if resource and self.ceiling else ""
-        rate = max(self.rate, self.total_rate or 0)
-        return resource.format_rate(rate, self.unit) if resource else f"{format_number(rate)}/{self.unit}"
+            return f"grew by {resource.format(self.ceiling)}" if self.ceiling else ""
+        return resource.format_rate(max(self.rate, self.total_rate or 0), self.unit)
 
     def __str__(self) -> str:
         verdict = self.verdict + f" ({self.cause})" * bool(self.cause) + " (tolerated)" * self.tolerated
@@ -107,7 +105,7 @@ class RunResult(ProbeResult):
 @dataclass(frozen=True, kw_only=True, repr=False)
 class RunReport(CommandReport):
     runs: tuple[RunResult, ...]
-    """One for a program, and one for each environment of a case."""
+    """One for a program, and one for each environment of a case or series of a log."""
 
     @property
     def verdict(self) -> Kind:
