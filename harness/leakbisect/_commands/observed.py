@@ -93,14 +93,18 @@ def _run(observed: Observed, subject: ObservedSubject) -> Run:
     return Run(_scrubbed(observed.name), probe)
 
 
-def report_observed(subject: ObservedSubject, observed: Sequence[Observed], session: Session) -> Runs:
-    """Judges each series, tells the session's listener, stores the evidence and renders the table."""
+def judged_runs(subject: ObservedSubject, observed: Sequence[Observed], session: Session) -> Runs:
     about = About(_scrubbed(subject.name), False, "", "", start=Start(subject.form))
     alone = (Runs(about, session.command, (_run(each, subject),)) for each in observed)
     runs = (
         appraised(one, session.bench.options, each.limit).runs[0] for one, each in zip(alone, observed, strict=True)
     )
-    found = Runs(about, session.command, tuple(runs))
+    return Runs(about, session.command, tuple(runs))
+
+
+def report_observed(subject: ObservedSubject, observed: Sequence[Observed], session: Session) -> Runs:
+    """Judges each series, tells the session's listener, stores the evidence and renders the table."""
+    found = judged_runs(subject, observed, session)
     with session.publishing():
         session.keep(found)
     return found

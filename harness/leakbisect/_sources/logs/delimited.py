@@ -60,7 +60,7 @@ def _header(above: list[list[str]], width: int) -> list[str] | None:
     wide = [cells for cells in above if len(cells) >= width - 1 and sum(map(bool, cells)) >= min(width, 2)]
     if not wide:
         return None
-    names = max(reversed(wide), key=lambda cells: sum(map(bool, cells)))
+    names = max(reversed(wide), key=lambda cells: sum(bool(cell) and not is_value(cell) for cell in cells))
     is_unit = re.compile(r"(?i)[(\[]?([kmgt]i?b|bytes|%|s|ms|sec|seconds|min|h|-*)[)\]]?").fullmatch
     if len(wide) > 1 and all(map(is_unit, wide[-1])):
         return [f"{name} {unit}".strip() for name, unit in zip(wide[-2], [*wide[-1], *[""] * width], strict=False)]

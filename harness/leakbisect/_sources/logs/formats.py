@@ -17,8 +17,9 @@ Reader = Callable[[str, LogRequest], list[Trace]]
 
 _CHUNK = 4 << 20
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
+_CLOCK = r"\d\d:\d\d:\d\d(?: [AP]M)?"
 # What a shell loop adds with `date` or `ts`.
-_STAMP = rf"{_DATE}|(?:[A-Z][a-z]{{2}} +){{1,2}}\d\d? \d\d:\d\d:\d\d(?: [AP]M)?(?: \w+ \d{{4}})?|\d\d:\d\d:\d\d|\d{{10}}(?:\.\d+)?\b"
+_STAMP = rf"{_DATE}|(?:(?:[A-Z][a-z]{{2}} +){{1,2}}\d\d? )?{_CLOCK}(?: \w+ \d{{4}})?|\d{{10}}(?:\.\d+)?\b"
 _SIZE = r"[\d.]+ ?[kKMGT]?i?B"
 
 
@@ -34,7 +35,8 @@ class Lines:
     """What a column of those sizes would be headed."""
     name: str
     """Of a series. `{}` stands for its key."""
-    is_one_process: bool = True
+    is_one_process: bool = False
+    """Not so where children may be summed in, since those may be restarted."""
 
     def _rows(self, text: str) -> pd.DataFrame:
         pattern, parts, start = re.compile(self.pattern, re.MULTILINE), [], 0
@@ -74,8 +76,8 @@ def _pidstat(text: str, request: LogRequest) -> list[Trace]:
     size = r"\d+|[\d.,]+[kMGT]"
     fields = {"PID": r"(?P<pid>\d+)", "TGID": r"(?P<pid>\d+)", "VSZ": f"(?:{size})", "RSS": f"(?P<size>{size})"}
     cells = " +".join((fields | {"majflt/s": r"\d+[.,]\d+"}).get(name, r"\S+") for name in header[1].split())
-    line = rf"^ *(?P<time>\d\d:\d\d:\d\d(?: [AP]M)?|\d{{10}}) +{cells} +(?P<key>.*\S)"
-    return Lines(line, "RSS (KiB)", "{}")(text, request)
+    line = rf"^ *(?P<time>{_CLOCK}|\d{{10}}) +{cells} +(?P<key>.*\S)"
+    return Lines(line, "RSS (KiB)", "{}", is_one_process=True)(text, request)
 
 
 def _table(title: str = "") -> Reader:
@@ -103,16 +105,15 @@ FORMATS: list[tuple[str, Reader]] = [
             rf"(?:Current time: (?P<time>{_DATE})|Memory usage on this node: (?P<size>[\d.]+)/(?P<limit>[\d.]+ GiB))",
             "node memory (GiB)",
             "",
-            is_one_process=False,
         ),
     ),
     (
         rf"% +{_SIZE} / {_SIZE}",
         Lines(
-            rf"^(?=\S)\[?(?P<time>{_STAMP})?\]?(?:[ ,\t]*(?:[0-9a-f]{{12}} +)?(?P<key>\S+) +\S+% +(?P<size>{_SIZE}) / (?P<limit>{_SIZE}))?",
+            rf"^(?=\S)\[?(?P<time>{_STAMP})?\]?(?:[ ,\t]*(?:[0-9a-f]{{12}} +)?"
+            rf"(?P<key>\S+) +\S+% +(?P<size>{_SIZE}) / (?P<limit>{_SIZE}))?",
             "container memory",
             "{}",
-            is_one_process=False,
         ),
     ),
     (r"", _table()),

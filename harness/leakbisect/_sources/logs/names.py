@@ -9,13 +9,14 @@ _MEMORY = (
     r"mem|memory|\w+mem|mem(used|usage|free|available|total)|ram|vram|\w*rss|res|resident|anon|pss|uss|heap|working set"
 )
 _OTHER_THINGS = (
-    r"cpu|disk|net|network|io|read|write|rx|tx|sent|recv|clocks?|temp|temperature|faults?|failcnt|loss|latency"
+    r"cpu|block|disk|net|network|io|read|write|rx|tx|sent|recv|clocks?|temp|temperature|faults?|failcnt|loss|latency"
 )
 _NOT_IN_USE = r"virt|virtual|vsz|vms|vm size|limits?|requests?|capacity|swap|quota"
 # The likeliest first. None of them is how long one step took.
 _TIME_NAMES = (
     r"(unix |epoch |utc )?(time ?stamp|date ?time|wall ?time|ts)( \w+)?",
-    r"(relative |wall |unix |sample |log )?time( (total|elapsed|utc|process|wall))?( (s|secs?|seconds|ms|min|minutes|h|hours))?",
+    r"(relative |wall |unix |sample |log )?time( (total|elapsed|utc|process|wall))?"
+    r"( (s|secs?|seconds|ms|min|minutes|h|hours))?",
     r"(elapsed|run ?time|up ?time|date|t)( time)?( \w+)?|secs?|seconds?|minutes?|hours?|days?",
 )
 _STEP_NAMES = r"(\w+ )?(steps?|iter|iterations?)|timesteps total|epochs?|batch|episodes?|requests?|samples?|rounds?"
@@ -52,7 +53,7 @@ class Title:
             return found[1] or _UNIT_NAMES[found[2]]
         if found := re.search(r"[(\[]([KMGT])i?[)\]]", self.text):
             return found[1].lower()
-        if self._has("percent|percentage|pct|perc"):
+        if self._has(r"percent|percentage|pct|perc|gpu (process )?\d+ memory allocated$|system memory$"):  # W&B's too
             return "%"
         return "b" if self._has("bytes?") or re.search(r"[(\[]B[)\]]", self.text) else None
 
@@ -63,7 +64,7 @@ class Title:
     @property
     def is_other(self) -> bool:
         """Something else, such as a limit. The name of a pod may hold any word, so there a single one must say so."""
-        if self._is(rf"({_OTHER_THINGS}|{_NOT_IN_USE}|total)( (usage|used|percent|\w*b|bytes|i o|count|read|write))*"):
+        if self._is(rf"({_OTHER_THINGS}|{_NOT_IN_USE}|total)( (usage|used|percent|\w*b|bytes|i ?o|count|read|write))*"):
             return True
         is_total = self._has("(mem|memory|ram) ?total") or self._has("total (mem|memory|ram)(?! us)")
         # On a GPU these are the time that its memory was busy, and W&B's bounds of a column.

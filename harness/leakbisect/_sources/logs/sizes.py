@@ -9,7 +9,7 @@ import pandas as pd
 from .names import Title
 from .trace import LogRequest, Trace
 
-_NUMBER = r"[-+]?(?:\d[\d.,'’ \u202f]*?|[.,]\d+?)(?:[eE][-+]?\d+)?"  # noqa: RUF001
+_NUMBER = r"[-+]?(?:\d[\d.,'’ \xa0\u202f]*?|[.,]\d+?)(?:[eE][-+]?\d+)?"  # noqa: RUF001
 _UNIT = r"%|(?i:bytes?|[kmgt]i?b?|b)"
 CELL = re.compile(rf"\s*'?(?P<number>{_NUMBER})\s*(?P<unit>{_UNIT})?\s*(?:/\s*(?P<limit>\d.*))?$")
 MISSING = re.compile(r"(?i)\s*([-–—?]*|\[?#?n/?a\]?|[-+]?(nan|inf)|null|none|undefined|no data|\[not \w+\])\s*$")  # noqa: RUF001

@@ -16,7 +16,8 @@ _DAY = 86_400
 _CLOCK = r"^(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(?i:([ap])m)?$"
 _DAY_AND_MONTH = r"^(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)\b,?"
 MOMENT = re.compile(
-    r"\s*\[?(\d{1,4}[./-]\d\d?[./-]\d{2,4}|\d+:\d\d|\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|([A-Z][a-z]{2,8}[,.]? +){1,2}\d\d?\b.*\d\d)"
+    r"\s*\[?(\d{1,4}[./-]\d\d?[./-]\d{2,4}|(\d+ days?,? )?\d+:\d\d|"
+    r"\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|([A-Z][a-z]{2,8}[,.]? +){1,2}\d\d?\b.*\d\d)"
 )
 # Seconds since 1970 lie here from 2001 to 2096, and a spreadsheet's days since 1900 from 2000 to 2050.
 _EPOCH, _SPREADSHEET_DAYS, _LONGEST_SPREADSHEET_STEP = (1e9, 4e9), (36_526, 55_000), 0.05

@@ -2,7 +2,8 @@
 
 cleaning.py  takes off an exit, stray dips and a surplus of samples
 cycles.py    takes off a daily or weekly cycle
-life.py      the verdict on one life of a process, with the doubts that a missing live heap leaves
+doubts.py    what a missing live heap leaves in doubt
+life.py      the verdict on one life of a process, from these
 falls.py     where memory fell at once, and whether the process was restarted there
 rule.py      the verdict on the whole series, from its lives
 """

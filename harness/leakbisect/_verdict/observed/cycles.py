@@ -21,6 +21,10 @@ class Cycle(NamedTuple):
     def at(self, x: float) -> float:
         return interpolate(x % self.period, self.phases, self.heights)
 
+    def unevenness(self, length: float) -> float:
+        """The rise in half of a series that days of different heights may leave. It evens out over many."""
+        return t.UNEVEN_CYCLES * max(self.heights) * t.DAY / length
+
 
 def _scatter(ys: Sequence[float]) -> float:
     middle = median(ys)

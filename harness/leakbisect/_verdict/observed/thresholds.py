@@ -1,6 +1,6 @@
 """The numbers of the rule for series from outside, in the order of their use."""
 
-from ..._units import MIB
+from ..._units import KIB, MIB
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -24,6 +24,8 @@ FEWEST_CYCLES, FEWEST_IN_A_CYCLE, PARTS_OF_A_DAY = 1.9, 6, 48
 """A cycle must have been seen about twice, each time in so many samples. Its shape is read for each half hour."""
 LEFT_BY_A_CYCLE, SMALLEST_CYCLE = 0.6, 1 / 100
 """A cycle leaves at most the first share of the scatter, and swings by the second share of the size."""
+UNEVEN_CYCLES = 1 / 2
+"""Of a cycle's height, over one day: what a busier or quieter day may add."""
 
 # One life
 
@@ -35,8 +37,20 @@ FEWEST_ROUNDING_STEPS = 1.9
 """A reading that is rounded moves by one step for any growth at all, so growth needs two."""
 WANDER_PARTS, WANDER_FACTOR = 24, 3.5
 """A level that falls as well as rises gets anywhere by chance, about as far as a random walk with those steps."""
-SLOWING_SHARE, SLOWING_IN_ERRORS = 0.85, 2
-"""Growth is slowing if the last part keeps less of an earlier one's rate, by so many times that figure's error."""
+FEW_JUMPS, JUMPS_SHARE = 2, 0.85
+"""Growth is not steady if so few jumps make up this share of it."""
+SLOWING_SHARE, SLOWING_IN_ERRORS = 0.8, 2
+"""Growth is slowing if the last quarter keeps less of the second one's rate, and lost so many times its error."""
+LASTING_SHARE = 1 / 4
+"""Of that loss: what the last quarter must still show."""
+SETTLED_SHARE, SETTLED_IN_ERRORS = 0.9, 8
+"""After a warm-up, growth has settled if its rates in the last two quarters agree to this share, and each is so many
+times its error."""
+DYING_SHARE, LEVEL_SHARE = 1 / 2, 1 / 8
+"""A warm-up keeps at most the first share of its rate from quarter to quarter. It is over once another series as long
+would add no more than the second share of it."""
+SMALLEST_TRICKLE = 256 * KIB
+"""In the last half. The heap is extended by half as much at a time."""
 REGAINED_SHARE = 1 / 2
 """Of late growth. If as much only regains an earlier level, it may be the upswing of a cycle."""
 GLIMPSE_SHARE, LONGEST_GLIMPSE, OUTGROWN = 1 / 10, 10 * MINUTE, 4
@@ -60,7 +74,7 @@ WARM_UP_IN_FALL, WARM_UP_IN_TOOTH = 1 / 10, 1 / 5
 share of its life. Freed memory starts on that line."""
 AT_THE_LIMIT = 0.9
 """A fall from this share of the limit is a kill."""
-DEEP_FALL = 1 / 3
+DEEP_FALL = 0.4
 """Of the size. A buffer seldom makes up as much of a process that lives for hours."""
 BRIEF_TOOTH, LONG_TOOTH, SHALLOW_TOOTH = MINUTE, 10 * MINUTE, HOUR
 """Teeth are frees if shorter than the first, or shallow and shorter than the last. Deep ones from the second on are

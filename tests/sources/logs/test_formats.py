@@ -1,0 +1,220 @@
+"""What each tool writes is judged right: real recordings, and the shapes of the tools that need a server or a GPU."""
+
+import json
+
+import pytest
+
+from support.logs import MIB, RATE, RECORDED, START, formatted, matrix, moment, read, table, verdicts
+
+LEAK, BOUNDED = "leak", "bounded"
+# The program keeps 100 kB about 19.5 times a second: for good, or only the last hundred.
+RECORDINGS = {
+    "mprof-leak.dat": [LEAK],
+    "mprof-bounded.dat": [BOUNDED],
+    "mprof-children.dat": [BOUNDED, "flat", LEAK],
+    "psrecord-leak.txt": [LEAK],
+    "psrecord-bounded.txt": [BOUNDED],
+    "psrecord-leak.csv": [LEAK],
+    "psrecord-bounded.csv": [BOUNDED],
+    "pidstat-leak.txt": [LEAK],
+    "pidstat-bounded.txt": [BOUNDED],
+    "pidstat-both-h.txt": [LEAK, BOUNDED],
+    "pidstat-both-t.txt": [LEAK, BOUNDED],
+    "pidstat-both-ru-human.txt": [LEAK, BOUNDED],
+    "prometheus.json": [LEAK, BOUNDED, LEAK],
+    "tensorboard-leak.csv": [LEAK],
+    "tensorboard-leak.json": [LEAK],
+    "tensorboard-bounded.csv": [BOUNDED],
+}
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_real_recording_is_judged_right(tmp_path, name):
+    unit = "MiB" if name.startswith("tensorboard") else None
+    found = verdicts(tmp_path, (RECORDED / name).read_bytes(), unit=unit).values()
+    assert [verdict.kind for verdict in found] == RECORDINGS[name]
+    for verdict in found:
+        assert verdict.kind != LEAK or verdict.rate == pytest.approx(1.95e6, rel=0.05)
+
+
+def test_the_restarts_that_prometheus_saw_are_found(tmp_path):
+    verdict = verdicts(tmp_path, (RECORDED / "prometheus.json").read_bytes())["restarted"]
+    assert (verdict.reason.facts["restarts"], verdict.reason.facts["leaking"]) == (3, 4)
+
+
+DOCKER = "CONTAINER ID   NAME   CPU %   MEM USAGE / LIMIT   MEM %    NET I/O         BLOCK I/O    PIDS"
+
+
+def docker_rows(row, size):
+    rest = f"/ 2GiB     20.13%   {row}MB / 840kB   4.1MB / 0B   12"
+    return f"{DOCKER}\n0a1b2c3d4e5f   api    3.20%   {size}MiB {rest}\n1a1b2c3d4e5f   db     0.10%   99.5MiB {rest}"
+
+
+def docker_object(row, size):
+    sizes = {"MemUsage": f"{size}MiB / 2GiB", "NetIO": f"{row}MB / 840kB", "BlockIO": "4.1MB / 0B", "MemPerc": "20.1%"}
+    return json.dumps(
+        dict(sorted({"CPUPerc": "3.2%", "Container": "api", "Name": "api", "PIDs": "12", **sizes}.items()))
+    )
+
+
+def gpu_rows(row, size, unit=" MiB"):
+    at = moment(row, "%Y/%m/%d %H:%M:%S")
+    return f"{at}.125, 0, {size}{unit}, 81559{unit}\n{at}.131, 1, 500{unit}, 81559{unit}"
+
+
+GPU = "timestamp, index, memory.used [MiB], memory.total [MiB]"
+WANDB = "run-7 - system/proc.memory.rssMB"
+RSS = {"__name__": "container_memory_rss"}
+SHAPES = {
+    "grafana": (
+        table('\ufeffsep=,\r\n"Time","api-7c9d","redis-cache"\r', lambda r, s: f"{moment(r)},{formatted(s)},398 MiB\r"),
+        {"api-7c9d": RATE, "redis-cache": 0},
+    ),
+    "grafana, unformatted": (
+        table('"Time","api-7c9d","api-5f21"', lambda r, s: f"{(START + 60 * r) * 1000},{s * MIB},{400 * MIB}"),
+        {"api-7c9d": RATE, "api-5f21": 0},
+    ),
+    "grafana, a pod that starts late": (
+        table("Time,old,new", lambda r, s: f"{moment(r)}," + (f",{s} MiB" if r > 400 else "400 MiB,"), 600),
+        {"old": 0, "new": RATE},
+    ),
+    "prometheus": (
+        matrix(
+            ({**RSS, "pod": "api", "id": "/a/1"}, lambda r: 900 + r),
+            ({**RSS, "pod": "db", "id": "/a/2"}, lambda r: float("nan") if r == 7 else 400),
+            ({"__name__": "container_cpu_usage_seconds_total", "pod": "db"}, lambda r: r),
+            ({"__name__": "container_spec_memory_limit_bytes", "pod": "db"}, lambda r: 2048),
+        ),
+        {"container_memory_rss api": RATE, "container_memory_rss db": 0},
+    ),
+    "prometheus, a sum": (matrix(({}, lambda r: 900 + r)), {"value": RATE}),
+    "w&b events": (
+        table(
+            ",_runtime,_timestamp,system.proc.memory.availableMB,system.proc.memory.rssMB,system.proc.memory.percent,"
+            "system.memory,system.gpu.0.memory,system.gpu.0.memoryAllocated,system.gpu.0.memoryAllocatedBytes",
+            lambda r, s: f"{r},{60 * r},{START + 60 * r},{9000 - s},{s if r % 9 else ''},3.3,{r},{r},10,8120000000",
+        ),
+        {"system.proc.memory.rssMB": RATE, "system.gpu.0.memoryAllocatedBytes": 0},
+    ),
+    "w&b panel": (
+        table(
+            f'"Relative Time (Process)","{WANDB}","{WANDB}__MIN","{WANDB}__MAX"',
+            lambda r, s: f'"{60 * r}.1","{s}.5","{s}.5","{s}.5"',
+        ),
+        {WANDB: RATE},
+    ),
+    "ray tune": (
+        table(
+            "training_iteration,time_this_iter_s,timesteps_total,time_total_s,timestamp,date,pid,done,"
+            "perf/cpu_util_percent,perf/ram_util_percent",
+            lambda r, s: f"{r},60,{r}00,{60 * r},{START + 60 * r},{moment(r, '%F_%H-%M-%S')},7,False,61.4,{20 + r / 8}",
+        ),
+        {"perf/ram_util_percent": 1 / 8 / 60},
+    ),
+    "ray's status": (
+        table("", lambda r, s: f"== Status ==\nMemory usage on this node: {4 + r / 100:.1f}/16.0 GiB\nUsing FIFO"),
+        {"node memory (GiB)": 1024 * MIB / 100},
+    ),
+    "ray's status with times": (
+        table(
+            "", lambda r, s: f"Current time: {moment(r)} (running)\nMemory usage on this node: {s / 1024:.2f}/16.0 GiB"
+        ),
+        {"node memory (GiB)": RATE},
+    ),
+    "nvidia-smi": (table(GPU, gpu_rows), {"index 0": RATE, "index 1": 0}),
+    "nvidia-smi in a loop, no units": (
+        table("", lambda r, s: f"{GPU}\n{gpu_rows(r, s, '')}"),
+        {"index 0": RATE, "index 1": 0},
+    ),
+    "nvidia-smi, no header": (
+        table("", lambda r, s: gpu_rows(r, s).replace(", 81559 MiB", "")),
+        {"column 2 0": RATE, "column 2 1": 0},
+    ),
+    "nvidia-smi's processes": (
+        table(
+            "timestamp, pid, used_gpu_memory [MiB]", lambda r, s: f"{moment(r)}, 51, {s} MiB\n{moment(r)}, 52, 9 MiB"
+        ),
+        {"used_gpu_memory [MiB] (pid 51)": RATE, "used_gpu_memory [MiB] (pid 52)": 0},
+    ),
+    "docker stats": (table("", lambda r, s: f"\x1b[2J\x1b[H{docker_rows(r, s)}"), {"api": MIB, "db": 0}),
+    "docker stats after date": (
+        table("", lambda r, s: f"{moment(r, '%a %b %d %H:%M:%S UTC %Y')}\n{docker_rows(r, s)}"),
+        {"api": RATE, "db": 0},
+    ),
+    "docker stats as json": (table("", docker_object), {"MemUsage": MIB}),
+    "pidstat past midnight, with AM and PM": (
+        table(
+            "Linux 6.1.0 (example.org)\n\n09:59:00 PM   UID       PID  minflt/s  majflt/s     VSZ     RSS   %MEM  Command",
+            lambda r, s: (
+                f"{moment(r, '%I:%M:%S %p')}  1000      5120     41,00      0,00  912340 {s * 1024}   1,25  job"
+            ),
+        ),
+        {"job": RATE},
+    ),
+    "one row for each metric": (
+        table("time,metric,value", lambda r, s: f"{60 * r},cpu,{r}\n{60 * r},rss_mb,{s}"),
+        {"rss_mb": RATE},
+    ),
+    "one series after the other": (
+        table("time,who,rss_mb", lambda r, s: f"{60 * (r % 120)},{'ab'[r // 120]},{min(s, 1020)}"),
+        {"a": RATE, "b": 0},
+    ),
+    "a phase is no series": (
+        table("time,phase,loss,rss_mb,vms_mb", lambda r, s: f"{60 * r},{'train' if r % 7 else 'eval'},0.5,{s},{2 * s}"),
+        {"rss_mb": RATE},
+    ),
+    "records": (
+        table("", lambda r, s: json.dumps({"timestamp": START + 60 * r, "sizes": [1], "perf": {"rss_bytes": s * MIB}})),
+        {"perf/rss_bytes": RATE},
+    ),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_tools_log_gives_its_series_and_their_rates(tmp_path, shape):
+    text, rates = SHAPES[shape]
+    found = verdicts(tmp_path, text)
+    assert {name: verdict.kind for name, verdict in found.items()} == {
+        n: LEAK if r else "flat" for n, r in rates.items()
+    }
+    assert {name: verdict.rate for name, verdict in found.items()} == pytest.approx(rates, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("shape", "meter", "limit", "notes"),
+    [
+        ("nvidia-smi", "gpu", 81559 * MIB, []),
+        ("docker stats", "anon", 2048 * MIB, ["no times"]),
+        ("docker stats as json", "anon", 2048 * MIB, ["no times"]),
+        ("ray's status", "anon", 16384 * MIB, ["no times", "whole machine"]),
+        ("ray tune", "percent", 100e6, ["whole machine"]),
+        ("grafana, unformatted", "anon", None, ["no unit"]),
+    ],
+)
+def test_a_log_tells_what_it_covers_and_its_limit(tmp_path, shape, meter, limit, notes):
+    found = next(iter(read(tmp_path, SHAPES[shape][0]).values()))
+    assert (found.series.size_meter.name, found.vantage.limit) == (meter, limit)
+    assert [note.kind for note in found.notes] == notes
+
+
+@pytest.mark.parametrize("metric", ["cache", "usage_bytes", "working_set_bytes"])
+def test_a_figure_with_page_cache_says_so_and_yields_to_the_resident_size(tmp_path, metric):
+    cached = ({"__name__": f"container_memory_{metric}"}, lambda row: 900 + row)
+    [found] = read(tmp_path, matrix(cached)).values()
+    assert "page cache" in [note.kind for note in found.notes]
+    assert "container_memory_rss" in read(tmp_path, matrix(cached, (RSS, lambda row: 400)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("time,pid,rss_mb", lambda r, s: f"{60 * r},{100 + r // 60},{900 + r % 60}"),
+        table("elapsed,rss_mb", lambda r, s: f"{60 * (r % 60)},{900 + r % 60}"),
+        table("", lambda r, s: "CMDLINE python a.py\n" * (r % 60 == 0) + f"MEM {900 + r % 60}.0 {START + 60 * r}.0"),
+    ],
+    ids=["a new pid", "the clock starts again", "mprof appended"],
+)
+def test_a_log_that_tells_of_its_restarts_is_split_there_however_shallow_they_are(tmp_path, text):
+    [verdict] = verdicts(tmp_path, text).values()
+    assert (verdict.kind, verdict.rate) == (LEAK, pytest.approx(RATE))
+    assert (verdict.reason.facts["restarts"], verdict.reason.facts["is_certain"]) == (3, True)
