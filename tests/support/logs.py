@@ -33,7 +33,10 @@ def formatted(size):
 def matrix(*metrics):
     """Each is its labels, and a function from the row to MiB."""
     result = [
-        {"metric": labels, "values": [[START + 60 * row, str(size(row) * MIB)] for row in range(ROWS)]}
+        {
+            "metric": labels,
+            "values": [[START + 60 * row, str(size(row) * MIB).replace("inf", "+Inf")] for row in range(ROWS)],
+        }
         for labels, size in metrics
     ]
     return json.dumps({"status": "success", "data": {"resultType": "matrix", "result": result}})

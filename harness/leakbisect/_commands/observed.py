@@ -70,6 +70,10 @@ def _run(observed: Observed, subject: ObservedSubject) -> Run:
     series = replace(observed.series, processes=tracks)
     failure = observed.failure and observed.failure.scrubbed(_scrubbed)
     verdict = judge_observed(series, observed.vantage, observed.ending, failure)
+    name = _scrubbed(observed.name)
+    if not any(track.label for track in tracks):  # a log's series need not be a process
+        rows = tuple(replace(row, process=name) for row in verdict.processes)
+        verdict = replace(verdict, process=None, growing=(name,) * len(verdict.growing), processes=rows)
     # Its last sample is what the time to the limit counts from.
     series = from_zero(without_exit(series))
     notes = (*observed.notes_on_a_leak * (verdict.kind == "leak"), *observed.notes)
@@ -90,7 +94,7 @@ def _run(observed: Observed, subject: ObservedSubject) -> Run:
         seconds=round(series.measured_seconds(), 2),
         notes=(*(note.scrubbed(_scrubbed) for note in notes), *_next_steps(verdict, series, subject)),
     )
-    return Run(_scrubbed(observed.name), probe)
+    return Run(name, probe)
 
 
 def judged_runs(subject: ObservedSubject, observed: Sequence[Observed], session: Session) -> Runs:

@@ -11,6 +11,7 @@ from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
 from . import bisection_phrases, diff_phrases, phrases, window_phrases
 from .explanation_summary import what_grows
+from .observed_phrases import is_observed
 from .summary import version_in
 from .wording import words_or_none
 from .wording.changes import changes
@@ -82,6 +83,21 @@ def _of_verdicts(verdicts: Mapping[str, Verdict]) -> Conclusion:
     text = f"{_growing(verdict)}{among}, and may yet stop." if verdict.rate else f"the run{among} did not settle."
     cause = f"it looks as if {_NO_LEAKS[verdict.cause][0]}" if verdict.cause in _NO_LEAKS else _NOT_KNOWN
     return Conclusion("could not tell", text, cause, _LONGER, reason)
+
+
+def _of_observed(finding: Runs) -> Conclusion:
+    """Nothing here can be run again or explained, so the next step is the one that its notes give."""
+    found = _of_verdicts({run.env: run.probe.verdict for run in finding.runs})
+    if found.outcome == "no leak":
+        return found
+    kinds = ("leak", "inconclusive", "untestable")
+    run, *alike = next(filter(None, ([r for r in finding.runs if r.probe.verdict.kind == kind] for kind in kinds)))
+    verdict, more = run.probe.verdict, f", like {len(alike)} more series" * bool(alike)
+    text = f"{phrases.where(verdict) or run.env} grows by {phrases.growth(verdict)}{more}"
+    if verdict.kind != "leak":
+        text = f"{text}, and may yet stop" if verdict.rate else f"{run.env} did not settle it"
+    advice = "Measure its live heap with `leakbisect run`." if verdict.kind == "leak" else "Record it for longer."
+    return replace(found, text=f"{text}.", advice=_READ_ON if verdict.kind == "untestable" else advice)
 
 
 def span(window: Window) -> str:
@@ -214,6 +230,8 @@ def conclude(record: Evidence) -> Conclusion:
     match record:
         case Bisection():
             return _of_bisection(record)
+        case Runs() if is_observed(record.about):
+            return _of_observed(record)
         case Runs():
             return _of_verdicts({_environment(run, record.about.package): run.probe.verdict for run in record.runs})
         case Diff():

@@ -1,7 +1,9 @@
 """From a probe's readings to the curves that show its verdict."""
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from operator import itemgetter
 
 from .._model.meters import BORNE_BY_OTHERS, MEMORY, RESIDENT, Meter, meters_of
 from .._model.probe import Probe
@@ -9,7 +11,7 @@ from .._model.series import NEW_CHILDREN, Series, Track
 from .._verdict.thresholds import WARM_UP_SHARE
 
 BARS, ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
-_SPARK_WIDTH = 8
+_SPARK_WIDTH, _MOST_POINTS = 8, 800
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ def _curve(series: Series, track: Track, meter: Meter) -> Curve:
     known = [
         (x, y) for x, y in zip(series.positions[track.first :], track.readings(meter), strict=False) if y is not None
     ]
+    if len(known) > _MOST_POINTS:  # a plot is only so wide, and each stretch's extremes draw the same picture
+        width = math.ceil(2 * len(known) / _MOST_POINTS)
+        stretches = (known[start : start + width] for start in range(0, len(known), width))
+        known = sorted({known[0], known[-1], *(pick(s, key=itemgetter(1)) for s in stretches for pick in (min, max))})
     return Curve(track.label, [x for x, _ in known], [y / meter.scale for _, y in known])
 
 

@@ -13,6 +13,7 @@ from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
 from .._search.rises import has_peak
 from . import peak_phrases, phrases
+from .observed_phrases import is_observed
 
 CONFIRMED, UNCONFIRMED, NOT_BISECTED = "bisected, confirmed", "bisected, not confirmed", "not bisected"
 ONE_ENVIRONMENT = "one environment"
@@ -123,7 +124,7 @@ def _from_runs(runs: Runs) -> list[Row]:
             runs.about,
             runs.verified.date().isoformat(),
             group[0].probe.verdict,
-            "named environments" if runs.about.is_case else ONE_ENVIRONMENT,
+            "named environments" if runs.about.is_case else "observed" if is_observed(runs.about) else ONE_ENVIRONMENT,
             runs.about.package or "",
             environments=tuple(run.env for run in group),
             is_surprise=any(run.as_expected is False for run in group),

@@ -146,8 +146,8 @@ def _cyclic_garbage(given: _ResourceSignals) -> Verdict | None:
 @VERDICT.clause("levelled off")
 def _levelled_off(given: _ResourceSignals) -> Verdict | None:
     """It grew by enough to mention, and then no more."""
-    found = given.largest.trend
-    return given.plateau() if found.total >= max(given.resource.notable, found.noise) else None
+    found, step = given.largest.trend, given.largest.meter.resolution
+    return given.plateau() if found.total >= max(given.resource.notable, found.noise, 2 * step) else None
 
 
 @VERDICT.clause("no growth")

@@ -1,9 +1,17 @@
 """What each tool writes is judged right: real recordings, and the shapes of the tools that need a server or a GPU."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 
+from leakbisect._commands.judge import judge
+from leakbisect._commands.options import Options
+from leakbisect._commands.session import Session
+from leakbisect._commands.target_choice import find_target
+from leakbisect._errors import InputError
+from leakbisect._model.results import Results
+from leakbisect._sources.logs.trace import LogRequest
 from support.logs import MIB, RATE, RECORDED, START, formatted, matrix, moment, read, table, verdicts
 
 LEAK, BOUNDED = "leak", "bounded"
@@ -81,7 +89,7 @@ SHAPES = {
     "prometheus": (
         matrix(
             ({**RSS, "pod": "api", "id": "/a/1"}, lambda r: 900 + r),
-            ({**RSS, "pod": "db", "id": "/a/2"}, lambda r: float("nan") if r == 7 else 400),
+            ({**RSS, "pod": "db", "id": "/a/2"}, lambda r: {7: float("nan"), 8: float("inf")}.get(r, 400)),
             ({"__name__": "container_cpu_usage_seconds_total", "pod": "db"}, lambda r: r),
             ({"__name__": "container_spec_memory_limit_bytes", "pod": "db"}, lambda r: 2048),
         ),
@@ -106,8 +114,8 @@ SHAPES = {
     "ray tune": (
         table(
             "training_iteration,time_this_iter_s,timesteps_total,time_total_s,timestamp,date,pid,done,"
-            "perf/cpu_util_percent,perf/ram_util_percent",
-            lambda r, s: f"{r},60,{r}00,{60 * r},{START + 60 * r},{moment(r, '%F_%H-%M-%S')},7,False,61.4,{20 + r / 8}",
+            "perf/cpu_util_percent,perf/ram_util_percent,buffer/est_size_bytes",
+            lambda r, s: f"{r},60,{r}00,{60 * r},{START + 60 * r},{moment(r, '%F_%H-%M-%S')},7,0,6,{20 + r / 8},{r}",
         ),
         {"perf/ram_util_percent": 1 / 8 / 60},
     ),
@@ -144,7 +152,7 @@ SHAPES = {
     "docker stats as json": (table("", docker_object), {"MemUsage": MIB}),
     "pidstat past midnight, with AM and PM": (
         table(
-            "Linux 6.1.0 (example.org)\n\n09:59:00 PM   UID       PID  minflt/s  majflt/s     VSZ     RSS   %MEM  Command",
+            "Linux 6.1.0\n\n09:59:00 PM   UID       PID  minflt/s  majflt/s     VSZ     RSS   %MEM  Command",
             lambda r, s: (
                 f"{moment(r, '%I:%M:%S %p')}  1000      5120     41,00      0,00  912340 {s * 1024}   1,25  job"
             ),
@@ -162,6 +170,25 @@ SHAPES = {
     "a phase is no series": (
         table("time,phase,loss,rss_mb,vms_mb", lambda r, s: f"{60 * r},{'train' if r % 7 else 'eval'},0.5,{s},{2 * s}"),
         {"rss_mb": RATE},
+    ),
+    "free": (
+        table(
+            "",
+            lambda r, s: f"   total used free shared\nMem: 16Gi {s}Mi {9000 - s}Mi 1Mi\nSwap: 0B 0B 0B",
+        ),
+        {"machine memory": MIB},
+    ),
+    "ps": (
+        table("", lambda r, s: f"  PID     TIME  RSS COMMAND\n 5120 00:00:{r // 10:02} {s * 1024} python"),
+        {"RSS": 1024},
+    ),
+    "labels in a heading": (
+        table('Time,"container_memory_usage_bytes{cpu=""total""}"', lambda r, s: f"{moment(r)},{s * MIB}"),
+        {'container_memory_usage_bytes{cpu="total"}': RATE},
+    ),
+    "steps that start again in each epoch": (
+        table("epoch,batch,rss_mb", lambda r, s: f"{r // 40},{r % 40},{900 + r % 40}"),
+        {"rss_mb": 0},
     ),
     "records": (
         table("", lambda r, s: json.dumps({"timestamp": START + 60 * r, "sizes": [1], "perf": {"rss_bytes": s * MIB}})),
@@ -218,3 +245,20 @@ def test_a_log_that_tells_of_its_restarts_is_split_there_however_shallow_they_ar
     [verdict] = verdicts(tmp_path, text).values()
     assert (verdict.kind, verdict.rate) == (LEAK, pytest.approx(RATE))
     assert (verdict.reason.facts["restarts"], verdict.reason.facts["is_certain"]) == (3, True)
+
+
+@pytest.mark.parametrize("name", [*RECORDINGS, *SHAPES])
+def test_what_is_found_in_any_log_can_be_stored_and_read_again(tmp_path, name):
+    (path := tmp_path / "log").write_text(SHAPES[name][0] if name in SHAPES else (RECORDED / name).read_text())
+    session = Session(Options(), Results(tmp_path / "results"), ("leakbisect", "judge", "log"), Mock())
+    found = judge(LogRequest(path), session)
+    assert session.results.load() == ([found], [])
+
+
+@pytest.mark.parametrize("name", [*RECORDINGS, *SHAPES])
+def test_run_refuses_a_log_and_points_to_judge(tmp_path, name):
+    text = SHAPES[name][0] if name in SHAPES else (RECORDED / name).read_text()
+    (path := tmp_path / "night.csv").write_text(text)
+    path.chmod(0o755)
+    with pytest.raises(InputError, match=r"is not run\. .* leakbisect judge .*night\.csv"):
+        find_target(str(path))

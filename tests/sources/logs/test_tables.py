@@ -36,7 +36,11 @@ SAVED = {
     "commas between thousands": table(HEADER, lambda r, s: f'{moment(r)},"{s:,}"'),
     "spaces between thousands": table("time;rss_kb", lambda r, s: f"{60 * r};{s * 1024:,}".replace(",", "\xa0")),
     "units in cells": table("time,api", lambda r, s: f"{r} min,{s}Mi" if r % 2 else f"{60 * r}s,{s * 1024} KiB"),
-    "decimal units in cells": table("time,api", lambda r, s: f"{60 * r},{s * MIB / 1e6:.6f} MB"),
+    "a script's MB in cells": table("time,api", lambda r, s: f"{60 * r},{s} MB"),
+    "a dashboard's MB and GB": table(
+        "time,api", lambda r, s: f"{60 * r}," + (f"{s * MIB / 1e6} MB" if s < 953 else f"{s * MIB / 1e9} GB")
+    ),
+    "pasted from a page": "```\n" + PLAIN.replace(" ", "\xa0") + "```\n",
     "a row of units": table("time,memory\nmin,MiB", lambda r, s: f"{r},{s}"),
     "a title": f"Memory of the night's job\nExported,{moment(0)}\n\n{PLAIN}",
     "a title as wide as the table": f"Memory report,\n,\n{PLAIN}",
@@ -50,6 +54,8 @@ SAVED = {
     "no last line end": PLAIN.rstrip(),
     "columns of spaces": table("# time   RSS (MiB)", lambda r, s: f"  {moment(r)} {s:6}"),
     "markdown": table("| time | rss_mb |\n|---|---|", lambda r, s: f"| {moment(r)} | {s} |"),
+    "no heading for the rows' names": table(HEADER, lambda r, s: f"{r + 1},{moment(r)},{s}"),
+    "a separator at the end": table(HEADER, lambda r, s: f"{moment(r)},{s},"),
     "no header": table("", lambda r, s: f"{START + 60 * r} {s * MIB}"),
     "date and time apart": table("Date,Time,rss_mb", lambda r, s: f"{moment(r, '%F,%T')},{s}"),
     "month first": dated("%m/%d/%Y %I:%M:%S %p"),
@@ -75,6 +81,11 @@ def test_every_way_of_saving_gives_the_same_series(tmp_path, way):
 def test_a_missing_reading_is_left_out(tmp_path, gap):
     [found] = read(tmp_path, table(HEADER, lambda r, s: f"{60 * r},{s if r % 3 < 2 else gap}")).values()
     assert found.series.seconds == [60 * row for row in range(ROWS) if row % 3 < 2]
+
+
+def test_a_few_cells_that_cannot_be_read_are_left_out_with_a_note(tmp_path):
+    [found] = read(tmp_path, PLAIN.replace(",950", ",#REF!")).values()
+    assert (len(found.series.seconds), [note.facts for note in found.notes]) == (ROWS - 1, [{"example": "#REF!"}])
 
 
 def test_rows_that_share_a_time_are_spread_up_to_the_next(tmp_path):

@@ -18,8 +18,7 @@ from .. import flags
 @click.option("--time", metavar="NAME", help="The column of times or steps.")
 @click.option(
     "--interval",
-    type=click.FloatRange(0, 1e9, min_open=True),
-    metavar="SECONDS",
+    type=flags.Parsed("seconds", flags._seconds),
     help="The time between samples, for a log without times.",
 )
 @click.option(

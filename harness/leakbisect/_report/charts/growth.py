@@ -9,6 +9,7 @@ from ..._model.probe import Probe
 from ..._verdict.thresholds import WARM_UP_SHARE
 from .. import phrases
 from ..curves import Curve, curves, size_meter, telling_meter
+from ..wording.observed import time_unit
 from .svg import LETTER, Canvas, Scale, shorten, ticks
 
 _NARROWEST_PANEL, _LONE_PANEL, _PLOT_HEIGHT = 245, 260, 130
@@ -48,6 +49,10 @@ class _Panel:
         return replace(self, curves=[c.since(self.end * WARM_UP_SHARE) for c in self.curves], remark=" after warm-up")
 
 
+def _is_from_outside(probe: Probe) -> bool:
+    return probe.contents is None
+
+
 def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
     """Flat probes show the meter and lead with the process of the one that they are a control for."""
     growing = sorted((p for p in probes.values() if p.verdict.grown), key=lambda p: p.verdict.kind != "leak")
@@ -57,14 +62,16 @@ def _measured(probes: Mapping[str, Probe]) -> list[_Panel]:
     for label, probe in probes.items():
         for meter in (telling_meter(probe) if probe.verdict.grown else shared, size_meter(probe)):
             if found := curves(probe, meter, suspect)[:_MOST_LINES]:
-                panels.append(_Panel(label, probe, meter, [curve.since(0) for curve in found]))
+                # A log may begin at the top of a tooth.
+                found = [c.since(c.xs[c.ys.index(min(c.ys))] if _is_from_outside(probe) else 0) for c in found]
+                panels.append(_Panel(label, probe, meter, found))
                 break
     return panels
 
 
 def _scaled(panels: list[_Panel]) -> list[_Panel]:
     """One scale for all, so that heights compare, unless it would hide a plateau or a leak."""
-    leaks = [panel for panel in panels if panel.is_leak]
+    leaks = [panel for panel in panels if panel.is_leak and not _is_from_outside(panel.probe)]
     # A small leak would vanish above a large warm-up. A plateau is often reached during warm-up, so it stays whole.
     if leaks and all(panel.after_warm_up().peak < panel.peak / 3 for panel in leaks):
         panels = [panel if panel.probe.verdict.kind == "bounded" else panel.after_warm_up() for panel in panels]
@@ -91,8 +98,9 @@ def _compact(number: float) -> str:
 
 
 def _axes(canvas: Canvas, panel: _Panel, x: Scale, y: Scale) -> None:
-    canvas.box((x(0), x(panel.end * WARM_UP_SHARE)), (y.start, y.end), "band")
-    canvas.text(x.start + 12, y.end + 4, "warm-up", "faint", "end", turn=-90)
+    if not _is_from_outside(panel.probe):
+        canvas.box((x(0), x(panel.end * WARM_UP_SHARE)), (y.start, y.end), "band")
+        canvas.text(x.start + 12, y.end + 4, "warm-up", "faint", "end", turn=-90)
     unit, size = next((pair for pair in _BYTES.items() if y.high >= 0.9 * pair[1]), ("B", 1))
     unit, size = (f"{unit} of ", size) if panel.in_bytes else ("", 1)
     canvas.text(x.start - 30, y.end - 7, f"+ {unit}{panel.meter.title}{panel.remark}", "faint")
@@ -100,10 +108,11 @@ def _axes(canvas: Canvas, panel: _Panel, x: Scale, y: Scale) -> None:
         canvas.line([(x.start, y(tick * size)), (x.end, y(tick * size))], "grid")
         canvas.text(x.start - 5, y(tick * size) + 4, _compact(tick), "faint", "end")
     canvas.line([(x.start, y.end), (x.start, y.start), (x.end, y.start)])
-    for tick in ticks(panel.end, 4):
-        canvas.line([(x(tick), y.start), (x(tick), y.start + 3)])
-        canvas.text(x(tick), y.start + 15, _compact(tick), "faint", "middle")
-    canvas.text(x.end, y.start + 29, f"{panel.probe.verdict.unit}s", "faint", "end")
+    name, span = time_unit(panel.end) if panel.probe.verdict.unit == "second" else ("steps", 1)
+    for tick in ticks(panel.end / span, 4):
+        canvas.line([(x(tick * span), y.start), (x(tick * span), y.start + 3)])
+        canvas.text(x(tick * span), y.start + 15, _compact(tick), "faint", "middle")
+    canvas.text(x.end, y.start + 29, name, "faint", "end")
 
 
 def _draw_panel(canvas: Canvas, panel: _Panel, left: float, top: float, width: float) -> None:
@@ -122,7 +131,7 @@ def _draw_panel(canvas: Canvas, panel: _Panel, left: float, top: float, width: f
     styles = ["line0 rising" if panel.is_leak else "line0", "line1", "line2", *["rest"] * _MOST_LINES]
     for curve, style in reversed(list(zip(panel.curves, styles, strict=False))):
         canvas.line(zip(map(x, curve.xs), map(y, curve.ys), strict=True), style)
-    names = [phrases.process(curve.process) for curve in panel.curves[:_NAMED_LINES]]
+    names = [phrases.process(curve.process) for curve in panel.curves[:_NAMED_LINES] if curve.process]
     names += ["other processes"] * (len(panel.curves) > _NAMED_LINES)
     for row, (name, style) in enumerate(zip(names, styles, strict=False)):
         level = y.start + 29 + 14 * row

@@ -10,11 +10,15 @@ _SPANS = {"days": 86_400, "hours": 3600, "minutes": 60}
 _LONGEST_IN_SECONDS = 1800
 
 
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The name and the length of the one that suits."""
+    is_long = seconds >= _LONGEST_IN_SECONDS
+    return next(pair for pair in _SPANS.items() if seconds >= 2 * pair[1]) if is_long else ("seconds", 1)
+
+
 def duration(seconds: float) -> str:
-    if seconds < _LONGEST_IN_SECONDS:
-        return f"{seconds:.1f} s"
-    name, span = next(pair for pair in _SPANS.items() if seconds >= 2 * pair[1])
-    return f"{round(seconds / span, 1):,g} {name}"
+    name, span = time_unit(seconds)
+    return f"{round(seconds / span, 1):,g} {name}" if span > 1 else f"{seconds:.1f} s"
 
 
 def _times(count: int) -> str:
@@ -27,8 +31,8 @@ def _split(restarts: int, is_certain: bool, judged: int, leaking: int, clean: in
     else:
         what = "it was restarted" if is_certain else "memory fell as at a restart or an OOM kill"
         where, part, parts = f"{what} {_times(restarts)}, so it was split there", "life", "lives"
-    counts = {"a leak": leaking, "no leak": clean, "undecided": judged - leaking - clean}
-    found = ", ".join(f"{count} {'is' if count == 1 else 'are'} {kind}" for kind, count in counts.items() if count)
+    counts = {"a leak": leaking, "no leak": clean, "nothing certain": judged - leaking - clean}
+    found = ", ".join(f"{count} {'shows' if count == 1 else 'show'} {kind}" for kind, count in counts.items() if count)
     outcome = f"; of {judged} {part if judged == 1 else parts} long enough to judge, {found}" * bool(judged)
     doubt = "; if one process freed that memory, pass --drops frees" * (not is_certain and leaking > 0)
     return where + outcome + f"; {cause}" * bool(cause) + doubt
@@ -80,6 +84,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"it climbs steadily and fell {_times(falls)}: a leak if those were restarts, and none if a buffer was "
         "flushed; say which with --drops restarts or --drops frees"
     ),
+    "sparse teeth": lambda falls: (
+        f"it climbed and fell {_times(falls)}, with too few samples in between to judge; if those were no restarts, "
+        "pass --drops frees"
+    ),
     "split": _split,
     # Notes
     "cannot tell apart": _cannot_tell_apart,
@@ -101,6 +109,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
         "This figure includes page cache, which grows with the files that are read and is given back when memory is "
         "short. To rule that out, judge the resident size, such as container_memory_rss."
     ),
+    "unread cells": lambda example: f"Rows that could not be read were left out, such as the one with '{example}'.",
     "series left out": lambda short, slow: " ".join(
         [f"{short:,} series had too few samples to judge."] * bool(short)
         + [f"The {slow:,} series that grew least were left out; choose others with --column."] * bool(slow)

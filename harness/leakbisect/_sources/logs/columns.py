@@ -37,7 +37,9 @@ class _Head:
     def __init__(self, sheet: Sheet) -> None:
         self.cells = {str(n): [cell for cell in sheet.head[n] if not MISSING.match(cell)] for n in sheet.head.columns}
         self.titles = {name: Title(name) for name in self.cells}
-        self.names = list(self.cells)
+        # In ps and top, that is the processor's time.
+        is_ps = "PID" in self.cells and bool({"CMD", "COMMAND"} & self.cells.keys())
+        self.names = [name for name in self.cells if not (is_ps and name in ("TIME", "TIME+"))]
 
     def _mostly(self, name: str, marks: Sequence[object]) -> bool:
         return 2 * sum(map(bool, marks)) > len(self.cells[name])
@@ -75,7 +77,9 @@ def _time_columns(head: _Head, request: LogRequest) -> list[str]:
     ):
         return [dates[0], clocks[0]]
     ranks = {n: rank for n in head.names if (rank := head.titles[n].time_rank) is not None and not head.has_sizes(n)}
-    by_name = sorted((n for n in ranks if n in moments or head.is_number(n)), key=ranks.__getitem__)
+    by_name = sorted(
+        (n for n in ranks if n in moments or head.is_number(n)), key=lambda n: (ranks[n], -len(set(head.cells[n])))
+    )
     first = head.numbers(head.names[0])
     is_rising = len(head.names) > 1 and first.is_monotonic_increasing and not head.titles[head.names[0]].says_memory
     epochs, counters = ([head.names[0]] * bool(is_rising and test) for test in (epoch_scale(first), first.is_unique))
@@ -89,9 +93,9 @@ def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> l
     others = [n for n in head.names if n not in taken and (head.is_number(n) or not head.cells[n])]
     others = [n for n in others if head.titles[n].time_rank is None or head.has_sizes(n)]
     is_unnamed = {n: n.startswith("column ") for n in others}
-    sizes = [
-        n for n in others if head.titles[n].says_memory or head.has_sizes(n) or head.titles[n].unit not in (None, "%")
-    ]
+    sizes = [n for n in others if head.titles[n].says_memory or head.has_sizes(n)]
+    # A unit alone, as in `checkpoint_bytes`, says less.
+    sizes = sizes or [n for n in others if head.titles[n].unit not in (None, "%")]
     if not sizes:
         others = [n for n in others if not head.titles[n].is_other and (head.cells[n] or not is_unnamed[n])]
         are_bytes = all(head.numbers(n).median() >= SURELY_BYTES for n in others if head.cells[n])
@@ -129,17 +133,16 @@ def groups(rows: pd.DataFrame, keys: Sequence[str], request: LogRequest) -> Iter
         yield [f"{value:.0f}" if isinstance(value, float) else str(value).strip() for value in values], own
 
 
-def traces_in(sheet: Sheet, request: LogRequest, title: str = "") -> list[Trace]:
-    """`title` is added to each column's, where the tool is known to mean a unit that it does not write."""
+def traces_in(sheet: Sheet, request: LogRequest) -> list[Trace]:
     head = _Head(sheet)
     times = [] if request.interval else _time_columns(head, request)
     pids = [name for name in head.names if head.titles[name].is_pid][:1]
     has_sizes = any(map(head.has_sizes, head.names))
     candidates = [
         name
-        for name, own in head.titles.items()
+        for name in head.names
         if name not in (*times, *pids) and head.cells[name] and not (head.is_moment(name) or head.has_sizes(name))
-        if (own.is_identity and (not head.is_number(name) or all(map(str.isdigit, head.cells[name]))))
+        if (head.titles[name].is_identity and (not head.is_number(name) or all(map(str.isdigit, head.cells[name]))))
         or (has_sizes and name.startswith("column ") and head.takes_turns(name))
         or (not head.is_number(name) and len(set(head.cells[name])) <= _MOST_NAMES * len(head.cells[name]))
     ]
@@ -164,6 +167,6 @@ def traces_in(sheet: Sheet, request: LogRequest, title: str = "") -> list[Trace]
             is_plain = head.titles[name].words in ("value", "values", "y") and bool(keys)
             whole = " ".join([*labels, *[name] * (len(sizes) > 1 or not keys)])
             cells = own[[role for role in ("time", "pid", "limit") if role in own]].assign(size=own[column[name]])
-            own_title = " ".join([*labels * is_plain, name, title]).strip()
+            own_title = " ".join([*labels * is_plain, name])
             traces.append(Trace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
     return traces

@@ -86,6 +86,8 @@ def _layout(lines: Sequence[str], separator: str) -> _Layout | None:
     if first is None:
         return None
     names = _header([cells for cells in table[:first] if not is_row(cells)], width)
+    if names and len(names) == width - 1 and separator != " " and rows[-1][-1]:
+        names = ["", *names]  # R leaves the rows' own names without a heading
     return _Layout(separator, names, first, [cells for cells in table[first:] if is_row(cells)])
 
 

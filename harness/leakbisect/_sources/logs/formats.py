@@ -1,7 +1,6 @@
 """The tools whose output is known. Any other table, such as Grafana's, W&B's, Ray Tune's, TensorBoard's or
 nvidia-smi's, is read by the names of its columns."""
 
-import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,13 +8,13 @@ from dataclasses import dataclass
 import pandas as pd
 
 from . import json_logs
+from .chunks import chunks, compact
 from .columns import groups, traces_in
 from .delimited import HEAD_SIZE, delimited
 from .trace import LogRequest, Trace
 
 Reader = Callable[[str, LogRequest], list[Trace]]
 
-_CHUNK = 4 << 20
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 _CLOCK = r"\d\d:\d\d:\d\d(?: [AP]M)?"
 # What a shell loop adds with `date` or `ts`.
@@ -39,33 +38,25 @@ class Lines:
     """Not so where children may be summed in, since those may be restarted."""
 
     def _rows(self, text: str) -> pd.DataFrame:
-        pattern, parts, start = re.compile(self.pattern, re.MULTILINE), [], 0
-        while start < len(text):  # in chunks, since a million tuples take much memory
-            end = text.find("\n", start + _CHUNK) + 1 or len(text)
-            part = pd.DataFrame(pattern.findall(text, start, end), columns=list(pattern.groupindex), dtype=object)
-            with contextlib.suppress(ValueError):
-                part["size"] = part["size"].replace("", "nan").astype(float)
-            parts.append(part.assign(**{name: _shared(part[name]) for name in {"key", "pid", "limit"} & {*part}}))
-            start = end
-        return pd.concat(parts, ignore_index=True)
+        pattern = re.compile(self.pattern, re.MULTILINE)
+        parts = (
+            pd.DataFrame(pattern.findall(chunk), columns=list(pattern.groupindex), dtype=object)
+            for chunk in chunks(text)
+        )
+        return pd.concat((part.apply(compact) for part in parts), ignore_index=True)
 
     def __call__(self, text: str, request: LogRequest) -> list[Trace]:
         rows = self._rows(text)
         if "start" in rows:
-            rows["pid"] = (rows.pop("start") != "").cumsum()
-        rows["time"] = rows["time"].mask(rows["time"] == "").ffill()
-        rows = rows[rows["size"].notna() & (rows["size"] != "")]
+            rows["pid"] = rows.pop("start").notna().cumsum()
+        rows["time"] = rows["time"].ffill()
+        rows = rows[rows["size"].notna()]
         rows = rows.drop(columns="time") if rows["time"].isna().all() or request.interval else rows
+        rows = rows.assign(key=rows["key"].astype(object).fillna("")) if "key" in rows else rows
         return [
             Trace(self.name.format(*key) if any(key) else self.title, self.title, own, "time", self.is_one_process, ".")
             for key, own in groups(rows, ["key"] * ("key" in rows), request)
         ]
-
-
-def _shared(texts: "pd.Series[str]") -> "pd.Series[str]":
-    """With one object for equal texts."""
-    codes, unique = texts.factorize()
-    return pd.Series(unique.take(codes), texts.index, dtype=object)
 
 
 def _pidstat(text: str, request: LogRequest) -> list[Trace]:
@@ -80,16 +71,16 @@ def _pidstat(text: str, request: LogRequest) -> list[Trace]:
     return Lines(line, "RSS (KiB)", "{}", is_one_process=True)(text, request)
 
 
-def _table(title: str = "") -> Reader:
-    return lambda text, request: traces_in(delimited(text, request), request, title)
+def _table(text: str, request: LogRequest) -> list[Trace]:
+    return traces_in(delimited(text, request), request)
 
 
 FORMATS: list[tuple[str, Reader]] = [
-    (r'\A\s*\{\s*"(status|data|resultType)"\s*:\s*("(success|error|matrix|vector)"|\{)', json_logs.prometheus),
+    (r'"resultType"\s*:|"errorType"\s*:', json_logs.prometheus),
     (r"\A\s*\[\s*\[\s*[\d.]+\s*,\s*\d+\s*,", json_logs.tensorboard),
     (r'\A\s*\[?\s*\{\s*"', json_logs.records),
     (
-        r"^MEM [\d.]+ \d+\.\d+$",
+        r"^MEM [\d.]+ \d+\.\d+ *$",
         Lines(
             r"^(?:(?P<start>CMDLINE) .*|(?:MEM|CHLD (?P<key>\d+)) (?P<size>[\d.]+) (?P<time>\d+\.\d+) *)$",
             "memory (MiB)",
@@ -97,7 +88,6 @@ FORMATS: list[tuple[str, Reader]] = [
         ),
     ),
     (r"^# Elapsed time +CPU", Lines(r"^ *(?P<time>\d+\.\d+) +\S+ +(?P<size>\d+\.\d+) +\d", "Real (MB)", "")),
-    (r"elapsed_time\W+nproc\W+cpu\W+mem_real", _table("MiB")),
     (r" (PID|TGID) +(TID +)?(minflt/s|%usr) ", _pidstat),
     (
         r"Memory usage on this node: ",
@@ -116,7 +106,11 @@ FORMATS: list[tuple[str, Reader]] = [
             "{}",
         ),
     ),
-    (r"", _table()),
+    (
+        r"^ +total +used +free ",
+        Lines(rf"^(?:(?P<time>{_STAMP})|Mem: +(?P<limit>\S+) +(?P<size>\S+))", "machine memory", ""),
+    ),
+    (r"", _table),
 ]
 """The first whose sign is found near the start of a file reads it."""
 

@@ -5,19 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 import pandas as pd
 
+from .chunks import chunks, compact
 from .columns import MOST_SERIES, traces_in
 from .delimited import HEAD_ROWS, Sheet
-from .trace import LogRequest, Trace
+from .trace import LogRequest, Trace, listed
 
 _Shape = TypeVar("_Shape")
-_CHUNK = 4 << 20
 
 
 class _Matrix(msgspec.Struct):
     metric: dict[str, str] = {}
-    values: list[tuple[float, str | float]] = []
+    values: list[tuple[float, float]] = []
 
 
 class _Results(msgspec.Struct):
@@ -31,13 +32,13 @@ class _Response(_Results):
 
 def _decoded(text: str, shape: type[_Shape], request: LogRequest) -> _Shape:
     try:
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.json.decode(text, type=shape, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
         raise request.error(f"is JSON that is cut off or of another shape ({error}). Download it again.") from None
 
 
 def prometheus(text: str, request: LogRequest) -> list[Trace]:
-    response = _decoded(text, _Response, request)
+    response = _decoded(text.replace('"+Inf"', '"NaN"'), _Response, request)
     if response.error:
         raise request.error(f"holds an error from Prometheus: {response.error}. Mend the query.")
     found = [each for each in (response.data or response).result if each.values]
@@ -56,16 +57,14 @@ def prometheus(text: str, request: LogRequest) -> list[Trace]:
     def trace(each: _Matrix) -> Trace:
         title = each.metric.get("__name__", "value")
         name = " ".join(filter(None, map(each.metric.get, telling))) or title
-        rows = pd.DataFrame(each.values, columns=["time", "size"])
-        return Trace(
-            name, title, rows.assign(size=pd.to_numeric(rows["size"], errors="coerce")), "time", is_any_metric=True
-        )
+        rows = pd.DataFrame(np.array(each.values), columns=["time", "size"])
+        return Trace(name, title, rows, "time", is_any_metric=True)
 
     return list(map(trace, found))
 
 
 def tensorboard(text: str, request: LogRequest) -> list[Trace]:
-    triples = _decoded(text, list[tuple[float, int, float | str | None]], request)
+    triples = _decoded(text, list[tuple[float, int, float | None]], request)
     rows = pd.DataFrame(triples, columns=["Wall time", "Step", "Value"])
     return traces_in(Sheet(rows.head(HEAD_ROWS).astype(str), lambda wanted: rows[list(wanted)]), request)
 
@@ -75,16 +74,14 @@ def _batches(text: str, request: LogRequest) -> Iterator[list[dict[str, Any]]]:
     if re.match(r"\s*\[", text):
         yield _decoded(text, list[dict[str, Any]], request)
         return
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + _CHUNK) + 1 or len(text)
-        lines = re.findall(r"(?m)^ *(\{.*\}) *$", text[start:end])
+    for chunk in chunks(text):
+        lines = (line for line in map(str.strip, chunk.split("\n")) if line.startswith("{") and line.endswith("}"))
         yield _decoded(f"[{','.join(lines)}]", list[dict[str, Any]], request)
-        start = end
 
 
 def records(text: str, request: LogRequest) -> list[Trace]:
     head = pd.json_normalize(next(_batches(text, request))[:HEAD_ROWS], sep="/")
+    head = head.loc[:, ~head.map(lambda cell: isinstance(cell, list)).any()]
     if head.empty:
         raise request.error("is JSON, but holds no records. `leakbisect judge --help` lists what is read.")
 
@@ -92,9 +89,12 @@ def records(text: str, request: LogRequest) -> list[Trace]:
         def part(batch: list[dict[str, Any]]) -> pd.DataFrame:
             is_flat = all("/" not in name or any(name in record for record in batch) for name in wanted)
             rows = pd.DataFrame(batch, columns=list(wanted)) if is_flat else pd.json_normalize(batch, sep="/")
-            rows = rows.reindex(columns=list(wanted))
-            # A cell may be a list, which cannot be compared.
-            return rows.assign(**{n: rows[n].map(str, na_action="ignore") for n in wanted if rows[n].dtype == object})
+            try:
+                return rows.reindex(columns=list(wanted)).apply(compact)
+            except TypeError:
+                raise request.error(
+                    f"has a list or an object in one of {listed([*wanted])}. Mend that record."
+                ) from None
 
         return pd.concat(map(part, _batches(text, request)), ignore_index=True)
 

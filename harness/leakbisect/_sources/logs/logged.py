@@ -11,7 +11,7 @@ from ..._model.remark import Remark, remark
 from ..._model.series import Series, Track
 from ..._model.vantage import Vantage
 from .names import Title
-from .sizes import CELL, Amounts, amounts_of
+from .sizes import CELL, MISSING, Amounts, amounts_of
 from .times import Positions, positions_of
 from .trace import LogRequest, Trace
 
@@ -38,8 +38,8 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.unique([0, *places.astype(int), len(rows) - 1])]
 
 
-def _in_order(rows: pd.DataFrame, is_a_counter: bool) -> pd.DataFrame:
-    """With `life`, which counts the restarts so far."""
+def _in_order(rows: pd.DataFrame, is_a_counter: bool, is_timed: bool) -> pd.DataFrame:
+    """With `life`, which counts the restarts so far. Steps also start again in each epoch, and so tell of none."""
     moves = rows["x"].diff()
     rows = rows[::-1] if (moves < 0).sum() > (moves > 0).sum() else rows
     xs, moves = rows["x"], rows["x"].diff()
@@ -47,7 +47,7 @@ def _in_order(rows: pd.DataFrame, is_a_counter: bool) -> pd.DataFrame:
     resets = (moves < -_SHORTEST_RESET * usual) & (xs >= xs.cummin().shift() - _SHORTEST_RESET * usual)
     if not (is_a_counter and (moves < 0).mean() <= _MOST_RESETS and resets.any()):
         resets[:] = False
-    rows = rows.assign(x=xs + (usual - moves).where(resets, 0).cumsum(), life=resets.cumsum())
+    rows = rows.assign(x=xs + (usual - moves).where(resets, 0).cumsum(), life=resets.cumsum() * is_timed)
     rows = rows.sort_values("x", kind="stable")
     if "pid" in rows and rows["pid"].notna().all():
         rows["life"] += (rows["pid"] != rows["pid"].shift()).cumsum()
@@ -101,6 +101,12 @@ def _notes(trace: Trace, amounts: Amounts, positions: Positions, has_times: bool
         yield remark("page cache")
 
 
+def _unread(rows: pd.DataFrame, amounts: Amounts, positions: Positions) -> Iterator[Remark]:
+    cells = [rows["size"][amounts.values.isna()], rows.get("time", rows["row"])[positions.values.isna()]]
+    if odd := [text for text in map(str, pd.concat(cells).dropna()) if not MISSING.match(text)]:
+        yield remark("unread cells", example=odd[0][:40])
+
+
 def logged(trace: Trace, request: LogRequest) -> Logged | None:
     """None if it has no sample."""
     all_rows = trace.rows.assign(row=np.arange(len(trace.rows)))
@@ -115,7 +121,7 @@ def logged(trace: Trace, request: LogRequest) -> Logged | None:
     kept = kept[(kept["x"].abs() < _LARGEST) & kept["y"].between(1, _LARGEST)]
     if kept.empty:
         return None
-    kept = _in_order(kept, positions.is_a_counter)
+    kept = _in_order(kept, positions.is_a_counter, positions.unit == "second")
     xs = kept["x"] - kept["x"].iloc[0]
     xs = xs.round() if positions.unit == "step" else _spread(xs).round(5)
     sizes: list[int | None] = [round(size) for size in kept["y"]]
@@ -128,10 +134,11 @@ def logged(trace: Trace, request: LogRequest) -> Logged | None:
         steps=[int(x) for x in xs] if positions.unit == "step" else zeros,
         seconds=list(xs) if positions.unit == "second" else list(map(float, zeros)),
         modules=[None] * len(sizes),
-        processes=[Track(0, "main", 0, {meter: sizes})],
+        processes=[Track(0, "", 0, {meter: sizes})],
         peak=round(min(peak, _LARGEST)) if meter.resource.in_bytes else None,
     )
     restarts = tuple(xs[kept["life"].diff() > 0]) if request.drops != "frees" else ()
     drops = request.drops or ("frees" if trace.is_one_process and not title.is_machine else None)
     vantage = Vantage(None, drops, restarts, amounts.rounding * meter.scale, limit and limit * meter.scale)
-    return Logged(trace.name, series, vantage, title, tuple(_notes(trace, amounts, positions, "time" in rows)))
+    notes = (*_unread(rows, amounts, positions), *_notes(trace, amounts, positions, "time" in rows))
+    return Logged(trace.name, series, vantage, title, notes)

@@ -28,6 +28,7 @@ _IDENTITIES = (
 
 def _words(name: str) -> str:
     """In lower case, with spaces for camel case and punctuation."""
+    name = re.sub(r"(?<=\w)\{.*\}", "", name)  # a metric's labels may hold any word
     name = re.sub(r"(?<=[KMGT])iB", "B", name).replace("%", " percent ")
     return " ".join(re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z][A-Za-z])", " ", name).lower()))
 
@@ -53,6 +54,8 @@ class Title:
             return found[1] or _UNIT_NAMES[found[2]]
         if found := re.search(r"[(\[]([KMGT])i?[)\]]", self.text):
             return found[1].lower()
+        if self._is("mem real"):  # psrecord's
+            return "m"
         if self._has(r"percent|percentage|pct|perc|gpu (process )?\d+ memory allocated$|system memory$"):  # W&B's too
             return "%"
         return "b" if self._has("bytes?") or re.search(r"[(\[]B[)\]]", self.text) else None

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from ..._envfiles.text import read_text
+from ..._envfiles.text import read_text, without_paste_marks
 from ..._model.remark import Remark, remark
 from ..._verdict.thresholds import FEWEST_SAMPLES
 from .columns import groups, most_telling, named
@@ -40,7 +40,8 @@ def _text(request: LogRequest) -> str:
         raise request.error(too_large)
     if not text or text.isspace():
         raise request.error("is empty. Check that the recording has begun.")
-    text = re.sub(r"\x1b\[[0-?]*[@-~]", "", text) if "\x1b" in text else text
+    if any(mark in text for mark in ("\x1b", "\xa0", "```")):  # looking is far quicker than replacing
+        text = without_paste_marks(re.sub(r"\x1b\[[0-?]*[@-~]", "", text))
     if text.endswith(("\n", "]", "}")):
         return text if text[-1] == "\n" else f"{text}\n"
     # A writer that was killed leaves half a line, and half a number reads as a number.

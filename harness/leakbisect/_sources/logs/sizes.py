@@ -9,7 +9,7 @@ import pandas as pd
 from .names import Title
 from .trace import LogRequest, Trace
 
-_NUMBER = r"[-+]?(?:\d[\d.,'’ \xa0\u202f]*?|[.,]\d+?)(?:[eE][-+]?\d+)?"  # noqa: RUF001
+_NUMBER = r"[-+]?(?:\d[\d.,'’ \u202f]*?|[.,]\d+?)(?:[eE][-+]?\d+)?"  # noqa: RUF001
 _UNIT = r"%|(?i:bytes?|[kmgt]i?b?|b)"
 CELL = re.compile(rf"\s*'?(?P<number>{_NUMBER})\s*(?P<unit>{_UNIT})?\s*(?:/\s*(?P<limit>\d.*))?$")
 MISSING = re.compile(r"(?i)\s*([-–—?]*|\[?#?n/?a\]?|[-+]?(nan|inf)|null|none|undefined|no data|\[not \w+\])\s*$")  # noqa: RUF001
@@ -65,9 +65,8 @@ def numbers_of(texts: "pd.Series[str]", title: str, of_the_file: str | None, req
     return pd.to_numeric(plain, errors="coerce").astype(float)
 
 
-def _bytes_in(unit: str, is_in_a_cell: bool = False) -> float:
-    """Scripts that head a column MB divide by 1024. Dashboards and docker, which write it in cells, do by 1000."""
-    base = 1000 if is_in_a_cell and unit[1:].lower() == "b" else 1024
+def _bytes_in(unit: str, is_decimal: bool = False) -> float:
+    base = 1000 if is_decimal and unit[1:].lower() == "b" else 1024
     return float(base ** max("bkmgt".find(unit[0].lower()), 0))
 
 
@@ -106,9 +105,11 @@ def amounts_of(cells: "pd.Series[str]", trace: Trace, request: LogRequest) -> Am
         if (is_percent := units.dropna() == "%").any() and not is_percent.all():
             raise request.error(f"'{trace.name}' mixes percentages and sizes. Keep to one, or pass another --column.")
         unit = "%" if is_percent.any() else unit or "b"
-    is_assumed = not unit and numbers.median() >= SURELY_BYTES
+    is_assumed = not unit and bool(numbers.median() >= SURELY_BYTES)
     unit = "b" if is_assumed else unit
     factors = pd.Series(_bytes_in(unit or "b"), cells.index)
     if is_in_cells:
-        factors = units.map(lambda own: _bytes_in(own, True), na_action="ignore").astype(float).fillna(factors)
+        # Scripts that write MB divide by 1024. A dashboard means 1000, and goes on to GB there.
+        is_decimal = units.nunique() > 1 and numbers.max() <= 1000
+        factors = units.map(lambda own: _bytes_in(own, is_decimal), na_action="ignore").astype(float).fillna(factors)
     return Amounts(numbers * factors, unit if unit in (None, "%") else "b", _rounding(numbers, factors), is_assumed)

@@ -45,10 +45,11 @@ def without_exit(series: Series) -> Series:
     if len(xs) <= 2 * t.EXIT_SAMPLES:
         return series
     late = next(index for index, x in enumerate(xs) if xs[-1] - x <= t.EXIT_SHARE * (xs[-1] - xs[0]))
-    late = min(late, len(xs) - t.EXIT_SAMPLES)
+    late = min(max(late, len(xs) // 2), len(xs) - t.EXIT_SAMPLES)
     # The lowest of as long a stretch before, so that the last tooth of a sawtooth is no exit.
     level = min(ys[max(2 * late - len(xs), 0) : late]) - t.FALL_IN_JITTER * jitter(ys)
-    if ys[-1] >= level:
+    falls = [before - after for before, after in pairwise(ys)]
+    if ys[-1] >= level or max(falls[late - 1 :]) < t.FALL_IN_JITTER * median(map(abs, falls)):
         return series
     end = max(index for index in range(late - 1, len(xs)) if ys[index] >= level)
     while end >= late and ys[end] < ys[end - 1]:
@@ -70,11 +71,12 @@ def without_dips(series: Series) -> Series:
 
 
 def condensed(series: Series, most: int = t.MOST_SAMPLES) -> Series:
-    """The first and the last sample, and a low one from each of so many equal stretches."""
+    """A low sample from each of so many equal stretches, and the last."""
     xs, ys = series.positions, sizes_of(series)
     if len(xs) <= most + 2 or xs[-1] <= xs[0]:
         return series
-    kept = [0]
+    # The first is where a warm-up began only if it is lower than chance would have it.
+    kept = [0] * (ys[0] < min(ys[1 : t.FIRST_STRETCHES * len(ys) // most + 1]) - jitter(ys))
     for _, stretch in groupby(range(1, len(xs) - 1), lambda i: int(most * (xs[i] - xs[0]) / (xs[-1] - xs[0]))):
         by_size = sorted(stretch, key=ys.__getitem__)
         kept.append(by_size[int(t.LOW_QUANTILE * len(by_size))])

@@ -28,7 +28,7 @@ class Cycle(NamedTuple):
 
 def _scatter(ys: Sequence[float]) -> float:
     middle = median(ys)
-    return median(abs(y - middle) for y in ys)
+    return sorted(abs(y - middle) for y in ys)[int(t.SCATTER_QUANTILE * len(ys))]
 
 
 def _off_the_line(xs: Sequence[float], ys: Sequence[float], period: float) -> list[float]:
@@ -40,8 +40,7 @@ def _off_the_line(xs: Sequence[float], ys: Sequence[float], period: float) -> li
 
 def _shape(xs: Sequence[float], levels: Sequence[float], period: float) -> Cycle:
     parts: dict[int, list[tuple[float, float]]] = defaultdict(list)
-    # With few samples to a part, its median would be the noise itself.
-    width = max(t.DAY / t.PARTS_OF_A_DAY, t.FEWEST_IN_A_CYCLE * period / len(xs))
+    width = max(t.DAY / t.PARTS_OF_A_DAY, t.FEWEST_IN_A_PART * period / len(xs))
     for x, level in zip(xs, levels, strict=True):
         parts[int(x % period / width)].append((x % period, level))
     points = [(median(x for x, _ in parts[i]), median(level for _, level in parts[i])) for i in sorted(parts)]

@@ -137,8 +137,7 @@ def _a_few_jumps(seen: Sighting) -> Verdict | None:
     if not (seen.is_resident_leak and seen.slopes):
         return None
     floor = floor_of(seen.levels(t.WANDER_PARTS))
-    # A jump may fall across two of the parts.
-    in_jumps = sum(nlargest(2 * t.FEW_JUMPS, (after - before for before, after in pairwise(floor))))
+    in_jumps = sum(nlargest(t.FEW_JUMPS, (after - before for before, after in pairwise(floor))))
     return seen.verdict.doubted(remark("a few jumps")) if in_jumps > t.JUMPS_SHARE * (floor[-1] - floor[0]) else None
 
 
@@ -164,7 +163,8 @@ def _nearly_level(seen: Sighting) -> Verdict | None:
     early, middle, late = seen.slopes
     dies_away = all(b.rate - b.error <= t.DYING_SHARE * max(a.rate, 0) for a, b in ((early, middle), (middle, late)))
     left = max(late.rate, 0) + t.SLOWING_IN_ERRORS * late.error
-    if not dies_away or early.rate <= left or left * verdict.horizon > t.LEVEL_SHARE * (verdict.grown or 0):
+    overall = (verdict.grown or 0) / verdict.horizon
+    if not dies_away or late.rate - late.error > t.LEVEL_SHARE * overall or left > t.UNSURE_SHARE * overall:
         return None
     found = seen.with_unclear_as(state="fading", detection_limit=max(verdict.detection_limit or 0, left))
     return found if found.is_clean else None

@@ -79,6 +79,15 @@ class Falls:
     def are_deep(self) -> bool:
         return median(1 - self._ys[index] / (self._top(index) or 1) for index in self.indexes) >= t.DEEP_FALL
 
+    @property
+    def between_few_samples(self) -> int:
+        """How many deep ones came after a climb, where samples are so far apart that a process may live for a few."""
+        ys, is_sparse = self._ys, self.series.unit == "second" and self._gap >= t.GAP_IN_INTERVALS * t.BRIEF_TOOTH
+        if not is_sparse or self.vantage.drops == "frees":
+            return 0
+        triples = zip(ys, ys[1:], ys[2:], strict=False)
+        return sum(low < (1 - t.DEEP_FALL) * top and (top + 2 * low) / 3 < before < top for before, top, low in triples)
+
     def _warms_up(self, index: int, end: int) -> bool:
         later = index + max(int(t.WARM_UP_IN_TOOTH * (end - index)), 1)
         xs, ys = self._xs[later:end], self._ys[later:end]

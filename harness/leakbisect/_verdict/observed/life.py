@@ -9,7 +9,9 @@ from ..._model.series import Ending, Series
 from ..._model.vantage import Vantage
 from ..._model.verdict import Verdict
 from ..burden import Criteria
+from ..endings import EndedRun
 from ..rule import judge
+from ..thresholds import SHORTEST_PHASE
 from . import thresholds as t
 from .cleaning import condensed, from_zero, without_dips, without_exit
 from .cycles import cycle_in, without_cycle
@@ -18,7 +20,11 @@ from .doubts import OUTSIDE_DOUBT, Sighting, past_a_warm_up
 _ALONE = Criteria(is_program=True)
 
 
-def _concluded(seen: Sighting) -> Verdict:
+def _concluded(run: EndedRun, vantage: Vantage) -> Verdict:
+    # After the last of a few stairs, noise alone may look like the start of something.
+    if (run.verdict.started_at or 0) > (1 - SHORTEST_PHASE) * run.verdict.horizon:
+        run = replace(run, verdict=replace(run.verdict, started_at=None))
+    seen = past_a_warm_up(Sighting(run, vantage))
     if decision := OUTSIDE_DOUBT.apply(seen):
         return replace(decision[1], clause=decision[0])
     is_unexplained = seen.verdict.kind == "inconclusive" and not seen.verdict.reason
@@ -39,9 +45,7 @@ def judge_life(series: Series, vantage: Vantage, ending: Ending = "budget", fail
     cycle = cycle_in(series) if series.steps else None
     series = condensed(without_cycle(series, cycle) if cycle else series)
     meters = _meters(series, vantage.rounding, cycle.unevenness(series.positions[-1]) if cycle else 0)
-    verdict = judge(
-        series, ending, failure, _ALONE, meters, lambda run, _: _concluded(past_a_warm_up(Sighting(run, vantage)))
-    )
+    verdict = judge(series, ending, failure, _ALONE, meters, lambda run, _: _concluded(run, vantage))
     if cycle:
         return replace(verdict, reason=remark("cycle", verdict.reason, days=cycle.period / t.DAY))
     return verdict

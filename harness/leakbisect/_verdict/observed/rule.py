@@ -101,6 +101,15 @@ class _Lives:
 LIVES: Rule[_Lives, Verdict] = Rule()
 
 
+@LIVES.clause("teeth of a few samples")
+def _teeth_of_a_few_samples(lives: _Lives) -> Verdict | None:
+    """They look like noise, and may be a process that is killed every few minutes."""
+    falls = 0 if lives.falls.indexes or not lives.whole.is_clean else lives.falls.between_few_samples
+    if falls < t.FEWEST_SPARSE_TEETH:
+        return None
+    return replace(lives.whole.doubted(remark("sparse teeth", falls=falls)), clause="teeth of a few samples")
+
+
 @LIVES.clause("one life")
 def _one_life(lives: _Lives) -> Verdict | None:
     """Memory that a process frees was not lost, so only the floor under such teeth counts."""

@@ -16,14 +16,20 @@ MOST_SAMPLES = 96
 """The usual rule is made for about as many. With more, a floor follows the rarest lows."""
 LOW_QUANTILE = 1 / 4
 """Of the samples that one stands for. It is below a sawtooth's teeth, and above a rare dip."""
+FIRST_STRETCHES = 3
+"""Those that the first sample is compared with, which hold a whole tooth."""
 
 # Cycles
 
 CYCLES = DAY, 7 * DAY
 FEWEST_CYCLES, FEWEST_IN_A_CYCLE, PARTS_OF_A_DAY = 1.9, 6, 48
 """A cycle must have been seen about twice, each time in so many samples. Its shape is read for each half hour."""
+FEWEST_IN_A_PART = 2.5
+"""Samples, on average. The median of fewer would be the noise itself."""
 LEFT_BY_A_CYCLE, SMALLEST_CYCLE = 0.6, 1 / 100
 """A cycle leaves at most the first share of the scatter, and swings by the second share of the size."""
+SCATTER_QUANTILE = 0.8
+"""Of the distances from the middle. A weekend moves it, and a warm-up does not."""
 UNEVEN_CYCLES = 1 / 2
 """Of a cycle's height, over one day: what a busier or quieter day may add."""
 
@@ -37,7 +43,7 @@ FEWEST_ROUNDING_STEPS = 1.9
 """A reading that is rounded moves by one step for any growth at all, so growth needs two."""
 WANDER_PARTS, WANDER_FACTOR = 24, 3.5
 """A level that falls as well as rises gets anywhere by chance, about as far as a random walk with those steps."""
-FEW_JUMPS, JUMPS_SHARE = 2, 0.85
+FEW_JUMPS, JUMPS_SHARE = 4, 0.85
 """Growth is not steady if so few jumps make up this share of it."""
 SLOWING_SHARE, SLOWING_IN_ERRORS = 0.8, 2
 """Growth is slowing if the last quarter keeps less of the second one's rate, and lost so many times its error."""
@@ -49,6 +55,8 @@ times its error."""
 DYING_SHARE, LEVEL_SHARE = 1 / 2, 1 / 8
 """A warm-up keeps at most the first share of its rate from quarter to quarter. It is over once another series as long
 would add no more than the second share of it."""
+UNSURE_SHARE = 1 / 2
+"""The same, with that rate's error added."""
 SMALLEST_TRICKLE = 256 * KIB
 """In the last half. The heap is extended by half as much at a time."""
 REGAINED_SHARE = 1 / 2
@@ -86,6 +94,7 @@ MANY_FALLS = 12
 
 TELLING_LIFE = 1 / 3
 """Of the usual life. The series may begin or end in the middle of one, which then tells little."""
-MOST_LIVES_JUDGED = 24
+MOST_LIVES_JUDGED, FEWEST_SPARSE_TEETH = 24, 2
+"""More add nothing to the first. One fall alone may be the end of a spike."""
 MOST_TEETH = 2 / 3
 """Of the lives. Short ones are often undecided, so a sawtooth leaks if this share of them does and none is clean."""

@@ -1,0 +1,62 @@
+"""`judge` on the command line: what it prints, stores and exits with."""
+
+import csv
+import xml.etree.ElementTree as ET
+
+import pytest
+
+from support.logs import MIB, RATE, RECORDED, moment, table
+
+
+def test_each_series_is_a_run_with_its_outlook_and_survives_in_the_results(user):
+    user.write("night.csv", table("Time,api,db", lambda r, s: f"{moment(r)},{s} MiB,400 MiB"))
+    done = user.json("judge", "night.csv", "--limit", "2GiB", status=1)
+    api, db = done["runs"]
+    assert [(r["workload"], r["env"], r["verdict"]) for r in (api, db)] == [
+        ("night.csv", "api", "leak"),
+        ("night.csv", "db", "flat"),
+    ]
+    assert (api["rate"], api["peak"]) == (pytest.approx(RATE), 1139 * MIB)
+    assert (api["seconds_to_limit"], db["seconds_to_limit"]) == (pytest.approx((2048 - 1139) * 60), None)
+    assert "like fragmentation. To tell them apart: `leakbisect run" in api["notes"][-1]
+
+    page = (written := user.results / "cases/night.csv.md").read_text()
+    assert "api grows by 17.1 KiB/s" in page
+    assert "to the limit of 2 GiB in 10 to 20 hours" in page
+    assert "--horizon" not in page
+    written.unlink()
+    user.run("report")
+    assert written.read_text() == page
+
+
+def test_a_known_leak_is_tolerated_and_the_next_command_is_the_one_that_was_recorded(user):
+    said = user.run("judge", RECORDED / "mprof-leak.dat", "--max-rate", "3MiB/s").stdout
+    assert "leak (tolerated)" in said
+    assert "leakbisect run -- python prog.py leak 40" in said
+    assert "The log gives no limit, so that is this machine's" in said
+
+
+def test_a_log_in_percent_says_when_it_is_full_and_its_names_stay_text(user):
+    name = "=cmd|<script>x</script> *a* [b](c) mem %"
+    user.write("share.csv", table(f"time,{name}", lambda r, s: f"{60 * r},{20 + r / 8}"))
+    said = user.run("judge", "share.csv", status=1).stdout
+    assert "It gains 7.5% an hour" in said
+    assert "reaches 100% in 5 to 9 hours" in said
+    assert "<script>x" not in (user.results / "index.html").read_text()
+    assert "[b](c)" not in (user.results / "cases/share.csv.md").read_text().replace("`[b](c)`", "")
+    assert any(
+        text.startswith("=cmd|<script>")
+        for text in ET.parse(user.results / "plots/share.csv/runs.svg").getroot().itertext()
+    )
+    [row] = csv.DictReader((user.results / "results.csv").read_text().splitlines())
+    assert (row["environments"], row["resource"], row["basis"]) == (f"'{name}", "percent", "observed")
+
+
+def test_a_recording_of_the_shell_alone_is_not_called_clean(user):
+    assert "--include-children" in user.run("judge", RECORDED / "psrecord-shell.csv", status=125).stdout
+
+
+def test_bad_input_is_refused_and_leaves_no_results(user):
+    assert "missing.csv: cannot be read" in user.refusal("judge", "missing.csv")
+    assert "Name it with --unit" in user.refusal("judge", RECORDED / "tensorboard-leak.csv", "--limit", "1G")
+    assert not user.results.exists()
