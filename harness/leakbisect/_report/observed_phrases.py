@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import get_args
 
 from .._model.findings import About, Runs
-from .._model.meters import MEMORY, PERCENT, SHARE_OF_MEMORY
+from .._model.meters import MEMORY, PERCENT
 from .._model.probe import Probe
 from .._model.vantage import ObservedForm
 from .._units import per_hour
+from .._verdict.exhaustion import exhaustion
 from . import phrases
 from .outlook import on_the_limit, on_the_max_rate, time_range
 from .wording import sentences
@@ -35,9 +36,8 @@ def _outlook(probe: Probe) -> Iterator[str | None]:
         yield f"Seen for {phrases.horizon(verdict)}. The smallest leak that it would have shown is {smallest}."
     if verdict.kind == "leak" and verdict.resource == resource and seconds:
         yield f"It gains {hourly(verdict.total_rate or verdict.rate or 0)}."
-    if verdict.kind == "leak" and verdict.rate and verdict.unit == "second" and resource == PERCENT and probe.series:
-        left = max(100 - probe.series.total(SHARE_OF_MEMORY)[-1] / SHARE_OF_MEMORY.scale, 0)
-        yield f"At this rate it reaches 100% in {time_range(left / verdict.rate)}."
+    if resource == PERCENT and (full := exhaustion(probe)) and full.seconds:
+        yield f"At this rate it reaches 100% in {time_range(full.seconds)}."
     if start := verdict.started_at:
         yield f"The leak starts after {duration(start) if verdict.unit == 'second' else f'{start:,.0f} steps'}."
     yield from (on_the_max_rate(verdict), on_the_limit(probe))

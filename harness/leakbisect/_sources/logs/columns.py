@@ -8,7 +8,7 @@ from .delimited import Sheet
 from .names import Title
 from .sizes import CELL, MISSING, SURELY_BYTES
 from .times import MOMENT, epoch_scale
-from .trace import LogRequest, Trace, listed
+from .trace import LogRequest, LogTrace, listed
 
 MOST_SERIES = 1000
 # Of the rows. A column with more different values names no series, and with more repeated times there are several.
@@ -133,7 +133,7 @@ def groups(rows: pd.DataFrame, keys: Sequence[str], request: LogRequest) -> Iter
         yield [f"{value:.0f}" if isinstance(value, float) else str(value).strip() for value in values], own
 
 
-def traces_in(sheet: Sheet, request: LogRequest) -> list[Trace]:
+def traces_in(sheet: Sheet, request: LogRequest) -> list[LogTrace]:
     head = _Head(sheet)
     times = [] if request.interval else _time_columns(head, request)
     pids = [name for name in head.names if head.titles[name].is_pid][:1]
@@ -148,6 +148,8 @@ def traces_in(sheet: Sheet, request: LogRequest) -> list[Trace]:
     ]
     asked = [name for given in request.columns for name in named(given, head.names) if name not in (*times, *pids)]
     sizes = list(dict.fromkeys(asked)) or _memory_columns(head, [*times, *pids, *candidates], request)
+    if len(sizes) > MOST_SERIES:
+        raise request.error(f"holds {len(sizes):,} series, over the limit of {MOST_SERIES:,}. Choose with --column.")
     candidates = [name for name in candidates if name not in sizes]
     limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))][:1]
     loaded = sheet.load(list(dict.fromkeys([*times, *pids, *candidates, *sizes, *limits])))
@@ -168,5 +170,5 @@ def traces_in(sheet: Sheet, request: LogRequest) -> list[Trace]:
             whole = " ".join([*labels, *[name] * (len(sizes) > 1 or not keys)])
             cells = own[[role for role in ("time", "pid", "limit") if role in own]].assign(size=own[column[name]])
             own_title = " ".join([*labels * is_plain, name])
-            traces.append(Trace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
+            traces.append(LogTrace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
     return traces

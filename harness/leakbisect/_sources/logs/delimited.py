@@ -95,7 +95,7 @@ def _fit(layout: _Layout) -> tuple[bool, bool, int]:
     """A comma may be a decimal mark, and a space part of a title. A header with as many cells tells."""
     width = Counter(map(len, layout.rows)).most_common(1)[0][0]
     is_split = all(
-        CELL.match(cell) or not re.search(r"[\t;|]|\d,.*,|\d\d:\d\d.*[, ]\d+(\.\d+)?$", cell)
+        CELL.match(cell) or not re.search(r"[\t;|]|\d,.*,|\d\d:\d\d.*[, ]\d+(\.\d+)?$", cell[:200])
         for cell in layout.rows[-1]
     )
     is_headed = bool(layout.names and len(layout.names) >= width and is_split)

@@ -11,9 +11,9 @@ from . import json_logs
 from .chunks import chunks, compact
 from .columns import groups, traces_in
 from .delimited import HEAD_SIZE, delimited
-from .trace import LogRequest, Trace
+from .trace import LogRequest, LogTrace
 
-Reader = Callable[[str, LogRequest], list[Trace]]
+LogReader = Callable[[str, LogRequest], list[LogTrace]]
 
 _DATE = r"\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 _CLOCK = r"\d\d:\d\d:\d\d(?: [AP]M)?"
@@ -45,7 +45,7 @@ class Lines:
         )
         return pd.concat((part.apply(compact) for part in parts), ignore_index=True)
 
-    def __call__(self, text: str, request: LogRequest) -> list[Trace]:
+    def __call__(self, text: str, request: LogRequest) -> list[LogTrace]:
         rows = self._rows(text)
         if "start" in rows:
             rows["pid"] = rows.pop("start").notna().cumsum()
@@ -54,12 +54,14 @@ class Lines:
         rows = rows.drop(columns="time") if rows["time"].isna().all() or request.interval else rows
         rows = rows.assign(key=rows["key"].astype(object).fillna("")) if "key" in rows else rows
         return [
-            Trace(self.name.format(*key) if any(key) else self.title, self.title, own, "time", self.is_one_process, ".")
+            LogTrace(
+                self.name.format(*key) if any(key) else self.title, self.title, own, "time", self.is_one_process, "."
+            )
             for key, own in groups(rows, ["key"] * ("key" in rows), request)
         ]
 
 
-def _pidstat(text: str, request: LogRequest) -> list[Trace]:
+def _pidstat(text: str, request: LogRequest) -> list[LogTrace]:
     """Its flags choose its columns, so the pattern is made from the header."""
     header = re.search(r"(?m)^(?:# +Time|\S+(?: [AP]M)?) +(.*minflt/s.* RSS .*)Command", text[:HEAD_SIZE])
     if not header:
@@ -71,11 +73,11 @@ def _pidstat(text: str, request: LogRequest) -> list[Trace]:
     return Lines(line, "RSS (KiB)", "{}", is_one_process=True)(text, request)
 
 
-def _table(text: str, request: LogRequest) -> list[Trace]:
+def _table(text: str, request: LogRequest) -> list[LogTrace]:
     return traces_in(delimited(text, request), request)
 
 
-FORMATS: list[tuple[str, Reader]] = [
+FORMATS: list[tuple[str, LogReader]] = [
     (r'"resultType"\s*:|"errorType"\s*:', json_logs.prometheus),
     (r"\A\s*\[\s*\[\s*[\d.]+\s*,\s*\d+\s*,", json_logs.tensorboard),
     (r'\A\s*\[?\s*\{\s*"', json_logs.records),
@@ -115,7 +117,7 @@ FORMATS: list[tuple[str, Reader]] = [
 """The first whose sign is found near the start of a file reads it."""
 
 
-def traces_of(text: str, request: LogRequest) -> list[Trace]:
+def traces_of(text: str, request: LogRequest) -> list[LogTrace]:
     head = text[:HEAD_SIZE]
     return next(read for sign, read in FORMATS if re.search(sign, head, re.MULTILINE))(text, request)
 

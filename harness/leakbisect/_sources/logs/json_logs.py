@@ -11,7 +11,7 @@ import pandas as pd
 from .chunks import chunks, compact
 from .columns import MOST_SERIES, traces_in
 from .delimited import HEAD_ROWS, Sheet
-from .trace import LogRequest, Trace, listed
+from .trace import LogRequest, LogTrace, listed
 
 _Shape = TypeVar("_Shape")
 
@@ -21,12 +21,12 @@ class _Matrix(msgspec.Struct):
     values: list[tuple[float, float]] = []
 
 
-class _Results(msgspec.Struct):
+class _Matrices(msgspec.Struct):
     result: list[_Matrix] = []
 
 
-class _Response(_Results):
-    data: _Results | None = None
+class _Response(_Matrices):
+    data: _Matrices | None = None
     error: str = ""
 
 
@@ -37,7 +37,7 @@ def _decoded(text: str, shape: type[_Shape], request: LogRequest) -> _Shape:
         raise request.error(f"is JSON that is cut off or of another shape ({error}). Download it again.") from None
 
 
-def prometheus(text: str, request: LogRequest) -> list[Trace]:
+def prometheus(text: str, request: LogRequest) -> list[LogTrace]:
     response = _decoded(text.replace('"+Inf"', '"NaN"'), _Response, request)
     if response.error:
         raise request.error(f"holds an error from Prometheus: {response.error}. Mend the query.")
@@ -54,16 +54,16 @@ def prometheus(text: str, request: LogRequest) -> list[Trace]:
             telling = [each for each in telling if each in ("__name__", label)]
             break
 
-    def trace(each: _Matrix) -> Trace:
+    def trace(each: _Matrix) -> LogTrace:
         title = each.metric.get("__name__", "value")
         name = " ".join(filter(None, map(each.metric.get, telling))) or title
         rows = pd.DataFrame(np.array(each.values), columns=["time", "size"])
-        return Trace(name, title, rows, "time", is_any_metric=True)
+        return LogTrace(name, title, rows, "time", is_any_metric=True)
 
     return list(map(trace, found))
 
 
-def tensorboard(text: str, request: LogRequest) -> list[Trace]:
+def tensorboard(text: str, request: LogRequest) -> list[LogTrace]:
     triples = _decoded(text, list[tuple[float, int, float | None]], request)
     rows = pd.DataFrame(triples, columns=["Wall time", "Step", "Value"])
     return traces_in(Sheet(rows.head(HEAD_ROWS).astype(str), lambda wanted: rows[list(wanted)]), request)
@@ -79,7 +79,7 @@ def _batches(text: str, request: LogRequest) -> Iterator[list[dict[str, Any]]]:
         yield _decoded(f"[{','.join(lines)}]", list[dict[str, Any]], request)
 
 
-def records(text: str, request: LogRequest) -> list[Trace]:
+def records(text: str, request: LogRequest) -> list[LogTrace]:
     head = pd.json_normalize(next(_batches(text, request))[:HEAD_ROWS], sep="/")
     head = head.loc[:, ~head.map(lambda cell: isinstance(cell, list)).any()]
     if head.empty:
@@ -98,4 +98,4 @@ def records(text: str, request: LogRequest) -> list[Trace]:
 
         return pd.concat(map(part, _batches(text, request)), ignore_index=True)
 
-    return traces_in(Sheet(head.fillna("").astype(str), load, "."), request)
+    return traces_in(Sheet(head.astype(object).fillna("").astype(str), load, "."), request)

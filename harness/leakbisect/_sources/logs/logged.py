@@ -13,7 +13,7 @@ from ..._model.vantage import Vantage
 from .names import Title
 from .sizes import CELL, MISSING, Amounts, amounts_of
 from .times import Positions, positions_of
-from .trace import LogRequest, Trace
+from .trace import LogRequest, LogTrace
 
 MOST_ROWS = 3000
 # A counter that goes back by fewer rows, or more often than at this share of them, is only out of order.
@@ -62,7 +62,7 @@ def _spread(xs: "pd.Series[float]") -> "pd.Series[float]":
     return xs + alike.cumcount() / alike.transform("size") * xs.drop_duplicates().diff().median()
 
 
-def _positions(rows: pd.DataFrame, trace: Trace, request: LogRequest) -> Positions:
+def _positions(rows: pd.DataFrame, trace: LogTrace, request: LogRequest) -> Positions:
     if "time" in rows and not request.interval:
         found = positions_of(rows["time"], trace, request)
         if found.values.nunique() > 1 or len(rows) < 2:
@@ -76,7 +76,7 @@ def _meter(amounts: Amounts, title: Title) -> Meter:
     return SHARE_OF_MEMORY if amounts.unit else BARE_NUMBER
 
 
-def _limit(rows: pd.DataFrame, trace: Trace, request: LogRequest, meter: Meter) -> float | None:
+def _limit(rows: pd.DataFrame, trace: LogTrace, request: LogRequest, meter: Meter) -> float | None:
     """The last that the log gives, in a column or after a slash."""
     if meter == SHARE_OF_MEMORY:
         return 100
@@ -89,7 +89,7 @@ def _limit(rows: pd.DataFrame, trace: Trace, request: LogRequest, meter: Meter) 
     return float(limit.values.iloc[-1]) if limit and limit.unit == "b" and limit.values.iloc[-1] > 0 else None
 
 
-def _notes(trace: Trace, amounts: Amounts, positions: Positions, has_times: bool) -> Iterator[Remark]:
+def _notes(trace: LogTrace, amounts: Amounts, positions: Positions, has_times: bool) -> Iterator[Remark]:
     title = Title(trace.title)
     if amounts.unit is None or amounts.is_unit_assumed:
         yield remark("no unit", is_assumed=amounts.is_unit_assumed)
@@ -107,7 +107,7 @@ def _unread(rows: pd.DataFrame, amounts: Amounts, positions: Positions) -> Itera
         yield remark("unread cells", example=odd[0][:40])
 
 
-def logged(trace: Trace, request: LogRequest) -> Logged | None:
+def logged(trace: LogTrace, request: LogRequest) -> Logged | None:
     """None if it has no sample."""
     all_rows = trace.rows.assign(row=np.arange(len(trace.rows)))
     rows = _thinned(all_rows[all_rows["size"].notna()])

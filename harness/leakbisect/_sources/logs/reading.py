@@ -15,7 +15,7 @@ from .columns import groups, most_telling, named
 from .formats import command_in, traces_of
 from .logged import Logged, logged
 from .names import Title
-from .trace import LogRequest, Trace, listed
+from .trace import LogRequest, LogTrace, listed
 
 MAX_BYTES, MAX_LINES = 256 << 20, 5_000_000
 MOST_JUDGED = 40
@@ -50,7 +50,7 @@ def _text(request: LogRequest) -> str:
     return text[: -len(last)] if is_cut else f"{text}\n"
 
 
-def _by_process(trace: Trace, request: LogRequest) -> Iterator[Trace]:
+def _by_process(trace: LogTrace, request: LogRequest) -> Iterator[LogTrace]:
     """Processes that follow each other are the lives of one series. Those that run side by side are one each."""
     if "pid" not in trace.rows or trace.rows["pid"].nunique() <= 1:
         yield trace
@@ -63,7 +63,7 @@ def _by_process(trace: Trace, request: LogRequest) -> Iterator[Trace]:
         yield from (replace(trace, name=f"{trace.name} (pid {pid})", rows=rows) for (pid,), rows in own)
 
 
-def _chosen(traces: list[Trace], request: LogRequest) -> list[Trace]:
+def _chosen(traces: list[LogTrace], request: LogRequest) -> list[LogTrace]:
     names = [trace.name for trace in traces]
     titles = list(dict.fromkeys(trace.title for trace in traces))
     if not request.columns:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .names import Title
-from .trace import LogRequest, Trace
+from .trace import LogRequest, LogTrace
 
 _NUMBER = r"[-+]?(?:\d[\d.,'’ \u202f]*?|[.,]\d+?)(?:[eE][-+]?\d+)?"  # noqa: RUF001
 _UNIT = r"%|(?i:bytes?|[kmgt]i?b?|b)"
-CELL = re.compile(rf"\s*'?(?P<number>{_NUMBER})\s*(?P<unit>{_UNIT})?\s*(?:/\s*(?P<limit>\d.*))?$")
+CELL = re.compile(rf"(?=.{{0,80}}$)\s*'?(?P<number>{_NUMBER})\s*(?P<unit>{_UNIT})?\s*(?:/\s*(?P<limit>\d.*))?$")
 MISSING = re.compile(r"(?i)\s*([-–—?]*|\[?#?n/?a\]?|[-+]?(nan|inf)|null|none|undefined|no data|\[not \w+\])\s*$")  # noqa: RUF001
 # No program is as large in any other unit, or as small in bytes.
 SURELY_BYTES = 2e7
@@ -87,7 +87,7 @@ def _rounding(numbers: "pd.Series[float]", factors: "pd.Series[float]") -> float
     return max((float(str(factor)) * _step_of(own) for factor, own in telling), default=0)
 
 
-def amounts_of(cells: "pd.Series[str]", trace: Trace, request: LogRequest) -> Amounts:
+def amounts_of(cells: "pd.Series[str]", trace: LogTrace, request: LogRequest) -> Amounts:
     if pd.api.types.is_numeric_dtype(cells):
         numbers, units = cells.astype(float), pd.Series(None, cells.index, dtype=object)
     else:

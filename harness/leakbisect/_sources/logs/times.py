@@ -10,7 +10,7 @@ import pandas as pd
 from ..._model.meters import Unit
 from .names import Title
 from .sizes import CELL, MISSING, MOST_UNREADABLE, numbers_of
-from .trace import LogRequest, Trace
+from .trace import LogRequest, LogTrace
 
 _DAY = 86_400
 _CLOCK = r"^(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(?i:([ap])m)?$"
@@ -91,7 +91,7 @@ def _of_dates(texts: "pd.Series[str]", title: str, request: LogRequest) -> "pd.S
     return (moments - moments.min()).dt.total_seconds() if moments.notna().any() else pd.Series(np.nan, texts.index)
 
 
-def positions_of(cells: "pd.Series[str]", trace: Trace, request: LogRequest) -> Positions:
+def positions_of(cells: "pd.Series[str]", trace: LogTrace, request: LogRequest) -> Positions:
     """NaN where a cell has none."""
     title = Title(trace.time_title)
     if pd.api.types.is_numeric_dtype(cells):

@@ -36,7 +36,7 @@ class LogRequest:
 
 
 @dataclass(frozen=True)
-class Trace:
+class LogTrace:
     """One series as the file has it."""
 
     name: str

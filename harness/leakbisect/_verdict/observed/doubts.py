@@ -27,7 +27,7 @@ class _Slope(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sighting:
+class OutsideView:
     run: EndedRun
     vantage: Vantage
 
@@ -93,7 +93,7 @@ class Sighting:
         )
 
 
-def past_a_warm_up(seen: Sighting) -> Sighting:
+def past_a_warm_up(seen: OutsideView) -> OutsideView:
     """Nothing tells where set-up ends. One that fades by degrees has no knee, and the leak beside it seems to slow."""
     if not seen.is_uneven:
         return seen
@@ -106,11 +106,11 @@ def past_a_warm_up(seen: Sighting) -> Sighting:
     return replace(seen, run=replace(seen.run, verdict=verdict))
 
 
-OUTSIDE_DOUBT: Rule[Sighting, Verdict] = Rule()
+OUTSIDE_DOUBT: Rule[OutsideView, Verdict] = Rule()
 
 
 @OUTSIDE_DOUBT.clause("too short")
-def _too_short(seen: Sighting) -> Verdict | None:
+def _too_short(seen: OutsideView) -> Verdict | None:
     """Anything looks steady, or flat, for a moment."""
     verdict = seen.verdict
     is_brief = verdict.unit == "second" and verdict.horizon < t.SHORTEST_LIFE and seen.run.ending != "exhausted"
@@ -120,7 +120,7 @@ def _too_short(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("wanders")
-def _wanders(seen: Sighting) -> Verdict | None:
+def _wanders(seen: OutsideView) -> Verdict | None:
     """A level that follows the load goes up and down, and may have gone up for most of the series by chance."""
     if not seen.is_resident_leak:
         return None
@@ -132,7 +132,7 @@ def _wanders(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("a few jumps")
-def _a_few_jumps(seen: Sighting) -> Verdict | None:
+def _a_few_jumps(seen: OutsideView) -> Verdict | None:
     """An allocator takes more at each record peak, and a few of those can line up by chance."""
     if not (seen.is_resident_leak and seen.slopes):
         return None
@@ -142,7 +142,7 @@ def _a_few_jumps(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("slowing")
-def _slowing(seen: Sighting) -> Verdict | None:
+def _slowing(seen: OutsideView) -> Verdict | None:
     """A cache that is far from full, or was first seen late in its life, keeps most of its rate for a while."""
     if not (seen.is_resident_leak and seen.slopes) or seen.run.ending == "exhausted":
         return None
@@ -155,7 +155,7 @@ def _slowing(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("nearly level")
-def _nearly_level(seen: Sighting) -> Verdict | None:
+def _nearly_level(seen: OutsideView) -> Verdict | None:
     """A warm-up never quite ends. No leak is ruled out that is slower than the last of it."""
     verdict = seen.verdict
     if not seen.is_uneven:
@@ -171,7 +171,7 @@ def _nearly_level(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("too little growth")
-def _too_little_growth(seen: Sighting) -> Verdict | None:
+def _too_little_growth(seen: OutsideView) -> Verdict | None:
     """A live heap would tell whether a small but steady rise is an allocator's drift."""
     if not seen.verdict.is_clean or seen.verdict.cause:
         return None
@@ -187,7 +187,7 @@ def _too_little_growth(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("back to an earlier level")
-def _back_to_an_earlier_level(seen: Sighting) -> Verdict | None:
+def _back_to_an_earlier_level(seen: OutsideView) -> Verdict | None:
     """Late growth that only regains what was given back may be the upswing of a cycle."""
     (xs, ys), start = seen.curve, seen.verdict.started_at
     if not (seen.is_resident_leak and start):
@@ -201,7 +201,7 @@ def _back_to_an_earlier_level(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("a glimpse")
-def _a_glimpse(seen: Sighting) -> Verdict | None:
+def _a_glimpse(seen: OutsideView) -> Verdict | None:
     """The process is far older than the series, and far too small to have grown like this for long."""
     verdict, age = seen.verdict, seen.vantage.age or 0
     if not (seen.is_resident_leak and verdict.horizon < min(t.GLIMPSE_SHARE * age, t.LONGEST_GLIMPSE)):
@@ -211,7 +211,7 @@ def _a_glimpse(seen: Sighting) -> Verdict | None:
 
 
 @OUTSIDE_DOUBT.clause("too coarse")
-def _too_coarse(seen: Sighting) -> Verdict | None:
+def _too_coarse(seen: OutsideView) -> Verdict | None:
     """A clean verdict is worth only as much as its detection limit."""
     verdict, size = seen.verdict, median(seen.run.series.total(RESIDENT) or [0])
     hidden = (verdict.detection_limit or 0) * verdict.horizon / 2

@@ -15,7 +15,7 @@ from ..thresholds import SHORTEST_PHASE
 from . import thresholds as t
 from .cleaning import condensed, from_zero, without_dips, without_exit
 from .cycles import cycle_in, without_cycle
-from .doubts import OUTSIDE_DOUBT, Sighting, past_a_warm_up
+from .doubts import OUTSIDE_DOUBT, OutsideView, past_a_warm_up
 
 _ALONE = Criteria(is_program=True)
 
@@ -24,7 +24,7 @@ def _concluded(run: EndedRun, vantage: Vantage) -> Verdict:
     # After the last of a few stairs, noise alone may look like the start of something.
     if (run.verdict.started_at or 0) > (1 - SHORTEST_PHASE) * run.verdict.horizon:
         run = replace(run, verdict=replace(run.verdict, started_at=None))
-    seen = past_a_warm_up(Sighting(run, vantage))
+    seen = past_a_warm_up(OutsideView(run, vantage))
     if decision := OUTSIDE_DOUBT.apply(seen):
         return replace(decision[1], clause=decision[0])
     is_unexplained = seen.verdict.kind == "inconclusive" and not seen.verdict.reason
