@@ -88,6 +88,14 @@ def test_a_few_cells_that_cannot_be_read_are_left_out_with_a_note(tmp_path):
     assert (len(found.series.seconds), [note.facts for note in found.notes]) == (ROWS - 1, [{"example": "#REF!"}])
 
 
+@pytest.mark.parametrize(
+    ("heading", "cell", "limit"), [("mb", 2048, 2048 * MIB), ("gb", 2, None), ("gb", "2G", 2 << 30)]
+)
+def test_a_limit_is_never_read_in_the_wrong_unit(tmp_path, heading, cell, limit):
+    [found] = read(tmp_path, table(f"{HEADER},limit_{heading}", lambda r, s: f"{r},{s},{cell}")).values()
+    assert found.vantage.limit == limit
+
+
 def test_rows_that_share_a_time_are_spread_up_to_the_next(tmp_path):
     [found] = read(tmp_path, table(HEADER, lambda r, s: f"{moment(r - r % 4)},{s}")).values()
     assert found.series.seconds == [60 * row for row in range(ROWS)]
@@ -119,6 +127,8 @@ def test_what_is_ambiguous_is_named_with_the_flag_that_settles_it(tmp_path, what
     ("text", "flags", "own_units"),
     [
         (table("step,value", lambda r, s: f"{10 * r},{s / 1000}"), {}, ("units", "step", 1e-4)),
+        (table("step,time,rss_mb", lambda r, s: f"{r},0.{r * 37 % 89},{s}"), {}, ("memory", "step", MIB)),
+        (table(",time,value", lambda r, s: f"{r},{2 * r},{s}"), {}, ("units", "second", 0.5)),
         (table("", lambda r, s: f"{s}"), {}, ("units", "step", 1)),
         (table("memory_mb", lambda r, s: f"{s},5"), {}, ("memory", "step", MIB)),
         (table("time,memory", lambda r, s: f"{r},{s / 20}%"), {}, ("percent", "second", 0.05)),

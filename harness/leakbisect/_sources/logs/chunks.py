@@ -22,7 +22,7 @@ def chunks(text: str) -> Iterator[str]:
 def compact(cells: "pd.Series[Any]") -> "pd.Series[Any]":
     """As numbers if they all are, and else with one object for equal texts. An empty text is NaN."""
     codes, unique = cells.factorize()
-    values = np.append(unique.to_numpy(object), np.nan)  # for the code -1
+    values = np.append(np.asarray(unique, object), np.nan)  # for the code -1
     values[values == ""] = np.nan
     with contextlib.suppress(ValueError):
         values = values.astype(float)

@@ -13,6 +13,7 @@ from .trace import LogRequest, LogTrace, listed
 MOST_SERIES = 1000
 # Of the rows. A column with more different values names no series, and with more repeated times there are several.
 _MOST_NAMES, _REPEATED_TIMES = 1 / 2, 1 / 4
+_JUMBLED = 1 / 4
 
 
 def named(name: str, names: Sequence[str]) -> list[str]:
@@ -57,6 +58,11 @@ class _Head:
     def numbers(self, name: str) -> "pd.Series[float]":
         return pd.to_numeric(pd.Series(self.cells[name], dtype=object), errors="coerce").astype(float)
 
+    def is_jumbled(self, name: str) -> bool:
+        """As the time that each step took is."""
+        moves = self.numbers(name).diff()
+        return bool(min((moves > 0).mean(), (moves < 0).mean()) > _JUMBLED)
+
     def takes_turns(self, name: str) -> bool:
         """As the number of a device does, where each sample has a row for each."""
         cells = self.cells[name]
@@ -85,7 +91,8 @@ def _time_columns(head: _Head, request: LogRequest) -> list[str]:
     epochs, counters = ([head.names[0]] * bool(is_rising and test) for test in (epoch_scale(first), first.is_unique))
     times, steps = ([n for n in by_name if head.titles[n].is_step == is_step] for is_step in (False, True))
     unread = [name for name in ranks if head.cells[name] and not head.titles[name].is_step]
-    return [*times, *moments, *epochs, *steps, *unread, *(n for n in counters if n == "column 1")][:1]
+    found = [*times, *moments, *epochs, *steps, *unread, *(n for n in counters if n == "column 1")]
+    return sorted(found, key=head.is_jumbled)[:1]
 
 
 def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> list[str]:
@@ -97,7 +104,8 @@ def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> l
     # A unit alone, as in `checkpoint_bytes`, says less.
     sizes = sizes or [n for n in others if head.titles[n].unit not in (None, "%")]
     if not sizes:
-        others = [n for n in others if not head.titles[n].is_other and (head.cells[n] or not is_unnamed[n])]
+        others = [n for n in others if not head.titles[n].is_other]
+        others = [n for n in others if not is_unnamed[n]] or [n for n in others if head.cells[n]]
         are_bytes = all(head.numbers(n).median() >= SURELY_BYTES for n in others if head.cells[n])
         sizes = others if len(others) == 1 or are_bytes else []
     elif all(head.has_sizes(name) and not head.titles[name].says_memory for name in sizes):
@@ -151,7 +159,11 @@ def traces_in(sheet: Sheet, request: LogRequest) -> list[LogTrace]:
     if len(sizes) > MOST_SERIES:
         raise request.error(f"holds {len(sizes):,} series, over the limit of {MOST_SERIES:,}. Choose with --column.")
     candidates = [name for name in candidates if name not in sizes]
-    limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))][:1]
+    limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))]
+    # It is read in the unit of the sizes, unless its cells have their own.
+    limits = [n for n in limits if head.has_sizes(n) or {head.titles[n].unit} == {head.titles[s].unit for s in sizes}][
+        :1
+    ]
     loaded = sheet.load(list(dict.fromkeys([*times, *pids, *candidates, *sizes, *limits])))
     # By number, since the file's names may be any of ours.
     parts = {f"#{head.names.index(name)}": loaded[name] for name in (*candidates, *sizes)}

@@ -43,7 +43,7 @@ class Lines:
             pd.DataFrame(pattern.findall(chunk), columns=list(pattern.groupindex), dtype=object)
             for chunk in chunks(text)
         )
-        return pd.concat((part.apply(compact) for part in parts), ignore_index=True)
+        return pd.concat((pd.DataFrame(part.apply(compact)) for part in parts), ignore_index=True)
 
     def __call__(self, text: str, request: LogRequest) -> list[LogTrace]:
         rows = self._rows(text)
