@@ -89,6 +89,7 @@ DOUBTS = {
     "a glimpse": (lambda n: 500 + n, {"every": 0.1, "vantage": Vantage(age=86_400)}),
     "too coarse": (lambda n: 100 + 1000 * (n // 130 % 2), {"vantage": Vantage(rounding=100 * MIB)}),
     "teeth of a few samples": (lambda n: 500 + 400 * (n % 4), {}),
+    "lives too short": (lambda n: None if 300 < n < 595 else 500 + min(n, 300), {}),
     "too short": (lambda n: 500 + n, {"every": 0.003}),
 }
 

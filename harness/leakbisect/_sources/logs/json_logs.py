@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -69,33 +70,39 @@ def tensorboard(text: str, request: LogRequest) -> list[LogTrace]:
     return traces_in(Sheet(rows.head(HEAD_ROWS).astype(str), lambda wanted: rows[list(wanted)]), request)
 
 
-def _batches(text: str, request: LogRequest) -> Iterator[list[dict[str, Any]]]:
-    """Of one array, or of an object on each line."""
+def _arrays(text: str) -> Iterator[str]:
+    """The text itself if it is one array. With an object on each line, a few thousand of those at a time."""
     if re.match(r"\s*\[", text):
-        yield _decoded(text, list[dict[str, Any]], request)
+        yield text
         return
     for chunk in chunks(text):
-        lines = (line for line in map(str.strip, chunk.split("\n")) if line.startswith("{") and line.endswith("}"))
-        yield _decoded(f"[{','.join(lines)}]", list[dict[str, Any]], request)
+        lines = [line for line in map(str.strip, chunk.split("\n")) if line[:1] == "{" and line[-1] == "}"]
+        yield f"[{','.join(lines)}]"
 
 
 def records(text: str, request: LogRequest) -> list[LogTrace]:
-    head = pd.json_normalize(next(_batches(text, request))[:HEAD_ROWS], sep="/")
+    first = _decoded(next(_arrays(text)), list[dict[str, Any]], request)[:HEAD_ROWS]
+    head = pd.json_normalize(first, sep="/")
     head = head.loc[:, ~head.map(lambda cell: isinstance(cell, list)).any()]
     if head.empty:
         raise request.error("is JSON, but holds no records. `leakbisect judge --help` lists what is read.")
 
-    def load(wanted: Sequence[str]) -> pd.DataFrame:
-        def part(batch: list[dict[str, Any]]) -> pd.DataFrame:
-            is_flat = all("/" not in name or any(name in record for record in batch) for name in wanted)
-            rows = pd.DataFrame(batch, columns=list(wanted)) if is_flat else pd.json_normalize(batch, sep="/")
-            try:
-                return rows.reindex(columns=list(wanted)).apply(compact)
-            except TypeError:
-                raise request.error(
-                    f"has a list or an object in one of {listed([*wanted])}. Mend that record."
-                ) from None
+    def nested(array: str, wanted: Sequence[str]) -> pd.DataFrame:
+        return pd.json_normalize(_decoded(array, list[dict[str, Any]], request), sep="/").reindex(columns=list(wanted))
 
-        return pd.concat(map(part, _batches(text, request)), ignore_index=True)
+    def flat(array: str, wanted: Sequence[str]) -> pd.DataFrame:
+        """Several times as fast, since the other fields are never made into objects."""
+        names = {f"field{number}": name for number, name in enumerate(wanted)}
+        shape = msgspec.defstruct("Row", [(field, object, None) for field in names], rename=names, gc=False)
+        rows = _decoded(array, list[shape], request)  # type: ignore[valid-type]
+        return pd.DataFrame({name: list(map(attrgetter(field), rows)) for field, name in names.items()}, dtype=object)
+
+    def load(wanted: Sequence[str]) -> pd.DataFrame:
+        is_flat = all(re.fullmatch(r"[\w ./%-]+", name) and any(name in each for each in first) for name in wanted)
+        parts = ((flat if is_flat else nested)(array, wanted) for array in _arrays(text))
+        try:
+            return pd.concat((pd.DataFrame(part.apply(compact)) for part in parts), ignore_index=True)
+        except TypeError:
+            raise request.error(f"has a list or an object in one of {listed([*wanted])}. Mend that record.") from None
 
     return traces_in(Sheet(head.astype(object).fillna("").astype(str), load, "."), request)

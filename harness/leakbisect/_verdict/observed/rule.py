@@ -134,7 +134,8 @@ def _restarts_or_frees(lives: _Lives) -> Verdict | None:
 @LIVES.clause("lives too short")
 def _lives_too_short(lives: _Lives) -> Verdict | None:
     """What is true of the whole says nothing of any one process."""
-    if lives.judged:
+    # After a gap it is still the same process, whose growth may have ended there.
+    if lives.judged and (lives.are_restarts or lives.judged[-1].start == lives.series.positions[lives.cuts[-1]]):
         return None
     reason = replace(lives.account(), cause=remark("too little seen"))
     return Verdict("inconclusive", lives.series.unit, reason=reason, clause="lives too short")
