@@ -16,15 +16,15 @@ MAX_BYTES = 32 * 2**20
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = MAX_BYTES) -> str:
     """The file's text, with "\\n" line ends and no byte order mark."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(most + 1)
     except OSError as error:
         raise Place(path).error(f"cannot be read ({error.strerror}). Check the path.") from None
-    if len(data) > MAX_BYTES:
-        raise Place(path).error(f"is over the limit of {MAX_BYTES >> 20} MiB. Check that it is the right file.")
+    if len(data) > most:
+        raise Place(path).error(f"is over the limit of {most >> 20} MiB. Check that it is the right file.")
     found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
     text = data.decode(found["encoding"] or "utf-8", "replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")

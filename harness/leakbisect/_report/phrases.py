@@ -11,6 +11,7 @@ from .._units import format_bytes, per_hour
 from .._verdict.tolerance import is_within_max_rate
 from .outlook import on_the_limit, on_the_max_rate
 from .wording import words
+from .wording.observed import duration
 
 _WORTH_TELLING_APART = 2
 _FURTHER = 10
@@ -18,7 +19,7 @@ _MOST_PROCESSES, _LONGEST_COMMAND = 24, 48
 
 
 def _position(at: float, verdict: Verdict) -> str:
-    return f"step {at:,.0f}" if verdict.unit == "step" else f"{at:.1f} s"
+    return f"step {at:,.0f}" if verdict.unit == "step" else duration(at)
 
 
 def growth(verdict: Verdict) -> str:
@@ -28,9 +29,9 @@ def growth(verdict: Verdict) -> str:
 def _amount(verdict: Verdict) -> str:
     if verdict.rate is None:
         return ""
-    if verdict.kind == "flat":
-        return f"< {MEMORY.format_rate(verdict.detection_limit or 0, verdict.unit)}"
     resource = verdict.resource or MEMORY
+    if verdict.kind == "flat":
+        return f"< {resource.format_rate(verdict.detection_limit or 0, verdict.unit)}"
     rate = resource.format_rate(verdict.rate, verdict.unit)
     if verdict.ceiling is None:
         # How a server's workers share the requests is chance, so one worker's rate says little.
@@ -72,7 +73,7 @@ def process_rows(verdict: Verdict) -> Iterator[list[str]]:
 
 
 def horizon(verdict: Verdict) -> str:
-    return f"{verdict.horizon:,.0f} steps" if verdict.unit == "step" else f"{verdict.horizon:.1f} s"
+    return f"{verdict.horizon:,.0f} steps" if verdict.unit == "step" else duration(verdict.horizon)
 
 
 def so_far(verdict: Verdict) -> str:

@@ -1,10 +1,12 @@
 """What `run` found, as it is printed."""
 
+from itertools import chain
+
 from rich.console import Console
 
 from .._model.findings import Run, Runs
 from .._privacy import shell_line
-from . import phrases
+from . import observed_phrases, phrases
 from .settling import settling_command
 from .terminal import print_reasons, print_table, probe_cells, say
 from .wording import words_or_none
@@ -26,7 +28,9 @@ def print_runs(console: Console, finding: Runs) -> None:
         outcome = f"{len(runs) - len(wrong)} of {len(runs)} environments as expected"
     say(console, f"{finding.about.name}: {outcome}.", "bold", "")
     rows = ([run.env, *probe_cells(console, run.probe), phrases.horizon(run.probe.verdict)] for run in runs)
-    print_table(console, ["environment", "verdict", "growth", "where", "curve", "horizon"], rows)
+    print_table(
+        console, [observed_phrases.heading(finding.about), "verdict", "growth", "where", "curve", "horizon"], rows
+    )
     print_reasons(console, {run.env: run.probe for run in runs}, with_output=True)
     for run in runs:
         if command := settling_command(finding.command, run.probe, run.env if len(runs) > 1 else None):
@@ -37,5 +41,6 @@ def print_runs(console: Console, finding: Runs) -> None:
         say(console, sentence)
     for run in wrong:
         say(console, f"Not as expected: {run.env} should be {words_or_none(run.expected)}.", "bold red")
-    for sentence in (*phrases.reach({run.env: run.probe for run in runs}), *phrases.caveats(finding)):
+    closing = chain(phrases.reach({run.env: run.probe for run in runs}), phrases.caveats(finding))
+    for sentence in observed_phrases.caveats(finding) if observed_phrases.is_observed(finding.about) else closing:
         say(console, sentence)

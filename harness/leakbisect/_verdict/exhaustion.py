@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from .._model.meters import BORNE_BY_OTHERS, MEMORY, RESIDENT, SHARED_MEMORY, Resource, meters_of
+from .._model.meters import (
+    BORNE_BY_OTHERS,
+    MEMORY,
+    PERCENT,
+    RESIDENT,
+    SHARE_OF_MEMORY,
+    SHARED_MEMORY,
+    Resource,
+    meters_of,
+)
 from .._model.probe import Probe
 from .._model.series import Series
 from .tolerance import whole_rate
@@ -55,6 +64,9 @@ def leaks_bytes(probe: Probe) -> bool:
 def exhaustion(probe: Probe) -> Exhaustion | None:
     """None without a leak of bytes, or a limit for them. A container's and a machine's say nothing of a GPU."""
     limit, series, resource = probe.memory_limit, probe.series, probe.verdict.resource
+    if probe.verdict.kind == "leak" and resource == PERCENT and series and probe.verdict.rate:  # a log's, up to 100
+        share = series.total(SHARE_OF_MEMORY)[-1] / SHARE_OF_MEMORY.scale
+        return Exhaustion(0, max(100 - share, 0) / probe.verdict.rate, _pace(series))
     if not (leaks_bytes(probe) and resource and series and series.steps and limit and limit.size):
         return None
     if resource != MEMORY and limit.origin != "given":

@@ -8,11 +8,12 @@ from .delimited import Sheet
 from .names import Title
 from .sizes import CELL, MISSING, SURELY_BYTES
 from .times import MOMENT, epoch_scale
-from .trace import LogRequest, Trace, listed
+from .trace import LogRequest, LogTrace, listed
 
 MOST_SERIES = 1000
 # Of the rows. A column with more different values names no series, and with more repeated times there are several.
 _MOST_NAMES, _REPEATED_TIMES = 1 / 2, 1 / 4
+_JUMBLED = 1 / 4
 
 
 def named(name: str, names: Sequence[str]) -> list[str]:
@@ -37,7 +38,9 @@ class _Head:
     def __init__(self, sheet: Sheet) -> None:
         self.cells = {str(n): [cell for cell in sheet.head[n] if not MISSING.match(cell)] for n in sheet.head.columns}
         self.titles = {name: Title(name) for name in self.cells}
-        self.names = list(self.cells)
+        # In ps and top, that is the processor's time.
+        is_ps = "PID" in self.cells and bool({"CMD", "COMMAND"} & self.cells.keys())
+        self.names = [name for name in self.cells if not (is_ps and name in ("TIME", "TIME+"))]
 
     def _mostly(self, name: str, marks: Sequence[object]) -> bool:
         return 2 * sum(map(bool, marks)) > len(self.cells[name])
@@ -54,6 +57,11 @@ class _Head:
 
     def numbers(self, name: str) -> "pd.Series[float]":
         return pd.to_numeric(pd.Series(self.cells[name], dtype=object), errors="coerce").astype(float)
+
+    def is_jumbled(self, name: str) -> bool:
+        """As the time that each step took is."""
+        moves = self.numbers(name).diff()
+        return bool(min((moves > 0).mean(), (moves < 0).mean()) > _JUMBLED)
 
     def takes_turns(self, name: str) -> bool:
         """As the number of a device does, where each sample has a row for each."""
@@ -75,13 +83,16 @@ def _time_columns(head: _Head, request: LogRequest) -> list[str]:
     ):
         return [dates[0], clocks[0]]
     ranks = {n: rank for n in head.names if (rank := head.titles[n].time_rank) is not None and not head.has_sizes(n)}
-    by_name = sorted((n for n in ranks if n in moments or head.is_number(n)), key=ranks.__getitem__)
+    by_name = sorted(
+        (n for n in ranks if n in moments or head.is_number(n)), key=lambda n: (ranks[n], -len(set(head.cells[n])))
+    )
     first = head.numbers(head.names[0])
     is_rising = len(head.names) > 1 and first.is_monotonic_increasing and not head.titles[head.names[0]].says_memory
     epochs, counters = ([head.names[0]] * bool(is_rising and test) for test in (epoch_scale(first), first.is_unique))
     times, steps = ([n for n in by_name if head.titles[n].is_step == is_step] for is_step in (False, True))
     unread = [name for name in ranks if head.cells[name] and not head.titles[name].is_step]
-    return [*times, *moments, *epochs, *steps, *unread, *(n for n in counters if n == "column 1")][:1]
+    found = [*times, *moments, *epochs, *steps, *unread, *(n for n in counters if n == "column 1")]
+    return sorted(found, key=head.is_jumbled)[:1]
 
 
 def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> list[str]:
@@ -89,11 +100,12 @@ def _memory_columns(head: _Head, taken: Sequence[str], request: LogRequest) -> l
     others = [n for n in head.names if n not in taken and (head.is_number(n) or not head.cells[n])]
     others = [n for n in others if head.titles[n].time_rank is None or head.has_sizes(n)]
     is_unnamed = {n: n.startswith("column ") for n in others}
-    sizes = [
-        n for n in others if head.titles[n].says_memory or head.has_sizes(n) or head.titles[n].unit not in (None, "%")
-    ]
+    sizes = [n for n in others if head.titles[n].says_memory or head.has_sizes(n)]
+    # A unit alone, as in `checkpoint_bytes`, says less.
+    sizes = sizes or [n for n in others if head.titles[n].unit not in (None, "%")]
     if not sizes:
-        others = [n for n in others if not head.titles[n].is_other and (head.cells[n] or not is_unnamed[n])]
+        others = [n for n in others if not head.titles[n].is_other]
+        others = [n for n in others if not is_unnamed[n]] or [n for n in others if head.cells[n]]
         are_bytes = all(head.numbers(n).median() >= SURELY_BYTES for n in others if head.cells[n])
         sizes = others if len(others) == 1 or are_bytes else []
     elif all(head.has_sizes(name) and not head.titles[name].says_memory for name in sizes):
@@ -129,24 +141,29 @@ def groups(rows: pd.DataFrame, keys: Sequence[str], request: LogRequest) -> Iter
         yield [f"{value:.0f}" if isinstance(value, float) else str(value).strip() for value in values], own
 
 
-def traces_in(sheet: Sheet, request: LogRequest, title: str = "") -> list[Trace]:
-    """`title` is added to each column's, where the tool is known to mean a unit that it does not write."""
+def traces_in(sheet: Sheet, request: LogRequest) -> list[LogTrace]:
     head = _Head(sheet)
     times = [] if request.interval else _time_columns(head, request)
     pids = [name for name in head.names if head.titles[name].is_pid][:1]
     has_sizes = any(map(head.has_sizes, head.names))
     candidates = [
         name
-        for name, own in head.titles.items()
+        for name in head.names
         if name not in (*times, *pids) and head.cells[name] and not (head.is_moment(name) or head.has_sizes(name))
-        if (own.is_identity and (not head.is_number(name) or all(map(str.isdigit, head.cells[name]))))
+        if (head.titles[name].is_identity and (not head.is_number(name) or all(map(str.isdigit, head.cells[name]))))
         or (has_sizes and name.startswith("column ") and head.takes_turns(name))
         or (not head.is_number(name) and len(set(head.cells[name])) <= _MOST_NAMES * len(head.cells[name]))
     ]
     asked = [name for given in request.columns for name in named(given, head.names) if name not in (*times, *pids)]
     sizes = list(dict.fromkeys(asked)) or _memory_columns(head, [*times, *pids, *candidates], request)
+    if len(sizes) > MOST_SERIES:
+        raise request.error(f"holds {len(sizes):,} series, over the limit of {MOST_SERIES:,}. Choose with --column.")
     candidates = [name for name in candidates if name not in sizes]
-    limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))][:1]
+    limits = [n for n in head.names if head.titles[n].words.startswith(("memory total", "limit", "memory limit"))]
+    # It is read in the unit of the sizes, unless its cells have their own.
+    limits = [n for n in limits if head.has_sizes(n) or {head.titles[n].unit} == {head.titles[s].unit for s in sizes}][
+        :1
+    ]
     loaded = sheet.load(list(dict.fromkeys([*times, *pids, *candidates, *sizes, *limits])))
     # By number, since the file's names may be any of ours.
     parts = {f"#{head.names.index(name)}": loaded[name] for name in (*candidates, *sizes)}
@@ -164,6 +181,6 @@ def traces_in(sheet: Sheet, request: LogRequest, title: str = "") -> list[Trace]
             is_plain = head.titles[name].words in ("value", "values", "y") and bool(keys)
             whole = " ".join([*labels, *[name] * (len(sizes) > 1 or not keys)])
             cells = own[[role for role in ("time", "pid", "limit") if role in own]].assign(size=own[column[name]])
-            own_title = " ".join([*labels * is_plain, name, title]).strip()
-            traces.append(Trace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
+            own_title = " ".join([*labels * is_plain, name])
+            traces.append(LogTrace(whole, own_title, cells, " ".join(times[:1]), bool(pids), sheet.decimal, is_plain))
     return traces

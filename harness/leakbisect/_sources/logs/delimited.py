@@ -60,7 +60,7 @@ def _header(above: list[list[str]], width: int) -> list[str] | None:
     wide = [cells for cells in above if len(cells) >= width - 1 and sum(map(bool, cells)) >= min(width, 2)]
     if not wide:
         return None
-    names = max(reversed(wide), key=lambda cells: sum(map(bool, cells)))
+    names = max(reversed(wide), key=lambda cells: sum(bool(cell) and not is_value(cell) for cell in cells))
     is_unit = re.compile(r"(?i)[(\[]?([kmgt]i?b|bytes|%|s|ms|sec|seconds|min|h|-*)[)\]]?").fullmatch
     if len(wide) > 1 and all(map(is_unit, wide[-1])):
         return [f"{name} {unit}".strip() for name, unit in zip(wide[-2], [*wide[-1], *[""] * width], strict=False)]
@@ -86,6 +86,8 @@ def _layout(lines: Sequence[str], separator: str) -> _Layout | None:
     if first is None:
         return None
     names = _header([cells for cells in table[:first] if not is_row(cells)], width)
+    if names and len(names) == width - 1 and separator != " " and rows[-1][-1]:
+        names = ["", *names]  # R leaves the rows' own names without a heading
     return _Layout(separator, names, first, [cells for cells in table[first:] if is_row(cells)])
 
 
@@ -93,7 +95,7 @@ def _fit(layout: _Layout) -> tuple[bool, bool, int]:
     """A comma may be a decimal mark, and a space part of a title. A header with as many cells tells."""
     width = Counter(map(len, layout.rows)).most_common(1)[0][0]
     is_split = all(
-        CELL.match(cell) or not re.search(r"[\t;|]|\d,.*,|\d\d:\d\d.*[, ]\d+(\.\d+)?$", cell)
+        CELL.match(cell) or not re.search(r"[\t;|]|\d,.*,|\d\d:\d\d.*[, ]\d+(\.\d+)?$", cell[:200])
         for cell in layout.rows[-1]
     )
     is_headed = bool(layout.names and len(layout.names) >= width and is_split)

@@ -11,9 +11,9 @@ from ..._model.remark import Remark, remark
 from ..._model.series import Series, Track
 from ..._model.vantage import Vantage
 from .names import Title
-from .sizes import CELL, Amounts, amounts_of
+from .sizes import CELL, MISSING, Amounts, amounts_of
 from .times import Positions, positions_of
-from .trace import LogRequest, Trace
+from .trace import LogRequest, LogTrace
 
 MOST_ROWS = 3000
 # A counter that goes back by fewer rows, or more often than at this share of them, is only out of order.
@@ -38,8 +38,8 @@ def _thinned(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[np.unique([0, *places.astype(int), len(rows) - 1])]
 
 
-def _in_order(rows: pd.DataFrame, is_a_counter: bool) -> pd.DataFrame:
-    """With `life`, which counts the restarts so far."""
+def _in_order(rows: pd.DataFrame, is_a_counter: bool, is_timed: bool) -> pd.DataFrame:
+    """With `life`, which counts the restarts so far. Steps also start again in each epoch, and so tell of none."""
     moves = rows["x"].diff()
     rows = rows[::-1] if (moves < 0).sum() > (moves > 0).sum() else rows
     xs, moves = rows["x"], rows["x"].diff()
@@ -47,7 +47,7 @@ def _in_order(rows: pd.DataFrame, is_a_counter: bool) -> pd.DataFrame:
     resets = (moves < -_SHORTEST_RESET * usual) & (xs >= xs.cummin().shift() - _SHORTEST_RESET * usual)
     if not (is_a_counter and (moves < 0).mean() <= _MOST_RESETS and resets.any()):
         resets[:] = False
-    rows = rows.assign(x=xs + (usual - moves).where(resets, 0).cumsum(), life=resets.cumsum())
+    rows = rows.assign(x=xs + (usual - moves).where(resets, 0).cumsum(), life=resets.cumsum() * is_timed)
     rows = rows.sort_values("x", kind="stable")
     if "pid" in rows and rows["pid"].notna().all():
         rows["life"] += (rows["pid"] != rows["pid"].shift()).cumsum()
@@ -62,7 +62,7 @@ def _spread(xs: "pd.Series[float]") -> "pd.Series[float]":
     return xs + alike.cumcount() / alike.transform("size") * xs.drop_duplicates().diff().median()
 
 
-def _positions(rows: pd.DataFrame, trace: Trace, request: LogRequest) -> Positions:
+def _positions(rows: pd.DataFrame, trace: LogTrace, request: LogRequest) -> Positions:
     if "time" in rows and not request.interval:
         found = positions_of(rows["time"], trace, request)
         if found.values.nunique() > 1 or len(rows) < 2:
@@ -76,7 +76,7 @@ def _meter(amounts: Amounts, title: Title) -> Meter:
     return SHARE_OF_MEMORY if amounts.unit else BARE_NUMBER
 
 
-def _limit(rows: pd.DataFrame, trace: Trace, request: LogRequest, meter: Meter) -> float | None:
+def _limit(rows: pd.DataFrame, trace: LogTrace, request: LogRequest, meter: Meter) -> float | None:
     """The last that the log gives, in a column or after a slash."""
     if meter == SHARE_OF_MEMORY:
         return 100
@@ -89,7 +89,7 @@ def _limit(rows: pd.DataFrame, trace: Trace, request: LogRequest, meter: Meter) 
     return float(limit.values.iloc[-1]) if limit and limit.unit == "b" and limit.values.iloc[-1] > 0 else None
 
 
-def _notes(trace: Trace, amounts: Amounts, positions: Positions, has_times: bool) -> Iterator[Remark]:
+def _notes(trace: LogTrace, amounts: Amounts, positions: Positions, has_times: bool) -> Iterator[Remark]:
     title = Title(trace.title)
     if amounts.unit is None or amounts.is_unit_assumed:
         yield remark("no unit", is_assumed=amounts.is_unit_assumed)
@@ -101,7 +101,13 @@ def _notes(trace: Trace, amounts: Amounts, positions: Positions, has_times: bool
         yield remark("page cache")
 
 
-def logged(trace: Trace, request: LogRequest) -> Logged | None:
+def _unread(rows: pd.DataFrame, amounts: Amounts, positions: Positions) -> Iterator[Remark]:
+    cells = [rows["size"][amounts.values.isna()], rows.get("time", rows["row"])[positions.values.isna()]]
+    if odd := [text for text in map(str, pd.concat(cells).dropna()) if not MISSING.match(text)]:
+        yield remark("unread cells", example=odd[0][:40])
+
+
+def logged(trace: LogTrace, request: LogRequest) -> Logged | None:
     """None if it has no sample."""
     all_rows = trace.rows.assign(row=np.arange(len(trace.rows)))
     rows = _thinned(all_rows[all_rows["size"].notna()])
@@ -115,7 +121,7 @@ def logged(trace: Trace, request: LogRequest) -> Logged | None:
     kept = kept[(kept["x"].abs() < _LARGEST) & kept["y"].between(1, _LARGEST)]
     if kept.empty:
         return None
-    kept = _in_order(kept, positions.is_a_counter)
+    kept = _in_order(kept, positions.is_a_counter, positions.unit == "second")
     xs = kept["x"] - kept["x"].iloc[0]
     xs = xs.round() if positions.unit == "step" else _spread(xs).round(5)
     sizes: list[int | None] = [round(size) for size in kept["y"]]
@@ -128,10 +134,11 @@ def logged(trace: Trace, request: LogRequest) -> Logged | None:
         steps=[int(x) for x in xs] if positions.unit == "step" else zeros,
         seconds=list(xs) if positions.unit == "second" else list(map(float, zeros)),
         modules=[None] * len(sizes),
-        processes=[Track(0, "main", 0, {meter: sizes})],
+        processes=[Track(0, "", 0, {meter: sizes})],
         peak=round(min(peak, _LARGEST)) if meter.resource.in_bytes else None,
     )
     restarts = tuple(xs[kept["life"].diff() > 0]) if request.drops != "frees" else ()
     drops = request.drops or ("frees" if trace.is_one_process and not title.is_machine else None)
     vantage = Vantage(None, drops, restarts, amounts.rounding * meter.scale, limit and limit * meter.scale)
-    return Logged(trace.name, series, vantage, title, tuple(_notes(trace, amounts, positions, "time" in rows)))
+    notes = (*_unread(rows, amounts, positions), *_notes(trace, amounts, positions, "time" in rows))
+    return Logged(trace.name, series, vantage, title, notes)

@@ -8,14 +8,14 @@ from itertools import pairwise
 
 import pandas as pd
 
-from ..._envfiles.text import read_text
+from ..._envfiles.text import read_text, without_paste_marks
 from ..._model.remark import Remark, remark
 from ..._verdict.thresholds import FEWEST_SAMPLES
 from .columns import groups, most_telling, named
 from .formats import command_in, traces_of
 from .logged import Logged, logged
 from .names import Title
-from .trace import LogRequest, Trace, listed
+from .trace import LogRequest, LogTrace, listed
 
 MAX_BYTES, MAX_LINES = 256 << 20, 5_000_000
 MOST_JUDGED = 40
@@ -40,7 +40,8 @@ def _text(request: LogRequest) -> str:
         raise request.error(too_large)
     if not text or text.isspace():
         raise request.error("is empty. Check that the recording has begun.")
-    text = re.sub(r"\x1b\[[0-?]*[@-~]", "", text) if "\x1b" in text else text
+    if any(mark in text for mark in ("\x1b", "\xa0", "```")):  # looking is far quicker than replacing
+        text = without_paste_marks(re.sub(r"\x1b\[[0-?]*[@-~]", "", text))
     if text.endswith(("\n", "]", "}")):
         return text if text[-1] == "\n" else f"{text}\n"
     # A writer that was killed leaves half a line, and half a number reads as a number.
@@ -49,7 +50,7 @@ def _text(request: LogRequest) -> str:
     return text[: -len(last)] if is_cut else f"{text}\n"
 
 
-def _by_process(trace: Trace, request: LogRequest) -> Iterator[Trace]:
+def _by_process(trace: LogTrace, request: LogRequest) -> Iterator[LogTrace]:
     """Processes that follow each other are the lives of one series. Those that run side by side are one each."""
     if "pid" not in trace.rows or trace.rows["pid"].nunique() <= 1:
         yield trace
@@ -62,7 +63,7 @@ def _by_process(trace: Trace, request: LogRequest) -> Iterator[Trace]:
         yield from (replace(trace, name=f"{trace.name} (pid {pid})", rows=rows) for (pid,), rows in own)
 
 
-def _chosen(traces: list[Trace], request: LogRequest) -> list[Trace]:
+def _chosen(traces: list[LogTrace], request: LogRequest) -> list[LogTrace]:
     names = [trace.name for trace in traces]
     titles = list(dict.fromkeys(trace.title for trace in traces))
     if not request.columns:

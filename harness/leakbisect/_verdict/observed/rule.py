@@ -101,6 +101,15 @@ class _Lives:
 LIVES: Rule[_Lives, Verdict] = Rule()
 
 
+@LIVES.clause("teeth of a few samples")
+def _teeth_of_a_few_samples(lives: _Lives) -> Verdict | None:
+    """They look like noise, and may be a process that is killed every few minutes."""
+    falls = 0 if lives.falls.indexes or not lives.whole.is_clean else lives.falls.between_few_samples
+    if falls < t.FEWEST_SPARSE_TEETH:
+        return None
+    return replace(lives.whole.doubted(remark("sparse teeth", falls=falls)), clause="teeth of a few samples")
+
+
 @LIVES.clause("one life")
 def _one_life(lives: _Lives) -> Verdict | None:
     """Memory that a process frees was not lost, so only the floor under such teeth counts."""
@@ -125,7 +134,8 @@ def _restarts_or_frees(lives: _Lives) -> Verdict | None:
 @LIVES.clause("lives too short")
 def _lives_too_short(lives: _Lives) -> Verdict | None:
     """What is true of the whole says nothing of any one process."""
-    if lives.judged:
+    # After a gap it is still the same process, whose growth may have ended there.
+    if lives.judged and (lives.are_restarts or lives.judged[-1].start == lives.series.positions[lives.cuts[-1]]):
         return None
     reason = replace(lives.account(), cause=remark("too little seen"))
     return Verdict("inconclusive", lives.series.unit, reason=reason, clause="lives too short")
