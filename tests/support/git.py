@@ -9,7 +9,7 @@ from leakbisect._history.repository import Repository
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.git("init", "--initial-branch=main")
 
     def git(self, *words):
@@ -21,9 +21,20 @@ class Project:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    def write(self, name, text):
+        """None deletes it."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink() if text is None else path.write_text(text)
+
+    def state(self):
+        """Of every file and folder, those of .git included."""
+        paths = self.folder.rglob("*")
+        return {p: (p.lstat().st_mtime_ns, p.read_bytes() if p.is_file() else None) for p in paths}
+
     def commit(self, subject, files=None, tag=None):
         for name, text in (files or {}).items():
-            (self.folder / name).write_text(text)
+            self.write(name, text)
         self.git("add", "--all")
         self.git("commit", "--allow-empty", "-m", subject)
         if tag:

@@ -1,6 +1,7 @@
 """The releases of a package, each resolved as of its own date."""
 
 import contextlib
+import os
 from dataclasses import replace
 from datetime import date, timedelta
 
@@ -74,7 +75,9 @@ class Releases(VersionAxis):
         package, specifier = request.package, request.specifier
         releases = index.releases(package)
         if not releases:
-            raise unknown_package(package)
+            error = unknown_package(package)
+            hint = f" For the commits of the folder, write ./{package}."
+            raise InputError(f"{error}{hint}") if os.path.isdir(package) else error
         # `<2.0rc1` names a pre-release only to leave it out.
         asked = request.prereleases or any(clause.prereleases for clause in specifier if clause.operator != "<")
         hinted = {hint.partition("+")[0] for hint in request.hints}

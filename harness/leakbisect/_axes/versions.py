@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -29,6 +30,8 @@ class BisectRequest:
     exhaustive: bool = False
     prereleases: bool = False
     wheels_only: bool = False
+    folder: Path | None = None
+    """Set where the commits of the user's own repository are searched. `good` and `bad` are then refs."""
 
     @property
     def hints(self) -> list[str]:

@@ -1,10 +1,8 @@
-"""`bisect`: from a package and a target to a finding."""
+"""`bisect`: from a package, or a repository, and a target to a finding."""
 
 from dataclasses import replace
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
 from .._axes import axis_for
 from .._axes.axis import Axis
@@ -13,7 +11,7 @@ from .._compare.bisection import bisect_along
 from .._compare.equal_work import steps_for
 from .._corpus.load import load_corpus, nearest
 from .._environments.recipe import merge_requirements, name_of
-from .._errors import InputError
+from .._errors import InputError, LeakbisectError
 from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings
 from .._measure.job import Job
 from .._model.findings import Bisection, Edge
@@ -21,25 +19,18 @@ from .._search.plan import spread_over
 from .about import about
 from .commits import find_commits, open_repository
 from .expectations import check_bisection
+from .follow_ups import FollowUp
+from .history import bisect_history
 from .links import project_links
 from .options import Options
 from .session import Session
+from .spec import parse_spec as parse_spec
 from .target_choice import Target, case_target, find_target, is_program
 from .targets import make_job
 from .unsuited_cases import check_python, check_releases
 from .workbench import Workbench
 
 _MOST_TIMINGS = 4
-
-
-def parse_spec(text: str) -> BisectRequest:
-    try:
-        requirement = Requirement(text)
-    except InvalidRequirement:
-        requirement = None
-    if requirement is None or requirement.url or text.endswith(".py"):
-        raise InputError(f"{text!r} is not a package to bisect. Write it first, like numpy or 'numpy>=1.14,<1.22'.")
-    return BisectRequest(canonicalize_name(requirement.name), requirement.specifier, tuple(sorted(requirement.extras)))
 
 
 def _cases_for(package: str, slow: bool) -> tuple[list[Target], list[str]]:
@@ -120,6 +111,20 @@ def bisect_target(target: Target, request: BisectRequest, bench: Workbench, comm
     return found if expected is None else check_bisection(found, expected)
 
 
+def bisect_follow_ups(follow_ups: list[FollowUp], bench: Workbench, session: Session) -> list[Bisection]:
+    """Stores each as it is found."""
+    found = []
+    for follow_up in follow_ups:
+        try:
+            found.append(bisect_target(follow_up.target, follow_up.request, bench, session.command))
+        except LeakbisectError as error:
+            # The question that was asked has its answer already.
+            bench.progress.note(f"The releases of {follow_up.request.package} were not bisected: {error}")
+        else:
+            session.keep(found[-1])
+    return found
+
+
 def _naming(case: str, command: tuple[str, ...]) -> tuple[str, ...]:
     """The command that repeats one case's bisection, where the user's took them all."""
     end = command.index("--") if "--" in command else len(command)
@@ -134,7 +139,14 @@ def bisect(
     repo: str | None = None,
     build: BuildSettings = NO_BUILD_SETTINGS,
 ) -> list[Bisection]:
-    """Without a target, of every case that bisects the package. With `repo`, on to the commits."""
+    """Without a target, of every case that bisects the package. With `repo`, on to the commits.
+
+    For a folder, the search through its commits comes first, and then that of any dependency which is to blame.
+    """
+    if request.folder:
+        with session.publishing():
+            commits, follow_ups, bench = bisect_history(request, target, session, repo, build)
+            return [commits, *bisect_follow_ups(follow_ups, bench, session)]
     bench = session.bench
     is_named = bool(target) or _names_a_program(request.package, bench.options)
     targets, left = ([find_target(target, bench.options)], []) if is_named else _cases_for(request.package, slow)

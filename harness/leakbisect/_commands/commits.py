@@ -1,17 +1,15 @@
 """`bisect --repo`: from the two releases of an edge to the commit."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from packaging.version import Version
 
 from .._axes import axis_for
-from .._axes.commits import Commits
+from .._axes.commits import ReleasedCommits
 from .._compare.commits import CommitFinder
 from .._compare.contrast import Contrast
 from .._compare.mixes import mix
 from .._compare.sides import Side
-from .._environments.recipe import Recipe
 from .._errors import InputError
 from .._history.repository import Repository
 from .._history.wheels import NO_BUILD_SETTINGS, BuildSettings, Wheels
@@ -51,7 +49,13 @@ def open_repository(
 
 
 def _follow(
-    edge: Edge, window: Window, bisection: Bisection, job: Job, builds: Callable[[Recipe], Wheels], bench: Workbench
+    edge: Edge,
+    window: Window,
+    bisection: Bisection,
+    job: Job,
+    repository: Repository,
+    settings: BuildSettings,
+    bench: Workbench,
 ) -> CommitSearch:
     package, search = bisection.package, CommitSearch(edge.role, edge.older, edge.newer)
     if not edge.confirmed:
@@ -61,31 +65,33 @@ def _follow(
     side = Side(replace(job, recipe=job.recipe.pinning(package, edge.bad)), leaking)
     base = mix(side, side, ())
     base = replace(base, recipe=base.recipe.with_flexible_pins())
-    wheels = builds(base.recipe)
-    old, new = (wheels.repository.release(package, version) for version in (edge.older, edge.newer))
+    old, new = (repository.release(package, version) for version in (edge.older, edge.newer))
     if not (old and new):
         return replace(search, reason=remark("no tag", version=edge.newer if old else edge.older))
     contrast = Contrast(
         clean.verdict, leaking.verdict, window.resource, bench.pool([base]), threshold=bisection.threshold
     )
-    return CommitFinder(search, Commits(wheels, old, new, base, bench.progress), contrast).find()
+    wheels = Wheels(settings, base.recipe, bench.local.builder)
+    commits = ReleasedCommits(package, repository, base, bench.progress, wheels)
+    return CommitFinder(search, commits.between(old, new), contrast).find()
+
+
+def on_this_machine(bench: Workbench) -> Workbench:
+    if bench.cluster:
+        bench.progress.note("Commits are built and measured on this machine, not on the cluster.")
+    return replace(bench, cluster=None)
 
 
 def find_commits(
     bisection: Bisection, target: Target, repository: Repository, settings: BuildSettings, bench: Workbench
 ) -> Bisection:
-    if bench.cluster:
-        bench.progress.note("Commits are built and measured on this machine, not on the cluster.")
-        bench = replace(bench, cluster=None)
+    bench = on_this_machine(bench)
     job = make_job(target, bench.options, bench.progress, target.bisection_of(bisection.package), to_vary=True)
     if bisection.threshold:  # commits do the work that the releases did
         job = replace(job, limits=next(iter(bisection.probes.values())).limits)
 
-    def builds(recipe: Recipe) -> Wheels:
-        return Wheels(repository, bisection.package, settings, recipe, bench.local.builder)
+    def followed(window: Window) -> Window:
+        searches = (_follow(edge, window, bisection, job, repository, settings, bench) for edge in window.edges)
+        return replace(window, commits=tuple(searches))
 
-    windows = (
-        replace(window, commits=tuple(_follow(edge, window, bisection, job, builds, bench) for edge in window.edges))
-        for window in bisection.windows
-    )
-    return replace(bisection, windows=tuple(windows))
+    return replace(bisection, windows=tuple(map(followed, bisection.windows)))

@@ -89,6 +89,11 @@ def _explained(target: Target, name: str, job: Job, session: Session) -> tuple[E
     return _studied(target, name, job, probe, session), probe
 
 
+def explain_job(target: Target, name: str, job: Job, session: Session) -> Explanation:
+    """For a job that a search has found to leak. It is not stored."""
+    return _studied(target, name, job, session.bench.local.measure(job, threading.Event()), session)
+
+
 def _is_stored(job: Job, bench: Workbench) -> bool:
     probe = bench.local.recall(job)
     return probe is not None and probe.verdict.kind != "untestable"

@@ -14,8 +14,8 @@ from .._model.contents import Contents
 from .._model.findings import Bisection
 from .._model.results import Results, slug
 from .._model.stored.files import read_evidence
-from .bisect import parse_spec
 from .old_pins import dated_jobs
+from .spec import parse_package
 from .target_choice import Target
 from .targets import make_job
 from .workbench import Workbench
@@ -54,7 +54,7 @@ def _at_release(base: Job, request: BisectRequest, version: str, bench: Workbenc
 
 def as_bisect_would(release: str, target: Target, bench: Workbench) -> tuple[str, Job]:
     """`release` is as in `numpy==1.16.0`. The job is the bisection's own, so its runs can be reused."""
-    request = parse_spec(release)
+    request = parse_package(release)
     package = request.package
     if not (version := pinned_version(release)):
         raise InputError(f"--release takes one release, and {release!r} is none. Write it like {package}==1.2.3.")

@@ -1,10 +1,11 @@
-"""From the two releases of an edge to the commit between them."""
+"""From two ends that differ, such as the releases of an edge, to the commit between them."""
 
 from dataclasses import replace
 
 from .._axes.commits import Commits, Unbuildable
 from .._history.search import Transition, earlier_start, find_transition
 from .._model.findings import CommitSearch
+from .._model.probe import Probe
 from .._model.remark import Remark, remark
 from .._model.verdict import Verdict
 from .contrast import Contrast
@@ -14,12 +15,18 @@ class CommitFinder:
     def __init__(self, search: CommitSearch, commits: Commits, contrast: Contrast) -> None:
         self._search, self._commits, self._contrast = search, commits, contrast
         self._repository = commits.repository
+        self.transition: Transition | None = None
+        """Once one is confirmed."""
+        self.probes: dict[str, Probe] = {}
+        """The run that each commit was judged by."""
 
     def find(self) -> CommitSearch:
         found = self._contrast.escalate(self._transition, succeeded=lambda found: isinstance(found, Transition))
         search = replace(self._search, count=len(self._commits.points), checks=tuple(self._contrast.checks.values()))
         if isinstance(found, Remark):
             return replace(search, reason=found)
+        self.transition = found
+        search = replace(search, files=self._repository.changed_files(found.before, found.suspects[-1]))
         suspects = tuple(map(self._repository.describe, found.suspects))
         if len(suspects) == 1:
             return replace(search, commit=suspects[0])
@@ -27,12 +34,13 @@ class CommitFinder:
 
     def _verdict(self, commit: str) -> Verdict:
         try:
-            return self._contrast.probe(self._commits.job(commit)).verdict
+            self.probes[commit] = self._contrast.probe(self._commits.job(commit))
         except Unbuildable as failure:
             # Moved to the end, since the last check is the one that a failed search shows.
             self._contrast.checks.pop(commit, None)
             self._contrast.checks[commit] = failure.check
-            return failure.check.probe.verdict
+            self.probes[commit] = failure.check.probe
+        return self.probes[commit].verdict
 
     def _is_like_newer(self, commit: str) -> bool | None:
         leaks = self._contrast.shows_the_leak(self._verdict(commit))
@@ -44,7 +52,7 @@ class CommitFinder:
         for version, commit in ((search.older, commits.old), (search.newer, commits.new)):
             if self._is_like_newer(commit) is not (version == search.newer):
                 verdict = self._verdict(commit)
-                return remark("tag differs", verdict.reason, version=version, verdict=verdict.kind)
+                return remark(commits.when_an_end_differs, verdict.reason, version=version, verdict=verdict.kind)
         start = self._start()
         if isinstance(start, Remark):
             return start

@@ -20,7 +20,7 @@ READY = ".leakbisect-ready"
 DOWNLOADS = "downloads"
 """The lock that every build holds, since installers read the download caches and write to `building`."""
 HISTORY = "history"
-"""The lock that a search through commits holds, on its clones and the wheels built from them."""
+"""The lock that a search through commits holds, on its clones, and the checkouts and wheels made from them."""
 BLOCK = 4096
 # Room for the next builds, so that the cache is not walked after each one.
 _SHARE_KEPT = 0.8
@@ -89,7 +89,7 @@ def _downloads() -> list[Path]:
 
 
 def _history() -> list[Path]:
-    return [*built("repositories"), *built("wheels"), *_cache.root().glob("building/tmp????????")]
+    return [*built("repositories"), *built("wheels"), *built("checkouts"), *_cache.root().glob("building/tmp????????")]
 
 
 def usage() -> Usage:

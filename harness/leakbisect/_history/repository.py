@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import threading
 import weakref
 from datetime import date
 from pathlib import Path, PurePosixPath
@@ -13,15 +12,14 @@ from packaging.version import InvalidVersion, Version
 
 from .. import _cache
 from .._environments import upkeep
-from .._environments.commands import run_installer
 from .._errors import BuildError, InputError, OutsideError
 from .._model.findings import Commit
-from .._privacy import scrub
+from .._privacy import scrub, storable
+from .git import NETWORK_PROTOCOLS, git, git_download, git_names
 
 _ADDRESS = re.compile(r"(https?|ssh|git|file)://[^-\s]\S*|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*")
 _TAG = re.compile(r"(?P<prefix>.*?)(?<![a-z\d.])[vr]?(?P<version>\d+(?:[._-]\d+)*(?:[._-]?[a-z]+\.?\d*)?)")
 _NEUTRAL_PREFIXES = ("", "rel", "release", "releases", "version", "ver", "v")
-_PASSED = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL")
 
 
 class Repository:
@@ -45,12 +43,8 @@ class Repository:
     def update(self) -> str | None:
         """Returns a warning where it has to make do with what an earlier run fetched."""
         with _cache.locked(f"repository-{self._folder.name}"):
-            with _cache.writing_to(self._folder):
-                self._folder.mkdir(parents=True, exist_ok=True)
-            self._git("init", "--bare", "--quiet")
-            references = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             try:
-                self._git("fetch", "--quiet", "--prune", "--update-shallow", "origin", *references)
+                self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             except (BuildError, OutsideError) as error:
                 cause = str(error).partition("\n")[0]
                 if self._tags() and not self._is_local:
@@ -78,14 +72,17 @@ class Repository:
 
     def describe(self, commit: str) -> Commit:
         day, _, subject = self._git("log", "-1", "--no-show-signature", "--format=%cs %s", commit).partition(" ")
-        return Commit(commit, subject, date.fromisoformat(day))
+        return Commit(commit, storable(subject), date.fromisoformat(day))
+
+    def changed_files(self, old: str, new: str) -> tuple[str, ...]:
+        return tuple(map(storable, git_names(self._folder, "diff-tree", "-r", "--name-only", old, new)))
 
     def parents(self, commit: str) -> list[str]:
         return self._git("rev-parse", f"{commit}^@").split()
 
-    def between(self, old: str, new: str) -> list[str]:
+    def between(self, old: str | None, new: str) -> list[str]:
         """The commits that `new` has and `old` lacks, parents first."""
-        return self._git("rev-list", "--topo-order", "--reverse", new, f"^{old}").split()
+        return self._git("rev-list", "--topo-order", "--reverse", new, *([f"^{old}"] if old else [])).split()
 
     def branch_point(self, one: str, other: str) -> str | None:
         try:
@@ -109,31 +106,37 @@ class Repository:
     def check_out(self, commit: str, folder: Path) -> Path:
         """Returns the package's folder. The checkout has the tags, since many builds read their version from git."""
         self._git("clone", "--quiet", "--shared", "--no-checkout", "--origin=cache", "--", ".", str(folder))
-        self._git("checkout", "--quiet", "--detach", commit, cwd=folder)
+        git(folder, "checkout", "--quiet", "--detach", commit)
         if (folder / ".gitmodules").exists():
-            self._git("submodule", "--quiet", "init", cwd=folder)
-            self._git("submodule", "--quiet", "update", "--init", "--recursive", cwd=folder)
+            self._fill_submodules(folder)
         return folder / self.subdirectory
 
     def _tags(self) -> list[str]:
         return self._git("for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
 
-    def _git(self, *words: str, cwd: Path | None = None) -> str:
+    def _git(self, *words: str) -> str:
+        return git(self._folder, *words)
+
+    def _fetch(self, *references: str) -> None:
+        """The caller holds the clone's lock."""
+        with _cache.writing_to(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        self._git("init", "--bare", "--quiet")
         # The address may hold credentials, so it is neither on the command line nor stored in the clone.
-        settings = {"remote.origin.url": self._source, "core.hooksPath": os.devnull, "gc.auto": "0"}
-        if "update" in words:
-            del settings["remote.origin.url"]  # each submodule has an origin of its own
-        variables = {
-            **{name: os.environ[name] for name in _PASSED if name in os.environ},
-            "GIT_TERMINAL_PROMPT": "0",
-            "GIT_ALLOW_PROTOCOL": "git:http:https:ssh" + ":file" * (self._is_local or words[0] == "clone"),
-            "GIT_CONFIG_COUNT": str(len(settings)),
-        }
-        for number, (key, value) in enumerate(settings.items()):
-            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        # git calls a folder that is no repository an unreadable remote, which is no fault of the network.
-        downloads = "update" in words or not self._is_local
-        return run_installer(["git", *words], cwd or self._folder, variables, threading.Event(), downloads).strip()
+        settings = {"remote.origin.url": self._source, "protocol.version": "2"}
+        words = ("fetch", "--quiet", "--prune", "--update-shallow", "origin", *references)
+        # The user chose it, and their settings may lead it to a mirror on this machine. git calls a folder that is no
+        # repository an unreadable remote, which is no fault of the network.
+        protocols = f"{NETWORK_PROTOCOLS}:file"
+        git_download(self._folder, *words, settings=settings, protocols=protocols, is_remote=not self._is_local)
+
+    def _fill_submodules(self, folder: Path, *paths: str) -> None:
+        # A stranger's submodule must not name a folder of this machine.
+        protocols = NETWORK_PROTOCOLS + ":file" * self._is_local
+        origin = {"remote.origin.url": self._source}  # for relative addresses; each submodule then has its own
+        for words, settings in ((("init",), origin), (("update", "--init", "--recursive"), {})):
+            command = ("submodule", "--quiet", *words, "--", *paths)
+            git_download(folder, *command, settings=settings, protocols=protocols, is_remote=True)
 
 
 def _as_version(text: str) -> Version | None:

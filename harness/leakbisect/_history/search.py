@@ -29,8 +29,21 @@ class Transition:
 def earlier_start(repository: Repository, commit: str, test: CommitTest) -> str | None:
     """An ancestor in the old state, looked for in doubling strides."""
     line = repository.first_parents(commit)
-    strides = (min(2**power, len(line) - 1) for power in range(len(line).bit_length() + 1))
-    return next((line[back] for back in dict.fromkeys(strides) if test(line[back]) is False), None)
+    strides = dict.fromkeys(min(2**power, len(line) - 1) for power in range(len(line).bit_length() + 1))
+    last_new = 0
+    for back in filter(None, strides):
+        state = test(line[back])
+        if state is False:
+            return line[back]
+        last_new = back if state else last_new
+    # A stride may have leapt over the old state, into commits that are too old to be tested.
+    too_old = next((back for back in strides if back > last_new), last_new)
+    while too_old - last_new > 1:
+        state = test(line[middle := (last_new + too_old) // 2])
+        if state is False:
+            return line[middle]
+        last_new, too_old = (middle, too_old) if state else (last_new, middle)
+    return None
 
 
 def find_transition(repository: Repository, old: str, new: str, test: CommitTest) -> Transition:

@@ -4,6 +4,7 @@ import os
 import tempfile
 import threading
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +18,6 @@ from .._environments.commands import run_installer
 from .._environments.recipe import Recipe, merge_requirements
 from .._errors import BuildError
 from .._privacy import scrub
-from .repository import Repository
 
 _CALLER = Path(__file__).with_name("backend_caller.py")
 _WITHOUT_PYPROJECT = {"requires": ["setuptools>=40.8", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
@@ -37,35 +37,33 @@ NO_BUILD_SETTINGS = BuildSettings()
 
 @dataclass(frozen=True)
 class Wheels:
-    repository: Repository
-    package: str
     settings: BuildSettings
     recipe: Recipe
     """Of the environment that the wheels are for. Its Python, date and indexes serve the builds too."""
     builder: Builder
 
-    def of(self, commit: str) -> Path:
-        """Raises BuildError. A failure is not remembered, since the user may mend its cause."""
+    def of(self, commit: str, variant: object, check_out: Callable[[Path], Path]) -> Path:
+        """`check_out` fills a new folder and returns the project's, and `variant` is what else decides that content.
+
+        Raises BuildError. A failure is not remembered, since the user may mend its cause.
+        """
         interpreter = interpreters.find(self.recipe.python, self.recipe.conda, threading.Event())
         compiler = [os.environ.get(name) for name in _COMPILER_SETTINGS]
-        facts = [self.repository.subdirectory, self.settings, interpreter.build, self.recipe.as_of, compiler]
+        facts = [variant, self.settings, interpreter.build, self.recipe.as_of, compiler]
         folder = _cache.root() / "wheels" / f"{commit}-{_cache.digest(facts)}"
         with _cache.locked(f"wheel-{folder.name}"):
             if not any(folder.glob("*.whl")):
-                self._build(commit, folder)
-            wheel = next(folder.glob("*.whl"))
+                self._build(check_out, folder)
             os.utime(folder)
-        if (name := canonicalize_name(wheel.name.partition("-")[0])) != self.package:
-            raise BuildError(f"it builds {name}, not {self.package}; end --repo with #subdirectory=FOLDER if need be")
-        return wheel
+            return next(folder.glob("*.whl"))
 
-    def _build(self, commit: str, folder: Path) -> None:
+    def _build(self, check_out: Callable[[Path], Path], folder: Path) -> None:
         scratch = _cache.root() / "building"
         with _cache.writing_to(scratch):
             scratch.mkdir(parents=True, exist_ok=True)
         with _cache.writing_to(folder), tempfile.TemporaryDirectory(dir=scratch) as name:
             work = Path(name)
-            project = self.repository.check_out(commit, work / "source")
+            project = check_out(work / "source")
             requires, backend = _build_system(project)
             (work / "out").mkdir()
             self._call(project, requires, "requires", work / "requires.txt", *backend)
@@ -89,6 +87,10 @@ class Wheels:
         except BuildError as error:
             secrets = {value: f"<{name}>" for name, value in self.settings.variables if len(value) >= _SHORTEST_SECRET}
             raise BuildError(scrub(str(error), secrets), scrub(error.output, secrets)) from None
+
+
+def package_of(wheel: Path) -> str:
+    return canonicalize_name(wheel.name.partition("-")[0])
 
 
 def _checked(texts: list[str]) -> list[str]:

@@ -167,6 +167,14 @@ class Commit:
     day: date
 
 
+WORK_TREE = "work tree"
+"""In place of a hash, for the user's files as they are."""
+
+
+def short_hash(commit: str) -> str:
+    return commit[:12]
+
+
 @dataclass(frozen=True)
 class CommitSearch:
     """One edge of a window, followed into the project's history."""
@@ -174,7 +182,7 @@ class CommitSearch:
     role: Role
     older: str
     newer: str
-    """The edge's two releases."""
+    """The edge's two releases, or the two ends of a search through the user's own history."""
     commit: Commit | None = None
     """None unless one commit was found, and repeats against its parent agreed."""
     suspects: tuple[Commit, ...] = ()
@@ -184,6 +192,10 @@ class CommitSearch:
     count: int = 0
     """Of the commits between the two releases."""
     checks: tuple[Check, ...] = ()
+    files: tuple[str, ...] = ()
+    """Those that the commit changed, or the suspects together."""
+    explanation: str | None = None
+    """What `explain` found there, in a sentence. All of it is evidence of its own."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +209,7 @@ class Window:
     shifts: tuple[Shift, ...] = ()
     edges: tuple[Edge, ...] = ()
     commits: tuple[CommitSearch, ...] = ()
-    """Only with --repo."""
+    """Only with --repo, and in the user's own history."""
     intermittent: Frequency | None = None
     """Over its releases whose runs disagree. Such a window is never confirmed."""
 
@@ -241,6 +253,8 @@ class Bisection:
     """The label and address of each page that the package's metadata names, such as its source and its changelog."""
     threshold: Threshold | None = None
     """Set where peaks were compared, and no leak was sought."""
+    of_commits: bool = False
+    """Set for the user's own history. Its releases are the commits that were measured, by their short hashes."""
     kind: Literal["bisection"] = "bisection"
 
     @property

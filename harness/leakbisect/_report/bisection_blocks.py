@@ -10,6 +10,7 @@ from .._model.probe import Probe
 from . import bisection_phrases, diff_phrases, exhibits, paths
 from .blocks import Block, Bullets, Details, Figure, Heading, Span, line, table
 from .charts import peaks, rates
+from .history_blocks import history_blocks
 
 _MOST_PANELS = 12
 
@@ -83,6 +84,9 @@ def edge_details(bisection: Bisection) -> Iterator[Details]:
 
 
 def bisection_blocks(bisection: Bisection) -> Iterator[Block]:
+    if bisection.of_commits:
+        yield from history_blocks(bisection)
+        return
     edges, avoidance = edge_probes(bisection), bisection_phrases.avoidance(bisection)
     yield Heading(
         3, f"Bisection of {bisection.package}{bisection.range}" + ", by peak memory" * bool(bisection.threshold)

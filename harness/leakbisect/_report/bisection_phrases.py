@@ -7,7 +7,7 @@ from .._model.contents import PYTHON
 from .._model.findings import Bisection, ReleaseStatus, is_full_length
 from .._model.meters import MEMORY
 from .._model.verdict import Kind
-from . import peak_phrases, phrases, rise_phrases, window_phrases
+from . import history_phrases, peak_phrases, phrases, rise_phrases, window_phrases
 from .wording import sentences
 from .wording.changes import listed
 
@@ -43,6 +43,8 @@ def _why_undecided(bisection: Bisection) -> str:
 
 
 def headline(bisection: Bisection) -> str:
+    if bisection.of_commits:
+        return history_phrases.headline(bisection)
     if bisection.threshold:
         return rise_phrases.headline(bisection)
     if bisection.answer == "windows":
@@ -107,6 +109,9 @@ def explanations(bisection: Bisection, with_flags: bool = True) -> Iterator[str]
 
     A maintainer who gets a report has no use for our flags.
     """
+    if bisection.of_commits:
+        yield from history_phrases.explanations(bisection)
+        return
     if bisection.threshold:
         yield from (*dict.fromkeys(rise_phrases.explanations(bisection)), coverage(bisection, with_flags))
         return

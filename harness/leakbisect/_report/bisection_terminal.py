@@ -7,7 +7,7 @@ from rich.console import Console
 from .._model.findings import Bisection
 from .._model.probe import Probe
 from .._model.stored.files import Evidence
-from . import bisection_phrases, peak_phrases
+from . import bisection_phrases, history_phrases, peak_phrases
 from .explain_command import explain_advice
 from .summary import CONFIRMED, Row, summary_rows
 from .terminal import print_reasons, print_table, probe_cells, say
@@ -28,7 +28,7 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
         if row.probe and row.version in shown
     )
     headings = ["peak"] if bisection.threshold else ["verdict", "growth", "where", "curve"]
-    print_table(console, [bisection.package, *headings], rows)
+    print_table(console, ["commit" if bisection.of_commits else bisection.package, *headings], rows)
     undecided = {v: p for v, p in bisection.probes.items() if p.verdict.kind in ("untestable", "inconclusive")}
     print_reasons(console, undecided, with_output=bisection.answer == "could not tell")
     for sentence in bisection_phrases.explanations(bisection):
@@ -37,7 +37,9 @@ def print_bisection(console: Console, bisection: Bisection) -> None:
         say(console, surprise, "bold red")
     if avoidance := bisection_phrases.avoidance(bisection):
         say(console, f"Avoid it with: {avoidance}", "bold")
-    for advice in explain_advice(bisection):
+    if bisection.of_commits and bisection.windows:
+        say(console, history_phrases.advice(bisection))
+    for advice in () if bisection.of_commits else explain_advice(bisection):
         say(console, advice)
 
 

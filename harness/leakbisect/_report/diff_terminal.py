@@ -35,7 +35,8 @@ def print_diff(console: Console, diff: Diff) -> None:
 
 
 def print_commits(console: Console, bisection: Bisection) -> None:
-    for search in (search for window in bisection.windows for search in window.commits):
+    """Those of the user's own history are in its headline."""
+    for search in (search for window in bisection.windows for search in window.commits if not bisection.of_commits):
         if not (search.commit or search.suspects):
             _print_output(console, (check.probe for check in search.checks[-1:]))
         say(console, diff_phrases.commit_search(search, bisection), "bold" if search.commit else "")

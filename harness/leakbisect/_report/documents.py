@@ -23,6 +23,8 @@ def _commit_search(search: CommitSearch, bisection: Bisection) -> Document:
         "commit": search.commit and _commit(search.commit),
         "suspects": list(map(_commit, search.suspects)),
         "reason": diff_phrases.why_no_commit(search, bisection),
+        "files": search.files,
+        "explanation": search.explanation,
     }
 
 
@@ -76,6 +78,7 @@ def bisections_document(findings: Sequence[Bisection]) -> Document:
             "workload": bisection.about.name,
             "package": bisection.package,
             "range": bisection.range,
+            "searched": "commits" if bisection.of_commits else "releases",
             **_compared(bisection),
             "answer": bisection.answer,
             "summary": bisection_phrases.headline(bisection),

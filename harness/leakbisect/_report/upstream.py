@@ -9,6 +9,7 @@ from .bisection_blocks import commits, edge_details, edge_probes, release_table,
 from .blocks import Block, Bullets, Details, Heading, Span, line
 from .explanation_blocks import explanation_blocks
 from .explanation_summary import summarise
+from .history_blocks import history_blocks
 from .reproducer.instructions import instructions
 from .reproducer.plan import subject
 from .upstream_links import change_links
@@ -60,6 +61,10 @@ def _explained(bisection: Bisection, explanations: Iterable[Explanation]) -> Ite
 
 
 def upstream_report(bisection: Bisection, explanations: Iterable[Explanation] = ()) -> Iterator[Block]:
+    if bisection.of_commits:
+        yield from history_blocks(bisection, is_a_report=True)
+        yield from _explained(bisection, explanations)
+        return
     about, (version, probe) = bisection.about, subject(bisection)
     verdict = probe.verdict
     yield Heading(1, _title(bisection))

@@ -10,8 +10,8 @@ from ..completion import complete_targets
 @click.argument("spec")
 @click.argument("target", required=False, shell_complete=complete_targets)
 @target_flags.target
-@click.option("--good", metavar="VERSION", help="A release that you believe is clean.")
-@click.option("--bad", metavar="VERSION", help="A release that you believe leaks.")
+@click.option("--good", metavar="VERSION|REF", help="A release or a commit that you believe is clean.")
+@click.option("--bad", metavar="VERSION|REF", help="One that you believe leaks. For commits, the work tree by default.")
 @click.option("--all", "exhaustive", is_flag=True, help="Measure every release.")
 @click.option("--pre", "prereleases", is_flag=True, help="Include pre-releases.")
 @click.option(
@@ -39,15 +39,17 @@ from ..completion import complete_targets
 @flags.cluster
 @flags.measuring
 def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given: Any) -> int:
-    """Find the releases of a package that leak or, with --peak, need more memory.
+    """Find the releases, or your own commit, that leak or, with --peak, need more memory.
 
-    SPEC is a requirement, or `python` for the interpreter. TARGET is as for `run`; with no
-    target, every case that bisects the package is taken. Arguments after -- go to the workload.
+    SPEC is a requirement, `python` for the interpreter, or the path of your own repository, such
+    as `.`. TARGET is as for `run`; with no target, every case that bisects the package is taken.
+    Arguments after -- go to the workload.
 
     \b
     Examples:
       leakbisect bisect numpy
       leakbisect bisect 'numpy>=1.14,<1.22' my_script.py --python 3.7
+      leakbisect bisect . my_script.py --good v1.4
       leakbisect bisect multidict my_script.py --repo ../multidict
       leakbisect bisect starlette --command 'uvicorn app:app' --url localhost:8000 --env .venv
       leakbisect bisect pandas report.py --peak
@@ -66,7 +68,7 @@ def bisect(spec: str, target: str | None, slow: bool, repo: str | None, **given:
     request = replace(command.parse_spec(spec), **search)
     with measuring(**given) as (session, output):
         found = command.bisect(request, target, session, slow, repo, build)
-        if len(found) > 1:
+        if len(found) > 1 and not request.folder:
             print_summary(output.console, found)
     output.document(bisections_document(found))
     return worst(map(status_of, found))

@@ -178,6 +178,7 @@ class StoredBisection:
     as_expected: bool | None = None
     links: tuple[tuple[str, str], ...] = ()
     threshold: StoredThreshold | None = None
+    of_commits: bool = False
     kind: Literal["bisection"] = "bisection"
     format: int = FORMAT
 
@@ -201,6 +202,7 @@ class StoredBisection:
             as_expected=bisection.as_expected,
             links=bisection.links,
             threshold=StoredThreshold.of(bisection.threshold) if bisection.threshold else None,
+            of_commits=bisection.of_commits,
         )
 
     def load(self) -> Bisection:
@@ -220,4 +222,5 @@ class StoredBisection:
             as_expected=self.as_expected,
             links=self.links,
             threshold=self.threshold.load() if self.threshold else None,
+            of_commits=self.of_commits,
         )

@@ -1,4 +1,4 @@
-"""What `bisect --repo` adds to a window."""
+"""What a search through commits adds to a window."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -34,6 +34,8 @@ class StoredCommitSearch:
     reason_facts: StoredRemark | None = None
     count: int = 0
     checks: tuple[StoredCheck, ...] = ()
+    files: tuple[str, ...] = ()
+    explanation: str | None = None
 
     @classmethod
     def of(cls, search: CommitSearch) -> Self:
@@ -47,6 +49,8 @@ class StoredCommitSearch:
             reason_facts=facts_of(search.reason),
             count=search.count,
             checks=tuple(map(StoredCheck.of, search.checks)),
+            files=search.files,
+            explanation=search.explanation,
         )
 
     def load(self) -> CommitSearch:
@@ -59,4 +63,6 @@ class StoredCommitSearch:
             reason=load_remark(self.reason, self.reason_facts),
             count=self.count,
             checks=tuple(map(StoredCheck.load, self.checks)),
+            files=self.files,
+            explanation=self.explanation,
         )
