@@ -1,5 +1,7 @@
 """The search among the commits of a real repository."""
 
+import subprocess
+
 from leakbisect._history.search import earlier_start, find_transition
 
 
@@ -46,3 +48,22 @@ def test_a_leak_that_is_older_than_the_branch_point_is_followed_back(project):
     fork = [project.commit(f"Later {number}") for number in range(4)][-1]
     repository, leaks = project.fetched(), project.holds("leak")
     assert find_transition(repository, earlier_start(repository, fork, leaks), fork, leaks).suspects == (first_bad,)
+
+
+def test_strides_that_leap_into_untestable_commits_turn_back(project):
+    project.commit("Too old", {"broken": ""})
+    for number in range(6):
+        project.commit(f"Too old {number}")
+    clean = project.commit("Runs", {"broken": None})
+    project.commit("Leak", {"leak": ""})
+    tip = [project.commit(f"Later {number}", tag=f"v{number}") for number in range(9)][-1]
+    assert earlier_start(project.fetched(), tip, project.holds("leak")) == clean
+
+
+def test_a_history_of_many_thousand_commits_is_listed_whole(project):
+    commit = "commit refs/heads/main\ncommitter T <t@example.invalid> 1 +0000\ndata 0\n\n"
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=project.folder, input=commit * 7000, text=True, check=True)
+    project.git("tag", "v1")
+    tip = project.git("rev-parse", "HEAD")
+    line = project.fetched().first_parents(tip)
+    assert (len(line), line[0]) == (7000, tip)

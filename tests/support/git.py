@@ -4,6 +4,22 @@ import os
 import subprocess
 
 from leakbisect._history.repository import Repository
+from support.packages import PYPROJECT
+
+_BACKEND = """
+import glob, os, zipfile
+
+def build_wheel(folder):
+    with zipfile.ZipFile(os.path.join(folder, "shop-0-py3-none-any.whl"), "w") as wheel:
+        for name in glob.glob("shop/*.py"):
+            wheel.write(name)
+        wheel.write("shop/__init__.py", "shop/generated.py")
+        wheel.writestr("shop-0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: shop\\nVersion: 0\\n")
+        wheel.writestr("shop-0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("shop-0.dist-info/RECORD", "")
+"""
+BUILT = {"backend.py": _BACKEND, "pyproject.toml": PYPROJECT}
+"""The files that build the package `shop`, and give it a module `generated` that only its wheel has."""
 
 
 class Project:
