@@ -62,6 +62,7 @@ def told_at(commit, target=None, **options):
         ("shop.py", "job.py", {"target": "job.py"}),
         ("src/shop/__init__.py", "tools/job.py", {"target": "tools/job.py"}),
         ("shop/__init__.py", "shop/job.py", {"module": "shop.job"}),
+        ("src/shop/__init__.py", "src/shop/job.py", {"module": "shop.job"}),
         ("shop/__init__.py", "job.py", {"command": ("sh", "-c", "cd {top} && python {top}/job.py")}),
     ],
 )
@@ -114,8 +115,8 @@ def test_a_workload_that_reaches_into_the_work_tree_is_refused(project):
         told_at(old, "job.py")
 
 
-def test_ignored_data_is_there_and_is_not_written_to(project):
-    old = aged(project, **{".gitignore": "data/\n*.db"})
+def test_ignored_and_untracked_data_is_there_and_is_not_written_to(project):
+    old = aged(project, **{".gitignore": "data/"})
     for name in ("data/input", "state.db"):
         project.write(name, "kept")
     code = "files = [open(n, 'r+') for n in ('data/' + 'input', 'state.db')]\nseen = [f.read() for f in files]\n"
@@ -155,6 +156,23 @@ def test_dependencies_follow_the_commit_except_where_the_user_insists(project):
     options = {"requirements": ("beta==9.0",), "requirement_files": (Path("extra.txt"),), "env": "../environment.txt"}
     job, _ = job_at(old, "job.py", **options)
     assert sorted(job.recipe.requirements) == ["alpha==1.0", "beta==9.0", "delta==3.0", "gamma==1.0"]
+
+
+def test_a_commit_that_is_older_than_the_list_of_dependencies_gets_todays(project):
+    old = aged(project, **{"job.py": ""})
+    project.commit("List them", {"requirements.txt": "alpha==1.0"})
+    assert job_at(old, "job.py")[0].recipe.requirements == ("alpha==1.0",)
+
+
+def test_a_run_on_a_copy_in_another_environment_speaks_for_no_commit(project):
+    old = aged(project, **BUILT)
+    project.write("../other/site-packages/shop/__init__.py", "")
+    project.write(
+        "job.py", f"import sys\nsys.path.insert(0, '{project.folder.parent}/other/site-packages')\nimport shop"
+    )
+    job, executor = job_at(old, "job.py")
+    verdict = executor.measure(job, threading.Event()).verdict
+    assert (verdict.kind, verdict.reason.kind) == ("untestable", "imported from elsewhere")
 
 
 @pytest.mark.parametrize(

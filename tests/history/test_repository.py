@@ -1,5 +1,6 @@
 """Tags and checkouts of a real repository."""
 
+from leakbisect._history.repository import Repository
 from support.git import Project
 
 
@@ -20,3 +21,24 @@ def test_a_checkout_has_its_submodules(project, tmp_path):
     commit = project.commit("Vendor it", tag="v1")
     folder = project.fetched().check_out(commit, tmp_path / "checkout")
     assert (folder / "vendor/library.c").read_text() == "int x;"
+
+
+def test_a_submodule_that_is_gone_is_left_out_with_a_warning(project, tmp_path, caplog):
+    for name in ("gone", "kept"):
+        Project(tmp_path / name).commit("Start", {"library.c": name})
+        project.git("-c", "protocol.file.allow=always", "submodule", "add", f"../{name}", name)
+    commit = project.commit("Vendor them", tag="v1")
+    (tmp_path / "gone").rename(tmp_path / "moved")
+    folder = project.fetched().check_out(commit, tmp_path / "checkout")
+    assert [path.read_text() for path in folder.glob("*/library.c")] == ["kept"]
+    assert "The submodule gone cannot be fetched" in caplog.text
+
+
+def test_an_address_that_the_users_settings_lead_to_a_local_mirror(project, tmp_path, monkeypatch):
+    commit = project.commit("Start", tag="v1.0")
+    address = "https://127.0.0.1:1/tiny"
+    (tmp_path / "settings").write_text(f'[url "{project.folder.as_uri()}"]\ninsteadOf = {address}\n')
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
+    repository = Repository(address)
+    repository.update()
+    assert repository.release("tiny", "1.0") == commit

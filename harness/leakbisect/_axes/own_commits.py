@@ -59,7 +59,7 @@ class OwnCommits(Commits):
         holder = stated if "PYTHONPATH" in stated else inherited
         if entries := [*filter(None, [holder.get("PYTHONPATH")]), *map(str, roots)]:
             holder["PYTHONPATH"] = os.pathsep.join(entries)
-        if self._project.today.ignored:
+        if self._project.today.linked:
             # A folder that a variable names gets a layer, which takes what is written through the links.
             inherited["LEAKBISECT_WORK_TREE"] = str(top)
         fingerprint = _cache.digest([workload.fingerprint, checkout, self._checkouts.state_of_links])
@@ -76,10 +76,10 @@ class OwnCommits(Commits):
         shared = self._base.recipe
         local = (replace(each, path=removal.path(each.path)) if each.path.is_dir() else each for each in shared.local)
         shared = replace(shared, local=tuple(each for each in local if each.path.exists()))
-        return self._project.dependencies.recipe(shared, removal.checkout / self._project.folder, removal.checkout)
+        return self._project.dependencies.recipe(shared, self._project.folder, removal.checkout, removal.top)
 
     def _installing(self, commit: str, recipe: Recipe, project: Path, checkout: Path) -> tuple[Recipe, list[Path]]:
-        """With a wheel for each project of the checkout, and the folders to import those from that have none."""
+        """With a wheel for each project of the checkout, and the folders to import from."""
         inner = [each for each in recipe.local if each.path.is_dir() and each.path.resolve().is_relative_to(checkout)]
         extras = {project: set(self._project.extras)}
         for each in inner:
@@ -97,7 +97,8 @@ class OwnCommits(Commits):
             requirements=tuple(text for text in recipe.requirements if name_of(text) not in names),
             local=(*(each for each in recipe.local if each not in inner and each.name not in names), *built),
         )
-        return recipe, [root for folder, wheel in wheels.items() if not wheel for root in layout.import_roots(folder)]
+        # Beside a wheel, the sources give what it leaves out, as they do in an editable install.
+        return recipe, [root for f, wheel in wheels.items() for root in layout.import_roots(f)[: 1 if wheel else None]]
 
     def _wheel(self, commit: str, folder: Path, checkout: Path, recipe: Recipe) -> Path | None:
         """None for a folder of modules."""

@@ -69,13 +69,15 @@ def _compare(project: OwnProject, base: Job, stretch: Stretch, bench: Workbench)
 
 def _with_either_workload(project: OwnProject, base: Job, stretch: Stretch, bench: Workbench) -> _Compared:
     """Today's copy of a workload hides a leak that came with a change to that very file."""
-    first, files = _compare(project, base, stretch, bench), list(project.today.workload)
+    first = _compare(project, base, stretch, bench)
     if not isinstance(first.outcome, NoContrast) or first.outcome.answer == "no leak":
         return first
-    if not stretch.repository.has_changed(files, stretch.good, stretch.bad):
+    edited = stretch.repository.edited(stretch.good, stretch.bad)
+    unchanged = tuple(name for name in project.today.workload if name not in edited)
+    if unchanged == project.today.workload:
         return first
     bench.progress.note("Today's workload tells no two commits apart. It has changed too: trying each commit's own.")
-    second = _compare(replace(project, today=replace(project.today, workload=())), base, stretch, bench)
+    second = _compare(replace(project, today=replace(project.today, workload=unchanged)), base, stretch, bench)
     return first if isinstance(second.outcome, NoContrast) else replace(second, notes=(remark("own workloads"),))
 
 

@@ -17,7 +17,7 @@ from .._history.dependencies import Dependencies
 from .._history.own_repository import OwnRepository
 from .._history.wheels import BuildSettings
 from .._history.work_tree import WorkTree, is_environment
-from .._measure.job import Job, Progress
+from .._measure.job import Job, Progress, variables_for
 from .._model.findings import WORK_TREE, short_hash
 from .._model.results import slug
 from .._privacy import scrub
@@ -116,6 +116,7 @@ def open_project(
     if lock := layout.unread_lock(project, top):
         progress.note(f"{lock.name} is not read, so its versions are not followed. Name the packages with --env.")
     name = slug(layout.declared_name(project) or canonicalize_name(project.name))
-    today = todays_files(base.workload, repository, folder)
+    entries = variables_for(base).get("PYTHONPATH", "").split(os.pathsep)
+    today = todays_files(base.workload, repository, folder, [Path(entry).resolve() for entry in entries if entry])
     base = replace(base, needs_console_script=False)
     return OwnProject(name, repository, folder, request.extras, dependencies, build, today), base

@@ -1,5 +1,6 @@
 """Makes sure that a commit's run took no code from the work tree, which would make all commits look alike."""
 
+import re
 import threading
 from dataclasses import replace
 
@@ -8,9 +9,10 @@ from .._history.work_tree import WorkTree
 from .._measure.job import Job, Progress
 from .._measure.local import LocalExecutor
 from .._model.probe import Probe
-from .._model.remark import Remark
+from .._model.verdict import Verdict
 
 _ON_COPIES = ("hidden package", "imported from elsewhere")
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 
 
 class CheckoutExecutor(LocalExecutor):
@@ -25,12 +27,12 @@ class CheckoutExecutor(LocalExecutor):
                 "project by a plain import or by a path from its own file, and start `python` by that name."
             )
 
-        def is_moot(note: Remark) -> bool:
-            """It warns of the project's sources beside its wheel, and here both come from the commit."""
-            is_own = note.facts.get("package") in (package.name for package in job.recipe.local)
-            return note.kind == "path moved back" or (note.kind in _ON_COPIES and is_own)
-
-        return replace(probe, notes=tuple(note for note in probe.notes if not is_moot(note)))
+        own = {package.name for package in job.recipe.local}
+        on_copies = [note for note in probe.notes if note.kind in _ON_COPIES and note.facts["package"] in own]
+        # The sources beside the project's wheel come from the same commit. A copy in another environment does not.
+        if foreign := next((note for note in on_copies if _INSTALLED.search(note.facts.get("path", ""))), None):
+            return replace(probe, verdict=Verdict("untestable", probe.verdict.unit, reason=foreign), notes=())
+        return replace(probe, notes=tuple(n for n in probe.notes if n not in on_copies and n.kind != "path moved back"))
 
     def recall(self, job: Job) -> Probe | None:
         probe = super().recall(job)

@@ -1,4 +1,4 @@
-"""The folder that a commit is measured in: its own files, today's workload, and links to what git ignores."""
+"""The folder that a commit is measured in: its own files, today's workload, and links to what git does not track."""
 
 import functools
 import os
@@ -12,7 +12,8 @@ from pathlib import Path
 
 from .. import _cache
 from .._environments import upkeep
-from .._inputs import CODE, text_of
+from .._errors import LeakbisectError
+from .._inputs import CODE, code_named_by, text_of
 from .._workload import Workload, identify
 from .layout import import_roots
 from .own_repository import OwnRepository
@@ -20,6 +21,7 @@ from .own_repository import OwnRepository
 _SUITES = frozenset(("test", "tests", "benchmark", "benchmarks", "benches"))
 # Made from today's sources, which they would bring into every commit.
 _BUILT = re.compile(r"(.*/)?(build|dist|target|__pypackages__|\.eggs|[^/]*\.(so|pyd|dylib|pyc|o|c|cpp))")
+_BUILD_SETTINGS = ("pyproject.toml", "setup.cfg")
 _MOST_COMPARED = 5000
 
 
@@ -31,7 +33,8 @@ class TodaysFiles:
     """They replace those of the commit."""
     data: tuple[str, ...]
     """They are added where the commit lacks them."""
-    ignored: tuple[str, ...]
+    linked: tuple[str, ...]
+    """What is in no commit, such as data sets and local settings."""
 
 
 def _helpers(own: Iterable[str], candidates: Collection[str], top: Path) -> list[str]:
@@ -44,7 +47,9 @@ def _helpers(own: Iterable[str], candidates: Collection[str], top: Path) -> list
     return found
 
 
-def todays_files(workload: Workload, repository: OwnRepository, project: Path) -> TodaysFiles:
+def todays_files(
+    workload: Workload, repository: OwnRepository, project: Path, import_path: Iterable[Path]
+) -> TodaysFiles:
     """Any other module is the project's. Where a commit lacks it, today's must not stand in."""
     work_tree = repository.work_tree
     top, present, committed = work_tree.top, set(work_tree.files()), repository.files(work_tree.head)
@@ -52,14 +57,18 @@ def todays_files(workload: Workload, repository: OwnRepository, project: Path) -
     def inside(paths: Iterable[Path]) -> list[str]:
         return sorted(str(path.relative_to(top)) for path in paths if path.is_relative_to(top))
 
-    own, parts = inside(workload.own_files), present.intersection(inside(workload.parts()))
+    # A module that is run by its name may also be in a folder from which the project is imported.
+    words = [workload.entry, *workload.arguments] * (workload.form in ("module", "command"))
+    modules = (path for root in (*import_roots(top / project), *import_path) for path in code_named_by(words, root))
+    own, parts = inside({*workload.own_files, *modules}), present.intersection(inside(workload.parts()))
     above = {folder for name in own for folder in Path(name).parents if not project.is_relative_to(folder)}
     suites = tuple(f"{folder}/" for folder in above if folder.name in _SUITES)
     new = {name for name in parts - committed if name.endswith(".py")}
     names = {*_helpers(own, new, top), *(name for name in present if name.startswith(suites))}
-    data = (name for name in parts - names if Path(name).suffix not in CODE)
-    ignored = (name for name in work_tree.ignored() if not _BUILT.fullmatch(name))
-    return TodaysFiles(tuple(sorted(names)), tuple(sorted(data)), tuple(ignored))
+    linked = {name for name in work_tree.outside_history() if not _BUILT.fullmatch(name)} - names
+    data = {name for name in parts - names - linked if Path(name).suffix not in CODE}
+    data, linked = ({name for name in some if Path(name).name not in _BUILD_SETTINGS} for some in (data, linked))
+    return TodaysFiles(tuple(sorted(names)), tuple(sorted(data)), tuple(sorted(linked)))
 
 
 def _room_for(name: str, folder: Path) -> Path | None:
@@ -76,12 +85,12 @@ class Checkouts:
     def __init__(self, repository: OwnRepository, today: TodaysFiles) -> None:
         self._repository, self._today, self._top = repository, today, repository.work_tree.top
         self._identities = {name: identify(self._top / name) for name in (*today.workload, *today.data)}
-        self._identities |= {name: identify(self._top / name) for name in today.ignored if name.endswith(".py")}
+        self._identities |= {name: identify(self._top / name) for name in today.linked if name.endswith(".py")}
 
     @functools.cached_property
     def state_of_links(self) -> str:
         """A probe does not note what it reads through the cache, so this goes into its key."""
-        paths = [self._top / name for name in self._today.ignored]
+        paths = [self._top / name for name in self._today.linked]
         files = (Path(file) for path in paths for file, _ in upkeep.walk(path))
         return _cache.digest([identify(path, by_content=False) for path in [*paths, *islice(files, _MOST_COMPARED)]])
 
@@ -127,12 +136,14 @@ class Checkouts:
         return folder
 
     def _fill(self, commit: str, folder: Path) -> None:
+        if edited := next((n for n in self._today.workload if identify(self._top / n) != self._identities[n]), None):
+            raise LeakbisectError(f"{edited} changed during the search, so its runs would differ. Run it again.")
         self._repository.check_out(commit, folder)
         self._add(self._today.workload, folder, replaces=True)
         # A module is copied, since one that follows its own link would find today's project around it.
-        modules = [name for name in self._today.ignored if name.endswith(".py")]
+        modules = [name for name in self._today.linked if name.endswith(".py")]
         self._add([*self._today.data, *modules], folder, replaces=False)
-        for name in self._today.ignored:
+        for name in self._today.linked:
             _link(self._top / name, name, folder)
 
 

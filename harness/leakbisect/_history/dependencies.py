@@ -27,14 +27,18 @@ class Dependencies:
         )
         return [*(chosen or layout.dependency_files(project, checkout, self.for_tests)), *added]
 
-    def recipe(self, shared: Recipe, project: Path, checkout: Path) -> Recipe:
-        """Raises BuildError for a file that cannot be read."""
+    def recipe(self, shared: Recipe, folder: Path, checkout: Path, work_tree: Path) -> Recipe:
+        """`folder` is the project's, from the top. Raises BuildError for a file that cannot be read."""
+        project = checkout / folder
+        listings = [_read(file, checkout) for file in self.files(project, checkout)]
+        if not (listings or layout.is_installable(project)):
+            # It is older than any list, and today's is the best guess.
+            listings = [replace(_read(f, work_tree), local=()) for f in self.files(work_tree / folder, work_tree)]
         # An installed copy of the project would be imported in place of the commit's.
         own = layout.own_names(project)
         recipe = replace(shared, requirements=tuple(text for text in shared.requirements if name_of(text) not in own))
         python = None
-        for file in self.files(project, checkout):
-            listing = _read(file, checkout)
+        for listing in listings:
             python = listing.python or python
             pinned = {name_of(text) for text in listing.requirements if pinned_version(text) or "@" in text}
             # Where a commit leaves the version open, that of the user's environment stays if it can.

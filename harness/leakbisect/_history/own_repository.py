@@ -12,10 +12,8 @@ from .. import _cache
 from .._errors import BuildError, InputError
 from .._model.findings import WORK_TREE, Commit
 from .git import git, git_names
-from .repository import Repository
+from .repository import Repository, submodules
 from .work_tree import WorkTree
-
-_SUBMODULE_MODE = "160000"
 
 
 class OwnRepository(Repository):
@@ -42,7 +40,7 @@ class OwnRepository(Repository):
 
     def commit_work_tree(self) -> str:
         """The last commit itself, if nothing has changed since. The same changes always give the same hash."""
-        head, changed = self.work_tree.head, self.work_tree.changes()
+        head, changed = self.work_tree.head, list(self.work_tree.changes())
         # Submodules that changed become plain files, so that their own uncommitted work is kept.
         inner = [f for name in changed if self.work_tree.is_submodule(name) for f in self.work_tree.files(f"{name}/")]
         top = self.work_tree.top
@@ -78,16 +76,14 @@ class OwnRepository(Repository):
     def files(self, commit: str) -> set[str]:
         return set(git_names(self._folder, "ls-tree", "-r", "--name-only", commit))
 
-    def has_changed(self, names: list[str], old: str | None, new: str) -> bool:
-        """Whether any commit after `old` edited one of these files."""
-        span = [new, f"^{old}"] if old else [new]
-        words = ("log", "-1", "--no-show-signature", "--no-renames", "--diff-filter=M", "--format=%H", "--no-patch")
-        return bool(names and self._git("--literal-pathspecs", *words, *span, "--", *names))
+    def edited(self, old: str | None, new: str) -> set[str]:
+        """The files that any commit after `old` has changed, other than by adding or deleting them."""
+        words = ("--no-show-signature", "--no-renames", "--diff-filter=M", "--format=", "--name-only")
+        return set(git_names(self._folder, "log", *words, new, *([f"^{old}"] if old else [])))
 
-    def _fill_submodules(self, folder: Path, *paths: str, prefix: str = "") -> None:
+    def _fill_submodules(self, folder: Path, prefix: str = "") -> None:
         """From the user's own clones of them where those will do, which takes no network and no credentials."""
-        entries = (entry.split(maxsplit=3) for entry in git_names(folder, "ls-tree", "-r", "HEAD"))
-        for commit, path in [(commit, path) for mode, _, commit, path in entries if mode == _SUBMODULE_MODE]:
+        for path, commit in submodules(folder).items():
             for clone in self.work_tree.submodule_clones(prefix + path):
                 with contextlib.suppress(BuildError):
                     git(folder, "clone", "--quiet", "--shared", "--no-checkout", "--", str(clone), path)
@@ -96,4 +92,4 @@ class OwnRepository(Repository):
                     break
                 shutil.rmtree(folder / path, ignore_errors=True)
             else:
-                super()._fill_submodules(folder, path)
+                self._download_submodule(folder, path)

@@ -20,6 +20,7 @@ from .git import NETWORK_PROTOCOLS, git, git_download, git_names
 _ADDRESS = re.compile(r"(https?|ssh|git|file)://[^-\s]\S*|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*")
 _TAG = re.compile(r"(?P<prefix>.*?)(?<![a-z\d.])[vr]?(?P<version>\d+(?:[._-]\d+)*(?:[._-]?[a-z]+\.?\d*)?)")
 _NEUTRAL_PREFIXES = ("", "rel", "release", "releases", "version", "ver", "v")
+_SUBMODULE_MODE = "160000"
 
 
 class Repository:
@@ -37,6 +38,8 @@ class Repository:
         self._source = os.path.abspath(folder) if os.path.exists(folder) else source
         self._is_local = self._source.startswith(("/", "file:"))
         self._folder = _cache.root() / "repositories" / _cache.digest(self._source)
+        self._unreachable: set[str] = set()
+        self._told: set[str] = set()
         # Pruning must leave the clone and its wheels alone while a search uses them.
         weakref.finalize(self, _cache.hold(upkeep.HISTORY).close)
 
@@ -130,13 +133,34 @@ class Repository:
         protocols = f"{NETWORK_PROTOCOLS}:file"
         git_download(self._folder, *words, settings=settings, protocols=protocols, is_remote=not self._is_local)
 
-    def _fill_submodules(self, folder: Path, *paths: str) -> None:
+    def _fill_submodules(self, folder: Path) -> None:
+        for path in submodules(folder):
+            self._download_submodule(folder, path)
+
+    def _download_submodule(self, folder: Path, path: str) -> None:
+        """Old addresses die, and many submodules only serve tests or docs. A build that needs it will say so."""
+        if path in self._unreachable:
+            return
         # A stranger's submodule must not name a folder of this machine.
         protocols = NETWORK_PROTOCOLS + ":file" * self._is_local
         origin = {"remote.origin.url": self._source}  # for relative addresses; each submodule then has its own
-        for words, settings in ((("init",), origin), (("update", "--init", "--recursive"), {})):
-            command = ("submodule", "--quiet", *words, "--", *paths)
-            git_download(folder, *command, settings=settings, protocols=protocols, is_remote=True)
+        try:
+            for words, settings in ((("init",), origin), (("update", "--init", "--recursive"), {})):
+                command = ("submodule", "--quiet", *words, "--", path)
+                git_download(folder, *command, settings=settings, protocols=protocols, is_remote=True)
+        except (BuildError, OutsideError) as error:
+            if isinstance(error, OutsideError):  # or every commit would wait for the network
+                self._unreachable.add(path)
+            if path not in self._told:
+                cause = str(error).partition("\n")[0]
+                _cache.log.warning(f"The submodule {path} cannot be fetched, so commits go without it: {cause}")
+            self._told.add(path)
+
+
+def submodules(checkout: Path) -> dict[str, str]:
+    """The commit of each, by its path."""
+    entries = (entry.split(maxsplit=3) for entry in git_names(checkout, "ls-tree", "-r", "HEAD"))
+    return {path: commit for mode, _, commit, path in entries if mode == _SUBMODULE_MODE}
 
 
 def _as_version(text: str) -> Version | None:

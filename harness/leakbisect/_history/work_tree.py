@@ -13,6 +13,8 @@ from .git import git, git_names
 
 _TOOL_FOLDERS = frozenset(("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"))
 _SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+# A larger untracked file is data, which is not worth a copy in our clone.
+_LARGEST_UNTRACKED = 16 << 20
 _UNSHALLOW = "This is a shallow clone: get the rest with `git fetch --unshallow`."
 
 
@@ -94,17 +96,20 @@ class WorkTree:
         path = Path(name)
         return any(_is_made_by_a_tool(self.top / folder) for folder in (path, *path.parents[:-1]))
 
-    def changes(self) -> list[str]:
+    def changes(self) -> Iterator[str]:
         """What differs from the last commit: edited, staged, deleted and untracked files, and submodules."""
-        return list(self._changes_below(""))
-
-    def _changes_below(self, prefix: str) -> Iterator[str]:
         words = ("--porcelain", "--untracked-files=all", "--no-renames", "--ignore-submodules=none")
-        for entry in git_names(self.top / prefix, "status", *words):
-            name = prefix + entry[3:]
+        for entry in git_names(self.top, "status", *words):
+            name = entry[3:]
             # A folder stands for another repository that was cloned in here.
-            if not (entry.startswith("??") and (name.endswith("/") or self._is_by_a_tool(name))):
+            is_aside = entry.startswith("??") and (
+                name.endswith("/") or self._is_by_a_tool(name) or self._is_large(name)
+            )
+            if not is_aside:
                 yield name
+
+    def _is_large(self, name: str) -> bool:
+        return os.path.isfile(self.top / name) and os.path.getsize(self.top / name) > _LARGEST_UNTRACKED
 
     def is_submodule(self, name: str) -> bool:
         return os.path.exists(self.top / name / ".git") and not os.path.islink(self.top / name)
@@ -120,10 +125,11 @@ class WorkTree:
                 elif os.path.isfile(self.top / name) or os.path.islink(self.top / name):
                     yield name
 
-    def ignored(self) -> list[str]:
-        """The files and whole folders that are no part of the history, without environments and tools' caches."""
-        entries = git_names(self.top, "status", "--porcelain", "--ignored=matching", "--untracked-files=all")
-        names = (entry[3:] for entry in entries if entry.startswith("!!") or (entry[0], entry[-1]) == ("?", "/"))
+    def outside_history(self) -> list[str]:
+        """Ignored files and folders, and untracked files that are not Python. Environments and caches are left out."""
+        words = ("--porcelain", "--ignored=matching", "--untracked-files=all", "--no-renames")
+        entries = git_names(self.top, "status", *words)
+        names = (e[3:] for e in entries if e.startswith("!!") or (e.startswith("??") and not e.endswith(".py")))
         return [name.rstrip("/") for name in names if not self._is_by_a_tool(name)]
 
     def submodule_clones(self, path: str) -> list[Path]:

@@ -110,6 +110,7 @@ def explanations(bisection: Bisection, with_flags: bool = True) -> Iterator[str]
     A maintainer who gets a report has no use for our flags.
     """
     if bisection.of_commits:
+        yield from _lengths(bisection) if bisection.answer == "no leak" else ()
         yield from history_phrases.explanations(bisection)
         return
     if bisection.threshold:

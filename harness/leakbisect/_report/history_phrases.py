@@ -90,6 +90,5 @@ def explanations(bisection: Bisection) -> Iterator[str]:
         yield from peak_phrases.method(bisection.threshold, bisection.probes.values())
     yield from (peak_phrases.words_in(bisection, note) for note in bisection.notes if note is not _reason(bisection))
     for window in bisection.windows:
-        search, measured = window.commits[0], len(bisection.probes)
-        count = f"{search.count} commit{'s' * (search.count != 1)}"
-        yield f"Searched {count} ({bisection.range}) by measuring {measured}."
+        # The clean end is counted too, since it was measured.
+        yield f"Measured {len(bisection.probes)} commits, to search the {window.commits[0].count + 1} of {bisection.range}."
