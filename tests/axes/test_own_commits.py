@@ -170,7 +170,7 @@ def test_a_run_on_a_copy_in_another_environment_speaks_for_no_commit(project):
     project.write(
         "job.py", f"import sys\nsys.path.insert(0, '{project.folder.parent}/other/site-packages')\nimport shop"
     )
-    job, executor = job_at(old, "job.py")
+    job, executor = job_at(old, "job.py", budget=1)
     verdict = executor.measure(job, threading.Event()).verdict
     assert (verdict.kind, verdict.reason.kind) == ("untestable", "imported from elsewhere")
 

@@ -46,7 +46,7 @@ class NewCase:
 
 
 def _chosen(results: Results, request: CaseRequest) -> Bisection:
-    stored = [each for each in results.load()[0] if isinstance(each, Bisection)]
+    stored = [each for each in results.load()[0] if isinstance(each, Bisection) and not each.of_commits]
     if not stored:
         raise InputError(
             f"{results.folder} holds no bisection. Run `leakbisect bisect PACKAGE SCRIPT` first, or give --results."

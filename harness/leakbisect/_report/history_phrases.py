@@ -90,5 +90,5 @@ def explanations(bisection: Bisection) -> Iterator[str]:
         yield from peak_phrases.method(bisection.threshold, bisection.probes.values())
     yield from (peak_phrases.words_in(bisection, note) for note in bisection.notes if note is not _reason(bisection))
     for window in bisection.windows:
-        # The clean end is counted too, since it was measured.
-        yield f"Measured {len(bisection.probes)} commits, to search the {window.commits[0].count + 1} of {bisection.range}."
+        with_its_start = window.commits[0].count + 1
+        yield f"Measured {len(bisection.probes)} commits. The range {bisection.range} has {with_its_start}."
