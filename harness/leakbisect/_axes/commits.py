@@ -13,7 +13,8 @@ from .._history.wheels import Wheels, package_of
 from .._measure.job import Job, Progress, keyed_by_sources
 from .._measure.local import unbuilt_probe
 from .._model.findings import WORK_TREE, Check, short_hash
-from .._model.remark import remark
+from .._model.remark import Remark, remark
+from .._model.verdict import Verdict
 from .axis import Axis, Point
 
 
@@ -29,8 +30,6 @@ class Commits(Axis):
 
     old: str
     new: str
-    when_an_end_differs: str
-    """The kind of remark for an end that does not behave as it was taken to."""
 
     def __init__(self, name: str, repository: Repository, base: Job, progress: Progress) -> None:
         self.name, self.repository = name, repository
@@ -63,6 +62,10 @@ class Commits(Axis):
         finally:
             self._progress.doing(job, None)
 
+    def end_differs(self, end: str, verdict: Verdict) -> Remark:
+        """On an end that does not behave as it was taken to."""
+        return remark("end differs", verdict.reason, version=end, verdict=verdict.kind)
+
     @abstractmethod
     def _at(self, commit: str, job: Job) -> Job:
         """The job with the commit's code. Raises BuildError."""
@@ -71,11 +74,12 @@ class Commits(Axis):
 class ReleasedCommits(Commits):
     """Those of a published package. The wheel of each takes the place of a release."""
 
-    when_an_end_differs = "tag differs"
-
     def __init__(self, package: str, repository: Repository, base: Job, progress: Progress, wheels: Wheels) -> None:
         super().__init__(package, repository, base, progress)
         self._wheels = wheels
+
+    def end_differs(self, end: str, verdict: Verdict) -> Remark:
+        return remark("tag differs", verdict.reason, version=end, verdict=verdict.kind)
 
     def _at(self, commit: str, job: Job) -> Job:
         repository, recipe = self.repository, job.recipe

@@ -33,8 +33,6 @@ class OwnProject:
 
 
 class OwnCommits(Commits):
-    when_an_end_differs = "end differs"
-
     def __init__(self, project: OwnProject, base: Job, builder: Builder, progress: Progress) -> None:
         super().__init__(project.name, project.repository, base, progress)
         self._project, self._builder = project, builder

@@ -141,7 +141,7 @@ def _search(
     rows = _rows(compared.probes | finder.probes, stretch)
     subject = replace(subject, range=f"{ends.older}..{ends.newer}", releases=rows, threshold=contrast.threshold)
     if not found:
-        return replace(subject, notes=(*subject.notes, remark("no commit", search.reason))), None, []
+        return replace(subject, notes=(remark("no commit", search.reason), *subject.notes)), None, []
     labels, job = list(map(stretch.label, (found.before, *found.suspects))), commits.job(found.suspects[-1])
     bench.progress.note(f"The change is confirmed between {labels[0]} and {labels[-1]}.")
     blame = _blame_packages(commits, found, contrast, bench)

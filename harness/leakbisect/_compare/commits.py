@@ -51,8 +51,7 @@ class CommitFinder:
         search, commits = self._search, self._commits
         for version, commit in ((search.older, commits.old), (search.newer, commits.new)):
             if self._is_like_newer(commit) is not (version == search.newer):
-                verdict = self._verdict(commit)
-                return remark(commits.when_an_end_differs, verdict.reason, version=version, verdict=verdict.kind)
+                return commits.end_differs(version, self._verdict(commit))
         start = self._start()
         if isinstance(start, Remark):
             return start

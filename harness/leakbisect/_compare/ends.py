@@ -97,10 +97,10 @@ class Ends:
         )
 
     def _without_a_start(self, good: str | None, is_peak: bool) -> NoContrast:
-        bad, alike = self._name(self._bad), "no rise" if is_peak else "leaks alike"
+        bad = self._name(self._bad)
         answer: BisectionAnswer = "no rise" if is_peak else "leaks alike"
         if good and self._states[good]:
-            return NoContrast(answer, remark(f"ends: {alike}", good=self._name(good), bad=bad))
+            return NoContrast(answer, remark("ends alike", good=self._name(good), bad=bad, peak=is_peak))
         if good:
             kind = self.probes[good].verdict.kind
             return NoContrast("could not tell", remark("good undecided", good=self._name(good), bad=bad, verdict=kind))
@@ -108,4 +108,4 @@ class Ends:
         oldest = next((commit for commit in reversed(line) if self._states.get(commit)), self._bad)
         if oldest != line[-1]:
             return NoContrast("could not tell", remark("older undecided", oldest=self._name(oldest), peak=is_peak))
-        return NoContrast(answer, remark(f"history: {alike}", oldest=self._name(oldest), bad=bad))
+        return NoContrast(answer, remark("history alike", oldest=self._name(oldest), bad=bad, peak=is_peak))

@@ -9,11 +9,11 @@ from . import diff_phrases, peak_phrases
 from .wording.changes import changes
 
 _MOST_NAMED = 12
-_HEADLINES = ("end", "good undecided", "no end", "older undecided", "history:", "no commit")
 
 
 def _reason(bisection: Bisection) -> Remark | None:
-    return next((note for note in bisection.notes if note.kind.startswith(_HEADLINES)), None)
+    """Where no commit is named, the first note says why."""
+    return None if bisection.windows else next(iter(bisection.notes), None)
 
 
 def _some(names: list[str], joint: str) -> str:

@@ -28,22 +28,26 @@ def _older_undecided(oldest: str, peak: bool) -> str:
     return f"{state} at {oldest}, and the older commits that were tried could not be judged."
 
 
+def _ends_alike(good: str, bad: str, peak: bool) -> str:
+    if peak:
+        return f"the peak of {bad} is not clearly above that of {good}. {_OLDER}"
+    return f"both {good} and {bad} leak alike, so no commit between them is to blame. {_OLDER}"
+
+
+def _history_alike(oldest: str, bad: str, peak: bool) -> str:
+    if peak:
+        return f"the peak of {bad} is not clearly above that of any commit tried, back to the first, {oldest}."
+    return f"every commit that was tried leaks alike, from {bad} back to the first, {oldest}. {_OTHER_CAUSES}"
+
+
 SENTENCES: dict[str, Callable[..., str]] = {
     "end undecided": _end_undecided,
     "good undecided": _good_undecided,
     "no end leaks": _no_end_leaks,
     "older undecided": _older_undecided,
     "ends reversed": lambda good, bad: f"the leak is in {good} and not in {bad}, so a commit between them fixed it.",
-    "ends: leaks alike": lambda good, bad: (
-        f"both {good} and {bad} leak alike, so no commit between them is to blame. {_OLDER}"
-    ),
-    "ends: no rise": lambda good, bad: f"the peak of {bad} is not clearly above that of {good}. {_OLDER}",
-    "history: leaks alike": lambda oldest, bad: (
-        f"every commit that was tried leaks alike, from {bad} back to the first, {oldest}. {_OTHER_CAUSES}"
-    ),
-    "history: no rise": lambda oldest, bad: (
-        f"the peak of {bad} is not clearly above that of any commit that was tried, back to the first, {oldest}."
-    ),
+    "ends alike": _ends_alike,
+    "history alike": _history_alike,
     "end differs": lambda version, verdict, cause="": (
         f"another run of {version} was {verdict}, unlike its first. {cause or 'Try a longer --budget.'}"
     ),
