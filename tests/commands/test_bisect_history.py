@@ -108,6 +108,15 @@ def test_the_commit_that_raised_the_peak(user, project):
     assert (found["compared"], found["windows"][0]["commits"][0]["commit"]["hash"]) == ("peak", guilty)
 
 
+@pytest.mark.heavy
+def test_a_leak_that_is_older_than_a_shallow_clone(user, tmp_path):
+    origin = Project(tmp_path / "origin")
+    for number, code in enumerate((CLEAN, leaking(), leaking())):
+        origin.commit(str(number), {"shop.py": code, "job.py": calling("shop")})
+    origin.git("clone", "--depth=2", origin.folder.as_uri(), str(user.folder))
+    assert "where this shallow clone ends" in user.bisect(".", "job.py", status=125)["summary"]
+
+
 def test_ends_that_do_not_run_are_stored_with_their_output(user, project):
     project.commit("Start")
     project.commit("Add it", {"job.py": "raise RuntimeError('no database')"})

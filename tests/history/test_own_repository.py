@@ -65,13 +65,17 @@ def test_submodules_come_from_the_users_clones_with_their_uncommitted_work(proje
         assert checked_out(stretch, commit, tmp_path / text)["vendor/library/code"] == text
     assert stretch.repository.changed_files(new, stretch.bad) == ("vendor/library",)
     assert project.state() == before
+    project.git("rm", "--force", "vendor/library")
+    assert checked_out(open_stretch(project.folder, old, None), new, tmp_path / "removed")["vendor/library/code"] == "2"
 
 
 def test_a_shallow_clone_is_searched_as_far_as_it_goes_and_further_once_deepened(project, tmp_path):
-    commits = [project.commit(str(number), tag=f"v{number}") for number in range(4)]
+    commits = [project.commit(str(n), {"a": str(n)}, tag=None if n else "v0") for n in range(4)]
     project.git("clone", "--depth=2", project.folder.as_uri(), str(tmp_path / "shallow"))
     stretch = open_stretch(tmp_path / "shallow", None, None)
     assert stretch.repository.first_parents(stretch.bad) == commits[:1:-1]
+    assert checked_out(stretch, commits[2], tmp_path / "oldest") == {"a": "2"}
+    assert project.git("-C", str(tmp_path / "oldest"), "rev-list", "HEAD") == commits[2]
     with pytest.raises(InputError, match=r"--good v0 names no commit.*git fetch --unshallow"):
         open_stretch(tmp_path / "shallow", "v0", None)
     project.git("-C", str(tmp_path / "shallow"), "fetch", "--unshallow", "--tags")

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from leakbisect._history.search import earlier_start, find_transition
 
 
@@ -60,6 +62,7 @@ def test_strides_that_leap_into_untestable_commits_turn_back(project):
     assert earlier_start(project.fetched(), tip, project.holds("leak")) == clean
 
 
+@pytest.mark.heavy
 def test_a_history_of_many_thousand_commits_is_listed_whole(project):
     commit = "commit refs/heads/main\ncommitter T <t@example.invalid> 1 +0000\ndata 0\n\n"
     subprocess.run(["git", "fast-import", "--quiet"], cwd=project.folder, input=commit * 7000, text=True, check=True)

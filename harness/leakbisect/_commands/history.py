@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._axes.commits import Unbuildable
@@ -114,9 +114,12 @@ def _rows(probes: dict[str, Probe], stretch: Stretch) -> tuple[ReleaseRow, ...]:
     )
 
 
-def _limits(compared: _Compared, stretch: Stretch) -> Iterator[Remark]:
-    if not stretch.good and compared.probes.keys() & stretch.repository.work_tree.cut_off:
-        yield remark("shallow clone")
+def _unless_cut_off(outcome: NoContrast, stretch: Stretch, is_peak: bool) -> NoContrast:
+    """The oldest commit of a shallow clone is not the project's first."""
+    oldest = stretch.repository.first_parents(stretch.bad)[-1]
+    if outcome.reason.kind != "history alike" or oldest not in stretch.repository.work_tree.cut_off:
+        return outcome
+    return NoContrast("could not tell", remark("shallow clone", oldest=stretch.name(oldest), peak=is_peak))
 
 
 def _explain(target: Target, label: str, job: Job, session: Session) -> Explanation | None:
@@ -203,8 +206,8 @@ def bisect_history(
         of_commits=True,
     )
     if isinstance(compared.outcome, NoContrast):
-        notes = (compared.outcome.reason, *_limits(compared, stretch))
-        session.keep(found := replace(found, answer=compared.outcome.answer, notes=notes))
+        outcome = _unless_cut_off(compared.outcome, stretch, base.limits.peak)
+        session.keep(found := replace(found, answer=outcome.answer, notes=(outcome.reason,)))
         return found, [], bench
     found, explanation, follow_ups = _search(target, found, compared, stretch, inside)
     session.keep(found)

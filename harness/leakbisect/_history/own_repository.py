@@ -12,7 +12,7 @@ from .. import _cache
 from .._errors import BuildError, InputError
 from .._model.findings import WORK_TREE, Commit
 from .git import git, git_names
-from .repository import Repository, submodules
+from .repository import Repository, borrow, submodules
 from .work_tree import WorkTree
 
 
@@ -86,8 +86,7 @@ class OwnRepository(Repository):
         for path, commit in submodules(folder).items():
             for clone in self.work_tree.submodule_clones(prefix + path):
                 with contextlib.suppress(BuildError):
-                    git(folder, "clone", "--quiet", "--shared", "--no-checkout", "--", str(clone), path)
-                    git(folder / path, "checkout", "--quiet", "--detach", commit)
+                    borrow(clone, commit, folder / path)
                     self._fill_submodules(folder / path, prefix=f"{prefix}{path}/")
                     break
                 shutil.rmtree(folder / path, ignore_errors=True)

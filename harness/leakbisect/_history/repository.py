@@ -108,8 +108,7 @@ class Repository:
 
     def check_out(self, commit: str, folder: Path) -> Path:
         """Returns the package's folder. The checkout has the tags, since many builds read their version from git."""
-        self._git("clone", "--quiet", "--shared", "--no-checkout", "--origin=cache", "--", ".", str(folder))
-        git(folder, "checkout", "--quiet", "--detach", commit)
+        borrow(self._folder, commit, folder)
         if (folder / ".gitmodules").exists():
             self._fill_submodules(folder)
         return folder / self.subdirectory
@@ -155,6 +154,17 @@ class Repository:
                 cause = str(error).partition("\n")[0]
                 _cache.log.warning(f"The submodule {path} cannot be fetched, so commits go without it: {cause}")
             self._told.add(path)
+
+
+def borrow(clone: Path, commit: str, folder: Path) -> None:
+    """Checks a commit out into a new folder, which reads the objects of the git folder `clone` and has its tags."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "clone", "--quiet", "--shared", "--no-checkout", "--origin=cache", "--", str(clone), ".")
+    shallow, objects = clone / "shallow", clone / "objects"
+    if shallow.is_file():  # git then shares nothing, and takes only what is on a branch
+        (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
+        shutil.copy(shallow, folder / ".git/shallow")
+    git(folder, "checkout", "--quiet", "--detach", commit)
 
 
 def submodules(checkout: Path) -> dict[str, str]:

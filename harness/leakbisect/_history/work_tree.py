@@ -134,5 +134,10 @@ class WorkTree:
 
     def submodule_clones(self, path: str) -> list[Path]:
         """Where a submodule's commits may be on this machine. git keeps them even after it is removed."""
-        kept = self.top / git(self.top, "rev-parse", "--git-common-dir") / "modules" / path
-        return [folder for folder in (self.top / path / ".git", kept) if folder.exists()]
+        kept = _git_folder(self.top) / "modules" / path
+        present = [_git_folder(self.top / path)] if self.is_submodule(path) else []
+        return present + [kept] * (kept / "HEAD").is_file()
+
+
+def _git_folder(work_tree: Path) -> Path:
+    return work_tree / git(work_tree, "rev-parse", "--git-common-dir")

@@ -23,9 +23,8 @@ def _no_end_leaks(good: str, bad: str) -> str:
     return f"{subject}, so there is no commit to find. If the leak shows late, try a longer --budget."
 
 
-def _older_undecided(oldest: str, peak: bool) -> str:
-    state = "the peak is already as high" if peak else "the leak is already there"
-    return f"{state} at {oldest}, and the older commits that were tried could not be judged."
+def _already(oldest: str, peak: bool) -> str:
+    return f"{'the peak is already as high' if peak else 'the leak is already there'} at {oldest}"
 
 
 def _ends_alike(good: str, bad: str, peak: bool) -> str:
@@ -44,7 +43,9 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "end undecided": _end_undecided,
     "good undecided": _good_undecided,
     "no end leaks": _no_end_leaks,
-    "older undecided": _older_undecided,
+    "older undecided": lambda oldest, peak: (
+        f"{_already(oldest, peak)}, and the older commits that were tried could not be judged."
+    ),
     "ends reversed": lambda good, bad: f"the leak is in {good} and not in {bad}, so a commit between them fixed it.",
     "ends alike": _ends_alike,
     "history alike": _history_alike,
@@ -52,7 +53,9 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"another run of {version} was {verdict}, unlike its first. {cause or 'Try a longer --budget.'}"
     ),
     "no commit": lambda cause: f"the two ends differ, but no commit between them was confirmed: {cause}",
-    "shallow clone": lambda: "This is a shallow clone. To search further back, run `git fetch --unshallow`.",
+    "shallow clone": lambda oldest, peak: (
+        f"{_already(oldest, peak)}, where this shallow clone ends. Get the rest with `git fetch --unshallow`."
+    ),
     "own workloads": lambda: (
         "Each commit ran its own copy of the workload, since today's told none apart. So the cause may be in the "
         "workload's files, or in what they began to call."
