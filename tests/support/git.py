@@ -4,12 +4,28 @@ import os
 import subprocess
 
 from leakbisect._history.repository import Repository
+from support.packages import PYPROJECT
+
+_BACKEND = """
+import glob, os, zipfile
+
+def build_wheel(folder):
+    with zipfile.ZipFile(os.path.join(folder, "shop-0-py3-none-any.whl"), "w") as wheel:
+        for name in glob.glob("shop/*.py"):
+            wheel.write(name)
+        wheel.write("shop/__init__.py", "shop/generated.py")
+        wheel.writestr("shop-0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: shop\\nVersion: 0\\n")
+        wheel.writestr("shop-0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("shop-0.dist-info/RECORD", "")
+"""
+BUILT = {"backend.py": _BACKEND, "pyproject.toml": PYPROJECT}
+"""The files that build the package `shop`, and give it a module `generated` that only its wheel has."""
 
 
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.git("init", "--initial-branch=main")
 
     def git(self, *words):
@@ -21,9 +37,20 @@ class Project:
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    def write(self, name, text):
+        """None deletes it."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink() if text is None else path.write_text(text)
+
+    def state(self):
+        """Of every file and folder, those of .git included."""
+        paths = self.folder.rglob("*")
+        return {p: (p.lstat().st_mtime_ns, p.read_bytes() if p.is_file() else None) for p in paths}
+
     def commit(self, subject, files=None, tag=None):
         for name, text in (files or {}).items():
-            (self.folder / name).write_text(text)
+            self.write(name, text)
         self.git("add", "--all")
         self.git("commit", "--allow-empty", "-m", subject)
         if tag:

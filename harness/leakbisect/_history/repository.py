@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import threading
 import weakref
 from datetime import date
 from pathlib import Path, PurePosixPath
@@ -13,15 +12,15 @@ from packaging.version import InvalidVersion, Version
 
 from .. import _cache
 from .._environments import upkeep
-from .._environments.commands import run_installer
 from .._errors import BuildError, InputError, OutsideError
 from .._model.findings import Commit
-from .._privacy import scrub
+from .._privacy import scrub, storable
+from .git import NETWORK_PROTOCOLS, git, git_download, git_names
 
 _ADDRESS = re.compile(r"(https?|ssh|git|file)://[^-\s]\S*|\w[\w.-]*@\w[\w.-]*:[^-\s]\S*")
 _TAG = re.compile(r"(?P<prefix>.*?)(?<![a-z\d.])[vr]?(?P<version>\d+(?:[._-]\d+)*(?:[._-]?[a-z]+\.?\d*)?)")
 _NEUTRAL_PREFIXES = ("", "rel", "release", "releases", "version", "ver", "v")
-_PASSED = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_ASKPASS", "GIT_CONFIG_GLOBAL")
+_SUBMODULE_MODE = "160000"
 
 
 class Repository:
@@ -39,18 +38,16 @@ class Repository:
         self._source = os.path.abspath(folder) if os.path.exists(folder) else source
         self._is_local = self._source.startswith(("/", "file:"))
         self._folder = _cache.root() / "repositories" / _cache.digest(self._source)
+        self._unreachable: set[str] = set()
+        self._told: set[str] = set()
         # Pruning must leave the clone and its wheels alone while a search uses them.
         weakref.finalize(self, _cache.hold(upkeep.HISTORY).close)
 
     def update(self) -> str | None:
         """Returns a warning where it has to make do with what an earlier run fetched."""
         with _cache.locked(f"repository-{self._folder.name}"):
-            with _cache.writing_to(self._folder):
-                self._folder.mkdir(parents=True, exist_ok=True)
-            self._git("init", "--bare", "--quiet")
-            references = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             try:
-                self._git("fetch", "--quiet", "--prune", "--update-shallow", "origin", *references)
+                self._fetch("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             except (BuildError, OutsideError) as error:
                 cause = str(error).partition("\n")[0]
                 if self._tags() and not self._is_local:
@@ -78,14 +75,17 @@ class Repository:
 
     def describe(self, commit: str) -> Commit:
         day, _, subject = self._git("log", "-1", "--no-show-signature", "--format=%cs %s", commit).partition(" ")
-        return Commit(commit, subject, date.fromisoformat(day))
+        return Commit(commit, storable(subject), date.fromisoformat(day))
+
+    def changed_files(self, old: str, new: str) -> tuple[str, ...]:
+        return tuple(map(storable, git_names(self._folder, "diff-tree", "-r", "--name-only", old, new)))
 
     def parents(self, commit: str) -> list[str]:
         return self._git("rev-parse", f"{commit}^@").split()
 
-    def between(self, old: str, new: str) -> list[str]:
+    def between(self, old: str | None, new: str) -> list[str]:
         """The commits that `new` has and `old` lacks, parents first."""
-        return self._git("rev-list", "--topo-order", "--reverse", new, f"^{old}").split()
+        return self._git("rev-list", "--topo-order", "--reverse", new, *([f"^{old}"] if old else [])).split()
 
     def branch_point(self, one: str, other: str) -> str | None:
         try:
@@ -108,32 +108,69 @@ class Repository:
 
     def check_out(self, commit: str, folder: Path) -> Path:
         """Returns the package's folder. The checkout has the tags, since many builds read their version from git."""
-        self._git("clone", "--quiet", "--shared", "--no-checkout", "--origin=cache", "--", ".", str(folder))
-        self._git("checkout", "--quiet", "--detach", commit, cwd=folder)
+        borrow(self._folder, commit, folder)
         if (folder / ".gitmodules").exists():
-            self._git("submodule", "--quiet", "init", cwd=folder)
-            self._git("submodule", "--quiet", "update", "--init", "--recursive", cwd=folder)
+            self._fill_submodules(folder)
         return folder / self.subdirectory
 
     def _tags(self) -> list[str]:
         return self._git("for-each-ref", "--format=%(refname:strip=2)", "refs/tags").split()
 
-    def _git(self, *words: str, cwd: Path | None = None) -> str:
+    def _git(self, *words: str) -> str:
+        return git(self._folder, *words)
+
+    def _fetch(self, *references: str) -> None:
+        """The caller holds the clone's lock."""
+        with _cache.writing_to(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+        self._git("init", "--bare", "--quiet")
         # The address may hold credentials, so it is neither on the command line nor stored in the clone.
-        settings = {"remote.origin.url": self._source, "core.hooksPath": os.devnull, "gc.auto": "0"}
-        if "update" in words:
-            del settings["remote.origin.url"]  # each submodule has an origin of its own
-        variables = {
-            **{name: os.environ[name] for name in _PASSED if name in os.environ},
-            "GIT_TERMINAL_PROMPT": "0",
-            "GIT_ALLOW_PROTOCOL": "git:http:https:ssh" + ":file" * (self._is_local or words[0] == "clone"),
-            "GIT_CONFIG_COUNT": str(len(settings)),
-        }
-        for number, (key, value) in enumerate(settings.items()):
-            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        # git calls a folder that is no repository an unreadable remote, which is no fault of the network.
-        downloads = "update" in words or not self._is_local
-        return run_installer(["git", *words], cwd or self._folder, variables, threading.Event(), downloads).strip()
+        settings = {"remote.origin.url": self._source, "protocol.version": "2"}
+        words = ("fetch", "--quiet", "--prune", "--update-shallow", "origin", *references)
+        # The user chose it, and their settings may lead it to a mirror on this machine. git calls a folder that is no
+        # repository an unreadable remote, which is no fault of the network.
+        protocols = f"{NETWORK_PROTOCOLS}:file"
+        git_download(self._folder, *words, settings=settings, protocols=protocols, is_remote=not self._is_local)
+
+    def _fill_submodules(self, folder: Path) -> None:
+        for path in submodules(folder):
+            self._download_submodule(folder, path)
+
+    def _download_submodule(self, folder: Path, path: str) -> None:
+        """Old addresses die, and many submodules only serve tests or docs. A build that needs it will say so."""
+        if path in self._unreachable:
+            return
+        # A stranger's submodule must not name a folder of this machine.
+        protocols = NETWORK_PROTOCOLS + ":file" * self._is_local
+        origin = {"remote.origin.url": self._source}  # for relative addresses; each submodule then has its own
+        try:
+            for words, settings in ((("init",), origin), (("update", "--init", "--recursive"), {})):
+                command = ("submodule", "--quiet", *words, "--", path)
+                git_download(folder, *command, settings=settings, protocols=protocols, is_remote=True)
+        except (BuildError, OutsideError) as error:
+            if isinstance(error, OutsideError):  # or every commit would wait for the network
+                self._unreachable.add(path)
+            if path not in self._told:
+                cause = str(error).partition("\n")[0]
+                _cache.log.warning(f"The submodule {path} cannot be fetched, so commits go without it: {cause}")
+            self._told.add(path)
+
+
+def borrow(clone: Path, commit: str, folder: Path) -> None:
+    """Checks a commit out into a new folder, which reads the objects of the git folder `clone` and has its tags."""
+    folder.mkdir(parents=True, exist_ok=True)
+    git(folder, "clone", "--quiet", "--shared", "--no-checkout", "--origin=cache", "--", str(clone), ".")
+    shallow, objects = clone / "shallow", clone / "objects"
+    if shallow.is_file():  # git then shares nothing, and takes only what is on a branch
+        (folder / ".git/objects/info/alternates").write_bytes(os.fsencode(objects.resolve()) + b"\n")
+        shutil.copy(shallow, folder / ".git/shallow")
+    git(folder, "checkout", "--quiet", "--detach", commit)
+
+
+def submodules(checkout: Path) -> dict[str, str]:
+    """The commit of each, by its path."""
+    entries = (entry.split(maxsplit=3) for entry in git_names(checkout, "ls-tree", "-r", "HEAD"))
+    return {path: commit for mode, _, commit, path in entries if mode == _SUBMODULE_MODE}
 
 
 def _as_version(text: str) -> Version | None:
