@@ -29,6 +29,8 @@ class CommitSearchResult:
     commit: CommitResult | None
     suspects: tuple[CommitResult, ...]
     reason: str | None
+    files: tuple[str, ...]
+    explanation: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,7 @@ class BisectionResult:
     workload: str
     package: str
     range: str
+    searched: Literal["releases", "commits"]
     compared: Literal["leak", "peak"]
     threshold: ThresholdResult | None
     answer: BisectionAnswer
@@ -105,7 +108,10 @@ class BisectionResult:
 @dataclass(frozen=True, kw_only=True, repr=False)
 class BisectReport(CommandReport):
     bisections: tuple[BisectionResult, ...]
-    """One for a target. With none, one for each case that bisects the package."""
+    """One for a target. With none, one for each case that bisects the package.
+
+    For a repository, that of its commits, and then that of any dependency which is to blame.
+    """
 
     @property
     def only(self) -> BisectionResult:

@@ -1,24 +1,18 @@
 """`diff`: from two environments to the smallest difference that carries the leak."""
 
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from packaging.version import InvalidVersion, Version
-
-from .._axes import axis_for
-from .._axes.versions import BisectRequest
 from .._compare.blame import Blame, flatten
 from .._compare.causes import find_causes, other_files, without_contrast
 from .._compare.equal_work import steps_for
-from .._compare.mixes import mix
 from .._compare.peak_sides import compare_peaks
 from .._compare.sides import Side, differences
 from .._environments import modules
-from .._errors import BuildError, InputError, LeakbisectError
+from .._errors import BuildError, InputError
 from .._measure.job import Job, keyed_by_sources
 from .._measure.pool import Pool
-from .._model.findings import Bisection, Change, Diff, Run
+from .._model.findings import Bisection, Diff, Run
 from .._model.meters import MEMORY, Resource, resources
 from .._model.peaks import Threshold
 from .._model.probe import Probe
@@ -26,19 +20,12 @@ from .._model.remark import remark
 from .._privacy import scrub
 from .._search.outcomes import carries
 from .about import about
-from .bisect import bisect_target
+from .bisect import bisect_follow_ups
+from .follow_ups import FollowUp, follow_ups_of
 from .session import Session
 from .target_choice import Target, find_target
 from .targets import as_date, make_job
 from .workbench import Workbench
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    """A culprit whose releases can be bisected, with the environment in which it carries the leak."""
-
-    target: Target
-    request: BisectRequest
 
 
 def _job(target: Target, env: str, bench: Workbench, to_vary: bool) -> Job:
@@ -69,23 +56,6 @@ def _check_differ(good: Job, bad: Job) -> None:
 def _side(job: Job, probe: Probe, bench: Workbench) -> Side:
     environment = bench.local.builder.build(job.recipe, threading.Event())
     return Side(job, replace(probe, contents=environment.contents), modules.by_package(environment))
-
-
-def _follow_ups(target: Target, causes: list[list[Change]], blame: Blame) -> Iterator[FollowUp]:
-    for cause in causes:
-        job = mix(blame.good, blame.bad, cause)
-        job = replace(job, recipe=replace(job.recipe, as_of=None))
-        for change in cause:
-            if change.kind != "package" or not (change.good and change.bad):
-                continue
-            try:
-                good, bad = (Version(Version(text).public) for text in (change.good, change.bad))
-            except InvalidVersion:
-                continue  # a conda build, a checkout, or another build of one Python
-            axis = axis_for(change.package)
-            if further := axis.between(change.package, good, bad, job, blame.good.contents.minor, blame.index):
-                request, own_job = further
-                yield FollowUp(replace(target, job=own_job), request)
 
 
 def _contrast(found: Diff, jobs: list[Job], pool: Pool) -> tuple[Diff, Resource | None]:
@@ -129,7 +99,7 @@ def _compare(
     if causes:
         culprits = tuple(change for cause in causes for change in cause)
         found = replace(found, answer="culprits", differences=tuple(flatten(blame.moves)), culprits=culprits)
-    return found, list(_follow_ups(target, causes, blame))
+    return found, list(follow_ups_of(target, causes, blame))
 
 
 def diff_target(
@@ -147,16 +117,9 @@ def diff(
     target: str | None, good: str, bad: str, session: Session, with_bisections: bool = True
 ) -> tuple[Diff, list[Bisection]]:
     """The comparison, then the bisection of each culprit."""
-    bench, bisections = session.bench, []
+    bench = session.bench
     with session.publishing():
         found, follow_ups = diff_target(find_target(target, bench.options), (good, bad), bench, session.command)
         session.keep(found)
-        for follow_up in follow_ups if with_bisections else ():
-            try:
-                bisections.append(bisect_target(follow_up.target, follow_up.request, bench, session.command))
-            except LeakbisectError as error:
-                # The question that was asked has its answer already.
-                bench.progress.note(f"The releases of {follow_up.request.package} were not bisected: {error}")
-            else:
-                session.keep(bisections[-1])
+        bisections = bisect_follow_ups(follow_ups if with_bisections else [], bench, session)
     return found, bisections

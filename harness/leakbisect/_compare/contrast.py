@@ -106,8 +106,9 @@ def confirm(clean: Job, leaking: Job, yardstick: Yardstick, depth: Depth, pool: 
     pool.measure_while_wanted(lambda: [*chain(*reversed(repeats(clean, leaking, yardstick, depth, done)))])
     cleans, leaks = repeats(clean, leaking, yardstick, depth, done)
     agreeing = _agreeing([done[job].verdict for job in leaks], [done[job].verdict for job in cleans], yardstick)
-    # An earlier run that went the other way counts too.
-    if any(Testimony.of(job, done).frequency for job in (clean, leaking)):
+    # An earlier run that went the other way counts too, unless it was on another resource.
+    disputed = (t.leaking[0].verdict for job in (clean, leaking) if (t := Testimony.of(job, done)).frequency)
+    if any((verdict.resource or MEMORY) == yardstick.resource for verdict in disputed):
         agreeing = min(agreeing, RUNS - 1)
     return Confirmation(
         agreeing,

@@ -55,7 +55,9 @@ class Hiding:
             )
         yield from (remark("hidden package", package=name, module=module) for name, module in self._hidden.items())
         for package, names in modules.by_package(self._environment).items() if foreign_modules else ():
-            if package in self._hidden or not (module := min(names & foreign_modules.keys(), default=None)):
+            if not (module := min(names & foreign_modules.keys(), default=None)):
+                continue
+            if package in self._hidden and "-packages/" not in foreign_modules[module]:  # that has its note
                 continue
             path = scrubbed_for(job, foreign_modules[module])
             if package == job.bisected:

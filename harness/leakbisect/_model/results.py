@@ -84,6 +84,8 @@ class Results:
         folder = self.folder / "evidence" / slug(evidence.about.name)
         if isinstance(evidence, Explanation):
             return folder / "explain" / f"{slug(evidence.env)}.json"
+        if isinstance(evidence, Bisection) and evidence.of_commits:
+            return folder / f"commits{'-peak' * bool(evidence.threshold)}-{evidence.package}.json"
         if isinstance(evidence, Bisection):
             # `audit` reads only the files of leaks.
             return folder / f"{'peak' if evidence.threshold else 'bisect'}-{evidence.package}.json"

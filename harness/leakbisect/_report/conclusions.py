@@ -9,7 +9,7 @@ from .._model.findings import Bisection, Diff, Run, Runs, Window
 from .._model.meters import MEMORY
 from .._model.stored.files import Evidence
 from .._model.verdict import Verdict
-from . import bisection_phrases, diff_phrases, phrases, window_phrases
+from . import bisection_phrases, diff_phrases, history_phrases, phrases, window_phrases
 from .explanation_summary import what_grows
 from .observed_phrases import is_observed
 from .summary import version_in
@@ -153,9 +153,15 @@ def _of_windows(bisection: Bisection) -> Conclusion:
     return replace(found, detail=f"{rate} in {upheld[0].first_bad}.")
 
 
+def _of_commits(bisection: Bisection) -> Conclusion:
+    outcome: AnswerKind = "higher peak" if bisection.threshold else "leak"
+    cause, advice = history_phrases.culprit(bisection), history_phrases.advice(bisection)
+    return Conclusion(outcome, history_phrases.headline(bisection), cause, advice, is_blamed=True)
+
+
 def _of_bisection(bisection: Bisection) -> Conclusion:
     if bisection.windows:
-        return _of_windows(bisection)
+        return _of_commits(bisection) if bisection.of_commits else _of_windows(bisection)
     package, text = bisection.package, bisection_phrases.headline(bisection).removeprefix("could not tell: ")
     verdicts = {version: probe.verdict for version, probe in bisection.probes.items()}
     match bisection.answer:
@@ -163,7 +169,8 @@ def _of_bisection(bisection: Bisection) -> Conclusion:
             clean = [verdict for verdict in verdicts.values() if verdict.is_clean]
             tested = f"the {len(clean)} releases" if len(clean) > 1 else "the one release"
             telling = max(clean, key=lambda verdict: (bool(verdict.cause), verdict.kind == "bounded"))
-            return replace(_clean(telling), text=f"none showed in {tested} of {package} that ran.")
+            text = text if bisection.of_commits else f"none showed in {tested} of {package} that ran."
+            return replace(_clean(telling), text=text)
         case "leaks alike":
             version = next(version for version, verdict in reversed(verdicts.items()) if verdict.kind == "leak")
             detail = f"{phrases.growth(verdicts[version])} in {version}."

@@ -20,7 +20,8 @@ def plot(about: About, *words: str) -> str:
 
 
 def report(bisection: Bisection) -> str:
-    return f"{REPORTS}/{slug(bisection.about.name)}/{slug(bisection.package)}{'.peak' * bool(bisection.threshold)}.md"
+    kind = ".commits" * bisection.of_commits + ".peak" * bool(bisection.threshold)
+    return f"{REPORTS}/{slug(bisection.about.name)}/{slug(bisection.package)}{kind}.md"
 
 
 def osv_id(workload: str, package: str) -> str:

@@ -40,6 +40,8 @@ def _workload(folder: Path, evidence: Mapping[Path, Evidence]) -> tuple[dict[str
     entries, drawn = [], []
     for path, found in bisections.items():
         files[paths.report(found)] = markdown.export(upstream_report(found, explanations))
+        if found.of_commits:  # the user's own code, of which no release can be installed or audited
+            continue
         files[generated.reproducer_path(found)] = reproducer(found)
         if not _has_versions(found):
             continue

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import builds, causes, evidence, explanations, findings, isolation, observed, probes, targets
+from . import builds, causes, commits, evidence, explanations, findings, isolation, observed, probes, targets
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
@@ -12,6 +12,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
     **isolation.SENTENCES,
     **targets.SENTENCES,
     **causes.SENTENCES,
+    **commits.SENTENCES,
     **evidence.SENTENCES,
     **findings.SENTENCES,
     **explanations.SENTENCES,
