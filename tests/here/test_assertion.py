@@ -155,3 +155,21 @@ def test_old_objects_that_turn_into_garbage_are_no_leak(user):
         """,
     )
     assert printed == "no leak 0\n"
+
+
+@pytest.mark.heavy  # and it would put other checks in doubt
+def test_files_that_pile_up_in_shared_memory_are_never_a_pass(user):
+    printed = script(
+        user,
+        """
+        import tempfile
+        import leakbisect
+
+        with tempfile.TemporaryFile(dir="/dev/shm", buffering=0) as log:
+            try:
+                leakbisect.assert_no_leak(lambda: log.write(bytes(1000)) and sum(range(9999)))
+            except leakbisect.CouldNotTell as doubt:
+                print(doubt)
+        """,
+    )
+    assert "files in /dev/shm grow by" in printed

@@ -2,6 +2,7 @@
 
 from .._model.check import CheckRequest, LeakCheck
 from .._model.limits import Limits
+from .._model.series import Series
 from .._model.verdict import Verdict
 from .._report.checks import check_of
 from .._sources.launched.workload import LaunchedWorkload
@@ -10,6 +11,7 @@ from .._verdict import checks
 from .._verdict.rule import judge
 from .._verdict.thresholds import WORTH_NAMING
 from .host import HostChannel, limits_for, source_of
+from .shared_files import SharedFiles
 
 
 def _verdict(recording: Recording, request: CheckRequest) -> Verdict:
@@ -21,9 +23,13 @@ def _garbage_in_the_old_heap(source: LaunchedWorkload, limits: Limits) -> int:
     return int(source.monitor.expect("thawed", limits.timeout)["garbage"])
 
 
-def _recorded(channel: HostChannel, request: CheckRequest, limits: Limits) -> Recording:
+def _recorded(channel: HostChannel, request: CheckRequest, limits: Limits, files: SharedFiles) -> Recording:
+    def has_seen_enough(series: Series) -> bool:
+        files.note(series)
+        return checks.has_seen_enough(series, request)
+
     source = source_of(channel, request.name, limits)
-    recording = record(source, limits.longest, lambda series: checks.has_seen_enough(series, request))
+    recording = record(source, limits.longest, has_seen_enough)
     verdict = _verdict(recording, request)
     if recording.ending != "failed" and verdict.kind != "leak" and (lost := source.lost_work(is_over=True)):
         return Recording(recording.series, "failed", lost)
@@ -37,15 +43,15 @@ def _recorded(channel: HostChannel, request: CheckRequest, limits: Limits) -> Re
     if verdict.resource and verdict.resource.in_bytes and verdict.grown:
         if garbage > WORTH_NAMING * verdict.grown:
             channel.tell_main("again")
-            return _recorded(channel, request, limits)
+            return _recorded(channel, request, limits, files)
         source.weigh_buffers(recording.series, is_growing=True)
     return recording
 
 
 def checked(channel: HostChannel, request: CheckRequest) -> LeakCheck:
     limits = limits_for(channel, checks.longest(request), request.horizon)
-    recording = _recorded(channel, request, limits)
-    verdict = _verdict(recording, request)
+    recording = _recorded(channel, request, limits, files := SharedFiles())
+    verdict = files.in_doubt(_verdict(recording, request))
     if checks.result_of(verdict, request) != "leak":
         return check_of(request, recording.series, verdict)
     # Slow to import, and most checks are clean.

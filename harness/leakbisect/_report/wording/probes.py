@@ -66,6 +66,10 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "too little so far": lambda: "it grows steadily, but too little so far",
     "filling": lambda: "memory that was allocated at the start is still being filled",
     "garbage": lambda: "it is cyclic garbage, which may pile higher until Python's next full collection frees it",
+    "shared files pile up": lambda rate: (
+        f"files in /dev/shm grow by {MEMORY.format(rate)} a call, and may be another program's; `leakbisect run` has a "
+        "/dev/shm of its own, and can tell"
+    ),
     "ended too soon": _ended_too_soon,
     "undecided": _undecided,
     "short of the horizon": _short_of_horizon,
