@@ -9,18 +9,21 @@ BENCHMARKS = {
     "peaks": "how much a peak differs from run to run",
     "report": "the cost of rendering results, and of an audit",
     "scale": "behaviour on large inputs",
+    "watch": "what `watch` costs, and how much it slows a job",
+    "watch-accuracy": "misses and false alarms of `watch PID`",
 }
+_MODULES = {"watch-accuracy": "accuracy.watched"}
 
 
 def main(argv: list[str]) -> int:
     if argv and argv[0] in BENCHMARKS:
         try:
-            return int(importlib.import_module(f"benchmarks.{argv[0]}").main(argv[1:]))
+            return int(importlib.import_module(f"benchmarks.{_MODULES.get(argv[0], argv[0])}").main(argv[1:]))
         except KeyboardInterrupt:
             return 130
     is_unknown = bool(argv) and argv[0] not in ("-h", "--help")
     lines = [f"There is no benchmark named {argv[0]!r}."] if is_unknown else []
-    lines += ["Usage: nox -s bench -- NAME [--help]", *(f"  {name:10}{text}" for name, text in BENCHMARKS.items())]
+    lines += ["Usage: nox -s bench -- NAME [--help]", *(f"  {name:16}{text}" for name, text in BENCHMARKS.items())]
     print("\n".join(lines), file=sys.stderr if is_unknown else sys.stdout)
     return 2 if is_unknown else 0
 

@@ -25,9 +25,10 @@ from .progress import ConsoleProgress
 
 
 class Output(ConsoleProgress):
-    def __init__(self, as_json: bool, results: Results) -> None:
+    def __init__(self, as_json: bool, results: Results, beside_a_job: bool = False) -> None:
+        """Standard output is left to the JSON, or to a job."""
         super().__init__()
-        self.console = terminal.make_console(stderr=as_json)
+        self.console = terminal.make_console(stderr=as_json or beside_a_job)
         self._as_json, self._results, self._stdout = as_json, results, sys.stdout
 
     def divert_other_prints(self) -> None:
@@ -60,11 +61,13 @@ class Output(ConsoleProgress):
 
 
 @contextlib.contextmanager
-def measuring(as_json: bool, results: Path, **given: Any) -> Iterator[tuple[Session, Output]]:
+def measuring(
+    as_json: bool, results: Path, beside_a_job: bool = False, **given: Any
+) -> Iterator[tuple[Session, Output]]:
     """`given` are the flags that commands share."""
     invocation: Invocation = click.get_current_context().obj
     options, folder = Options(**given, arguments=invocation.for_workload), Results(results)
-    output = Output(as_json, folder)
+    output = Output(as_json, folder, beside_a_job)
     if options.ray is not None:
         output.divert_other_prints()
     session = Session(options, folder, invocation.to_repeat(), output)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..._errors import InputError
+from ..._model.meters import RESIDENT
 from . import procfs
 from .procfs import Stat
 
@@ -52,6 +53,13 @@ class Descendants:
         """None once it has ended."""
         now = procfs.stat(self.root.pid)
         return now if now and now.started == self.root.stat.started and not now.has_ended else None
+
+    def survivors(self) -> list[int]:
+        """The PIDs of the descendants that still run, the largest first."""
+        self.refresh()
+        readings = {pid: procfs.reading(pid, member.stat) for pid, member in self.members.items() if member.number}
+        sizes = {pid: reading[RESIDENT] or 0 for pid, reading in readings.items() if reading}
+        return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
     def refresh(self, vouched_for: Collection[int] = ()) -> None:
         """Of the machine's other processes, each is read once. `vouched_for` are known to descend from the root."""

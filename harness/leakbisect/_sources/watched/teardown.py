@@ -5,6 +5,8 @@ from ..._model.series import Series
 
 # Seconds for which a process may linger between two steps of its way out, and the share of a run that all may take.
 _LINGERING, _LONGEST = 1.0, 1 / 4
+# Of a run. A worker that lived for less may have been one stage of the work.
+_LASTING = 1 / 2
 
 
 def _falls(series: Series) -> list[bool]:
@@ -28,3 +30,14 @@ def teardown_start(series: Series) -> int:
             break
         start = index if falls[index] else start
     return start
+
+
+def last_height(series: Series, has_ended: bool) -> int | None:
+    """How many samples lead up to the tree's highest, if an end explains the fall after it: its own, or a worker's."""
+    sizes, seconds = series.total(RESIDENT), series.seconds
+    top = max(range(len(sizes)), key=sizes.__getitem__)
+    if sizes[top] - min(sizes[top:]) < RESIDENT.smallest_leak:
+        return None
+    gone = (track for track in series.processes if track.first <= top < track.end < len(sizes))
+    has_lost_a_worker = any(seconds[top] - seconds[track.first] >= _LASTING * seconds[-1] for track in gone)
+    return top + 1 if has_lost_a_worker or (has_ended and seconds[top] >= (1 - _LONGEST) * seconds[-1]) else None

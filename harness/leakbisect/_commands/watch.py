@@ -1,0 +1,176 @@
+"""`watch`: a running process, or a real job from its start, judged as it goes."""
+
+import contextlib
+import math
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Protocol
+
+from .._errors import OutsideError
+from .._measure.memory_limit import memory_limit_of
+from .._model.findings import Runs
+from .._model.remark import Remark, remark
+from .._model.series import Sample, Series
+from .._model.vantage import Vantage
+from .._report.wording import words as words_of
+from .._sources.source import Recording, record
+from .._sources.watched import procfs
+from .._sources.watched.allowance import Allowance
+from .._sources.watched.descendants import Descendants, running
+from .._sources.watched.job import RunningJob, started_job
+from .._sources.watched.process import WatchedProcess
+from .._sources.watched.teardown import last_height
+from .appraisal import max_rate_in
+from .observed import Observed, ObservedSubject, judged_runs
+from .session import Session
+from .status import Status, status_of
+
+# Of one core, for judging and storing the series so far. Whatever that costs, it is done each time the watch doubles.
+_SHARE_FOR_VERDICTS = 0.003
+_FIRST_VERDICT = 3.0
+_INTERRUPTED = 130
+
+
+class Onlooker(Protocol):
+    def started(self, name: str, pid: int) -> None: ...
+
+    def looked(self, so_far: Series, look: Sample, found: Runs | None) -> None:
+        """`found` is the latest verdict, which may be older than `look`."""
+
+    def finished(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class WatchedJob:
+    found: Runs
+    job_status: int
+    """Its own, or the negative number of the signal that ended it."""
+    was_interrupted: bool
+
+
+def _name(words: Sequence[str], pid: int) -> str:
+    """After the script or module that an interpreter runs. With the PID, two watches never share their evidence."""
+    names = [PurePath(word).name for word in " ".join(words).split()] or ["process"]
+    rest = names[1:] if names[0].startswith(("python", "pypy")) and "-c" not in names[:3] else []
+    return f"{next((name for name in rest if not name.startswith('-')), names[0]).rstrip(':')[:40]}-{pid}"
+
+
+class _Watch:
+    def __init__(self, source: WatchedProcess, subject: ObservedSubject, session: Session, onlooker: Onlooker) -> None:
+        self._source, self._subject, self._session, self._onlooker = source, subject, session, onlooker
+        root = source.tree.root
+        self._limit = memory_limit_of(root.pid)
+        self._vantage = Vantage(age=max(time.clock_gettime(time.CLOCK_BOOTTIME) - root.stat.started, 0))
+        self._judging = Allowance(_SHARE_FOR_VERDICTS)
+        self._so_far: Runs | None = None
+        self._judged_until = 0.0
+
+    def record(self) -> Recording:
+        self._source.on_look = self._on_look
+        try:
+            self._onlooker.started(self._subject.name, self._source.tree.root.pid)
+            return record(self._source, math.inf, lambda _: False)
+        finally:
+            self._onlooker.finished()
+
+    def judged(self, recording: Recording, notes: Sequence[Remark] = ()) -> Runs:
+        series, has_ended = recording.series, recording.ending != "budget"
+        subject = replace(self._subject, pid=None) if has_ended else self._subject
+        is_idle = len(series.steps) > 1 and not self._source.has_worked
+        told = (*notes, *[remark("idle throughout")] * is_idle)
+
+        def of(part: Series) -> Runs:
+            seen = Observed("watched", part, recording.ending, recording.failure, self._vantage, self._limit, told)
+            return judged_runs(subject, [seen], self._session)
+
+        found = of(series)
+        [run] = found.runs
+        # What grew for as long as it worked has not been cleared by its end.
+        if run.probe.verdict.is_clean and not run.probe.verdict.cause and (end := last_height(series, has_ended)):
+            until_then = of(series.between(0, end)).runs[0].probe.verdict
+            if until_then.kind == "leak":
+                doubted = until_then.doubted(remark("grew until it ended", until=until_then.horizon))
+                verdict = replace(doubted, horizon=run.probe.verdict.horizon, clause="grew until it ended")
+                return replace(found, runs=(replace(run, probe=replace(run.probe, verdict=verdict)),))
+        return found
+
+    def report(self, found: Runs) -> None:
+        self._store(found)  # first, since a terminal that has hung up takes no report
+        with self._session.publishing():
+            self._session.keep(found)
+
+    def _store(self, found: Runs) -> None:
+        """A full disk must not end a watch. The last attempt is the session's, which says so."""
+        with contextlib.suppress(OutsideError, OSError):
+            self._session.results.save(found)
+
+    def _on_look(self, so_far: Series, look: Sample) -> None:
+        now = so_far.seconds[-1]
+        is_due = now >= self._judged_until + 1 and (self._judging.is_due or now >= 2 * self._judged_until)
+        if now >= _FIRST_VERDICT and is_due:
+            with self._judging.spending():
+                self._so_far, self._judged_until = self.judged(Recording(so_far, "budget"), [remark("so far")]), now
+                self._store(self._so_far)
+        self._onlooker.looked(so_far, look, self._so_far)
+
+
+@contextlib.contextmanager
+def _stopped_by_signals(source: WatchedProcess) -> Iterator[None]:
+    """Ctrl-C is the usual end of a watch, and a second one must not cost the verdict."""
+    numbers = [n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda *_: source.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def watch_process(pid: int, seconds: float | None, session: Session, onlooker: Onlooker) -> Runs:
+    max_rate_in("second", session.bench.options)
+    source, words = WatchedProcess(Descendants(pid, running(pid)), seconds), procfs.words(pid)
+    watch = _Watch(source, ObservedSubject(_name(words, pid), "process", tuple(words), pid), session, onlooker)
+    with _stopped_by_signals(source):
+        recording = watch.record()
+        notes = [remark("process ended", left=source.tree.survivors())] if recording.ending == "finished" else []
+        watch.report(found := watch.judged(recording, notes))
+    return found
+
+
+def _at_its_end(watch: _Watch, recording: Recording, job: RunningJob) -> Runs:
+    """A crash is never clean, but it does not excuse a leak, which may have caused it."""
+    status = job.wait()
+    notes = [remark("job ended", status=status, left=job.source.tree.survivors())]
+    found = watch.judged(recording, notes)
+    if status and not job.was_interrupted and found.runs[0].probe.verdict.kind != "leak":
+        return watch.judged(replace(recording, ending="failed", failure=remark("job failed")), notes)
+    return found
+
+
+def watch_job(
+    words: Sequence[str], seconds: float | None, output: int | None, session: Session, onlooker: Onlooker
+) -> WatchedJob:
+    """After `seconds` the verdict is given, and the job runs on. It writes to the descriptor `output`, if given."""
+    max_rate_in("second", session.bench.options)
+    with started_job(words, seconds, output) as job:
+        name = _name(words, job.source.tree.root.pid)
+        watch = _Watch(job.source, ObservedSubject(name, "process", tuple(words)), session, onlooker)
+        recording = watch.record()
+        has_ended = recording.ending == "finished"
+        found = _at_its_end(watch, recording, job) if has_ended else watch.judged(recording)
+        watch.report(found)
+        if not has_ended:
+            session.listener.note("The job goes on unwatched, and this command ends when it does.")
+            session.listener.note(words_of(remark("job ended", status=job.wait(), left=[])))
+        return WatchedJob(found, job.wait(), job.was_interrupted)
+
+
+def status_of_job(watched: WatchedJob) -> int:
+    """Never 0 after a job that did not succeed, so that `watch -- train && publish` is safe."""
+    status = status_of(watched.found)
+    if status == Status.LEAK or not watched.job_status:
+        return status
+    return _INTERRUPTED if watched.was_interrupted else Status.COULD_NOT_TELL
