@@ -15,16 +15,22 @@ from pathlib import Path
 
 import msgspec
 
+from leakbisect._commands.observed import Observed, ObservedSubject
+from leakbisect._commands.options import Options
+from leakbisect._commands.session import Session
+from leakbisect._commands.watch import judged_watch
 from leakbisect._measure.machine import cores, describe_machine
 from leakbisect._model.limits import DEFAULT_BUDGET
+from leakbisect._model.results import Results
 from leakbisect._model.series import Ending
 from leakbisect._model.stored.verdicts import StoredSeries
+from leakbisect._model.vantage import Vantage
 from leakbisect._report.wording import words_or_none
 from leakbisect._sources.source import record
 from leakbisect._sources.watched.descendants import Descendants, running
 from leakbisect._sources.watched.process import WatchedProcess
 
-from ..common import markdown, scratch_folder
+from ..common import Quiet, markdown, scratch_folder
 from . import scoring
 from .causes import family as causes
 from .causes.shapes import SHAPES as CAUSES
@@ -79,20 +85,26 @@ def _watch(member: Member, part: str, is_late: bool, seconds: float, scratch: Pa
     return Watched(member.name, part, truth, joined_at, found.ending, StoredSeries.of(found.series))
 
 
-def _trial(watched: Watched) -> Trial:
-    from leakbisect._verdict.burden import Criteria
-    from leakbisect._verdict.rule import judge
-
-    verdict = judge(watched.series.load(), watched.ending, None, Criteria(leak_seconds=60, is_program=True))
+def _trial(watched: Watched, session: Session) -> Trial:
+    seen = Observed(watched.name, watched.series.load(), watched.ending, vantage=Vantage(age=watched.joined_at))
+    verdict = judged_watch(ObservedSubject(watched.name, "process"), seen, session).runs[0].probe.verdict
     resource = verdict.resource and verdict.resource.name
     detail = (
         f"we joined at {watched.joined_at:.0f} s and said {verdict.kind} ({verdict.clause}) at {verdict.rate or 0:.5g}"
-        f" ({resource}): {words_or_none(verdict.reason)}"
+        f" ({resource}), with a detection limit of {verdict.detection_limit or 0:.5g}: {words_or_none(verdict.reason)}"
     )
     answer = Answer(
         _CALLS.get(verdict.kind, "cannot run"), verdict.horizon, verdict.rate, resource, detail, unit=verdict.unit
     )
     return Trial(watched.name, watched.truth, answer)
+
+
+def _group(watched: Watched) -> tuple[str, str]:
+    """A buffer that fills for longer than the watch has a leak's very curve, so those stand apart."""
+    if watched.part == "phases":
+        return "phases", "late" if watched.joined_at else "from the start"
+    buffers = {shape.__name__.replace("_", "-") for shape in CAUSES["buffer"]}
+    return "buffers that still fill" if watched.name.rpartition("-")[0] in buffers else "other causes", "both"
 
 
 def _recorded(part: str, given: argparse.Namespace, scratch: Path) -> list[Watched]:
@@ -116,13 +128,14 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--seconds", type=float, default=DEFAULT_BUDGET, help="of each watch (default: %(default)s)")
     parser.add_argument("--keep", type=Path, help="a folder for the series; those that it has are only judged again")
     given = parser.parse_args(argv)
-    rows, mistakes = [], []
+    groups: dict[tuple[str, str], list[Trial]] = {}
     with scratch_folder() as scratch:
+        session = Session(Options(), Results(scratch / "results"), (), Quiet())
         for part in given.part or _AT_ONCE_PER_CORE:
-            trials = [(bool(watched.joined_at), _trial(watched)) for watched in _recorded(part, given, scratch)]
-            for is_late, joining in enumerate(("from the start", "late")):
-                rows.append(scoring.row(part, joining, [trial for late, trial in trials if late == is_late]))
-            mistakes += [scoring.mistake(trial) for _, trial in trials if trial.fault]
+            for watched in _recorded(part, given, scratch):
+                groups.setdefault(_group(watched), []).append(_trial(watched, session))
+    rows = [scoring.row(*group, trials) for group, trials in groups.items()]
+    mistakes = [scoring.mistake(trial) for trials in groups.values() for trial in trials if trial.fault]
     print(f"{describe_machine()}; seed {given.seed}, {given.seconds:g} s each\n")
     print(markdown(("programs", "joined", *scoring.HEADER[2:-1]), [row[:-1] for row in rows]), *mistakes, sep="\n")
     return 0

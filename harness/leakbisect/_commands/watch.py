@@ -58,6 +58,21 @@ def _name(words: Sequence[str], pid: int) -> str:
     return f"{next((name for name in rest if not name.startswith('-')), names[0]).rstrip(':')[:40]}-{pid}"
 
 
+def judged_watch(subject: ObservedSubject, seen: Observed, session: Session) -> Runs:
+    """What grew for as long as it worked has not been cleared by its end."""
+    found = judged_runs(subject, [seen], session)
+    [run] = found.runs
+    whole = run.probe.verdict
+    if not whole.is_clean or whole.cause or not (end := last_height(seen.series, seen.ending == "finished")):
+        return found
+    [earlier] = judged_runs(subject, [replace(seen, series=seen.series.between(0, end))], session).runs
+    if (until_then := earlier.probe.verdict).kind != "leak":
+        return found
+    doubted = until_then.doubted(remark("grew until it ended", until=until_then.horizon))
+    verdict = replace(doubted, horizon=whole.horizon, clause="grew until it ended")
+    return replace(found, runs=(replace(run, probe=replace(run.probe, verdict=verdict)),))
+
+
 class _Watch:
     def __init__(self, source: WatchedProcess, subject: ObservedSubject, session: Session, onlooker: Onlooker) -> None:
         self._source, self._subject, self._session, self._onlooker = source, subject, session, onlooker
@@ -82,20 +97,8 @@ class _Watch:
         is_idle = len(series.steps) > 1 and not self._source.has_worked
         told = (*notes, *[remark("idle throughout")] * is_idle)
 
-        def of(part: Series) -> Runs:
-            seen = Observed("watched", part, recording.ending, recording.failure, self._vantage, self._limit, told)
-            return judged_runs(subject, [seen], self._session)
-
-        found = of(series)
-        [run] = found.runs
-        # What grew for as long as it worked has not been cleared by its end.
-        if run.probe.verdict.is_clean and not run.probe.verdict.cause and (end := last_height(series, has_ended)):
-            until_then = of(series.between(0, end)).runs[0].probe.verdict
-            if until_then.kind == "leak":
-                doubted = until_then.doubted(remark("grew until it ended", until=until_then.horizon))
-                verdict = replace(doubted, horizon=run.probe.verdict.horizon, clause="grew until it ended")
-                return replace(found, runs=(replace(run, probe=replace(run.probe, verdict=verdict)),))
-        return found
+        seen = Observed("watched", series, recording.ending, recording.failure, self._vantage, self._limit, told)
+        return judged_watch(subject, seen, self._session)
 
     def report(self, found: Runs) -> None:
         self._store(found)  # first, since a terminal that has hung up takes no report

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Sequence
 
 from .observed import duration
+from .probes import exit_phrase
 
 
 def _left_behind(pids: Sequence[int]) -> str:
@@ -14,11 +15,8 @@ def _left_behind(pids: Sequence[int]) -> str:
 
 
 def _job_ended(status: int, left: Sequence[int]) -> str:
-    if status >= 0:
-        return f"The job exited with status {status}." + _left_behind(left)
-    name = {known.value: known.name for known in signal.Signals}.get(-status, f"signal {-status}")
     cause = ", as when memory runs out" * (-status == signal.SIGKILL)
-    return f"The job was ended by {name}{cause}." + _left_behind(left)
+    return f"The job {exit_phrase(status)}{cause}." + _left_behind(left)
 
 
 SENTENCES: dict[str, Callable[..., str]] = {

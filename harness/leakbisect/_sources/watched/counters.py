@@ -16,7 +16,8 @@ from ..launched.channel import Channel
 from ..launched.launch import INSIDE
 from .allowance import Allowance
 
-_SHARE_OF_THE_JOB = 0.005
+# Of the time by the clock, so that it stays small for a job that gets only part of a core.
+_SHARE_OF_THE_JOB = 0.002
 # A process that holds the interpreter's lock for longer goes without counters in this sample.
 _PATIENCE = 0.2
 # A socket's path ends at about 100 bytes.
