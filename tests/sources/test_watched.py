@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 
@@ -111,6 +112,27 @@ def test_a_process_with_an_odd_name_whose_first_thread_has_left_is_read():
         [(label, reading)] = TreeReader(tree_of(process), 1).read({}).values()
     assert (label, reading[OPEN_FDS], reading[THREAD_COUNT]) == ("main", 23, 2)
     assert 40 * MIB < reading[RESIDENT] < 60 * MIB
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_users_forks_are_read_as_far_as_anyone_may():
+    source = f"import os, time; data = b'x' * {40 * MIB}; os.fork() and print(); time.sleep(600)"
+    with in_a_session(python(source)) as process:
+        process.stdout.readline()
+        as_nobody = f"""
+            import os
+            from leakbisect._model.meters import RESIDENT
+            from leakbisect._sources.source import record
+            from leakbisect._sources.watched.descendants import Descendants, running
+            from leakbisect._sources.watched.process import WatchedProcess
+            os.setuid(65534)
+            source = WatchedProcess(Descendants({process.pid}, running({process.pid})), 0.3)
+            series = record(source, 60, lambda _: False).series
+            print(series.peak, series.total(RESIDENT)[-1])
+        """
+        peak, total = map(int, subprocess.check_output(python(as_nobody)).split())
+    assert 40 * MIB < peak < 60 * MIB
+    assert total > 80 * MIB
 
 
 def test_pages_that_forks_share_count_once():

@@ -14,7 +14,7 @@ from .._report.terminal import make_console, say
 from .._sources.watched.allowance import Allowance
 from .._sources.watched.readings import held
 
-_SHARE_FOR_DRAWING = 0.002
+_SHARE_FOR_DRAWING = 0.001
 _MOST_ROWS, _OTHER_ROWS = 16, 4
 # In a pipe: the seconds until the first line, the factor from each to the next, and the same for a new verdict.
 _FIRST_LINE, _SPACING, _SPACING_OF_NEWS = 10, 2, 1.2
@@ -43,7 +43,7 @@ class ProcessDisplay:
             spacing = _SPACING_OF_NEWS if is_news else _SPACING
             is_due = look.seconds >= max(_FIRST_LINE, min(spacing * self._shown_at, self._shown_at + _LONGEST_SILENCE))
         if is_due:
-            self._shown_at, self._kind = look.seconds, verdict and verdict.kind
+            self._shown_at, self._kind = look.seconds, verdict.kind if verdict else None
             with self._drawing.spending(), contextlib.suppress(OSError):  # a watch outlives its terminal under nohup
                 self._show(so_far, look, verdict)
 

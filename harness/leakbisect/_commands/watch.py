@@ -29,7 +29,7 @@ from .session import Session
 from .status import Status, status_of
 
 # Of one core, for judging and storing the series so far. Whatever that costs, it is done each time the watch doubles.
-_SHARE_FOR_VERDICTS = 0.003
+_SHARE_FOR_VERDICTS = 0.002
 _FIRST_VERDICT = 3.0
 _INTERRUPTED = 130
 
@@ -161,7 +161,11 @@ def watch_job(
     with started_job(words, seconds, output) as job:
         name = _name(words, job.source.tree.root.pid)
         watch = _Watch(job.source, ObservedSubject(name, "process", tuple(words)), session, onlooker)
-        recording = watch.record()
+        try:
+            recording = watch.record()
+        except Exception:
+            session.listener.note("leakbisect: the watch has failed. The job goes on, and the error follows its end.")
+            raise
         has_ended = recording.ending == "finished"
         found = _at_its_end(watch, recording, job) if has_ended else watch.judged(recording)
         watch.report(found)

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import resource
 import signal
 import subprocess
 import threading
@@ -98,6 +99,8 @@ def started_job(words: Sequence[str], seconds: float | None, output: int | None)
     procfs.check_is_there()
     with _awaiting_signals() as restore, listening() as agents, contextlib.closing(Relay()) as relay:
         process = _start(words, agents, output, restore)
+        # Each Python of the job takes one of our descriptors. The job keeps the limit that it was given.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
         stat = procfs.stat(process.pid)
         assert stat  # it is there until we have waited for it
         job = RunningJob(process, WatchedProcess(Descendants(process.pid, stat), seconds, agents), relay)

@@ -15,7 +15,7 @@ from .teardown import teardown_start
 from .thinning import thinned
 
 # Of one core. With what the command spends on verdicts, they stay under a hundredth.
-_SHARE_FOR_LOOKS, _SHARE_FOR_FORKS = 0.003, 0.001
+_SHARE_FOR_LOOKS, _SHARE_FOR_FORKS = 0.002, 0.001
 # The pause between looks: in seconds, and as a share of the time so far. A short watch needs its samples at any price.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 5.0
 _USUAL_SHARE, _LARGEST_SHARE = 1 / 200, 1 / 12
@@ -57,7 +57,8 @@ class WatchedProcess(Source):
         return (self._suspended_at or time.monotonic()) - self._left_out
 
     def _looks(self, so_far: Series) -> Iterator[Sample]:
-        origin, worked, seconds = None, None, -1.0
+        origin, seconds = None, -1.0
+        worked: list[float] = []
         while not self._has_ended:
             is_last = time.monotonic() >= self._deadline
             with self._looking.spending():
@@ -66,7 +67,7 @@ class WatchedProcess(Source):
             if look and look.seconds > seconds:
                 seconds, so_far.peak = look.seconds, max(so_far.peak or 0, held(look))
                 before, worked = worked, [member.stat.processor_seconds for member in self.tree.members.values()]
-                self.has_worked |= before not in (None, worked)
+                self.has_worked |= before not in ([], worked)
                 yield look
                 self.on_look(so_far, look)
             if is_last:

@@ -50,7 +50,8 @@ class TreeReader:
 
     def read(self, counters: Mapping[int, Reading]) -> dict[int, tuple[str, Reading]]:
         """By the processes' numbers. `counters` are by PID."""
-        readings, now = {}, time.clock_gettime(time.CLOCK_BOOTTIME)
+        readings: dict[int, tuple[str, Reading]] = {}
+        now = time.clock_gettime(time.CLOCK_BOOTTIME)
         for pid, member in self._tree.members.items():
             outside = _ZOMBIE if member.stat.has_ended else procfs.reading(pid, member.stat)
             if outside is None:
