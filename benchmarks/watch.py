@@ -33,10 +33,11 @@ LIFETIME, data, kept = float(sys.argv[1]), b"x" * (20 << 20), []
 
 def start(leaks):
     if os.fork() == 0:
-        end = time.monotonic() + LIFETIME * random.uniform(0.5, 1.5)
-        while leaks or time.monotonic() < end:
-            kept.extend([b"x" * 100_000] * leaks)
-            time.sleep(1)
+        started = time.monotonic()
+        while leaks:
+            kept.extend(b"x" * 100_000 for _ in range(int(time.monotonic() - started) - len(kept)))
+            time.sleep(0.5)
+        time.sleep(LIFETIME * random.uniform(0.5, 1.5))
         os._exit(0)
 
 for number in range({workers}):
