@@ -45,16 +45,19 @@ for number in range({workers}):
 while os.wait():
     start(leaks=False)
 """
-# It prints the processor time of its work, and that of its other threads, which are ours.
+# In processor time: its work, its other threads, which are ours, and the quickest of its pieces of work.
 _WORK = """
 import json, sys, time
 
 heap = [(number, str(number)) for number in range(int(sys.argv[1]))]
 document = {f"key-{index}": [index, "value"] for index in range(50)}
-started, others = time.thread_time(), time.process_time() - time.thread_time()
-for _ in range(200_000):
-    json.loads(json.dumps(document))
-print(time.thread_time() - started, time.process_time() - time.thread_time() - others)
+pieces, others = [], time.process_time() - time.thread_time()
+for _ in range(2000):
+    started = time.thread_time()
+    for _ in range(100):
+        json.loads(json.dumps(document))
+    pieces.append(time.thread_time() - started)
+print(sum(pieces), time.process_time() - time.thread_time() - others, min(pieces))
 """
 
 
@@ -99,14 +102,13 @@ def _printed(command: Sequence[str], scratch: Path) -> list[float]:
 
 
 def _slowdown(objects: int, repeats: int, scratch: Path) -> tuple[list[str], bool]:
-    """By processor time. The two runs of a pair go side by side, so that a busy machine slows both alike."""
+    """Whole runs differ by a tenth on a shared machine, so the work itself is compared where it was least disturbed."""
     job = [sys.executable, "-c", _WORK, str(objects)]
-    with ThreadPoolExecutor(2) as pool:
-        pairs = [list(pool.map(_printed, (job, [*_WATCH, "--", *job]), [scratch] * 2)) for _ in range(repeats)]
-    in_our_thread = median(ours / work for _, (work, ours) in pairs)
-    changes = sorted(sum(watched) / sum(alone) - 1 for alone, watched in pairs)
-    row = [f"{objects:,}", f"{in_our_thread:.2%}", f"{median(changes):+.1%} ({changes[0]:+.1%} to {changes[-1]:+.1%})"]
-    return row, in_our_thread < _MOST_SLOWDOWN
+    pairs = [(_printed(job, scratch), _printed([*_WATCH, "--", *job], scratch)) for _ in range(repeats)]
+    in_our_thread = median(ours / work for _, (work, ours, _) in pairs)
+    alone, watched = (min(run[2] for run in runs) for runs in zip(*pairs, strict=True))
+    change = watched / alone - 1
+    return [f"{objects:,}", f"{in_our_thread:.2%}", f"{change:+.1%}"], in_our_thread + change < _MOST_SLOWDOWN
 
 
 def _start_up(scratch: Path) -> float:
@@ -132,6 +134,8 @@ def main(argv: list[str]) -> int:
         header = ("command", "workers", "of a core, in all", "in the second half", "memory", "stored when killed")
         print(markdown(header, [row for row, _ in trees]), end="\n\n", flush=True)
         jobs = [_slowdown(objects, given.repeats, scratch) for objects in (0, 5_000_000)]
-        print(markdown(("tuples in the job's heap", "time in our thread", "change in all"), [row for row, _ in jobs]))
+        print(
+            markdown(("tuples in the job's heap", "time in our thread", "change in its own"), [row for row, _ in jobs])
+        )
         print(f"\nEach Python starts {1000 * _start_up(scratch):.1f} ms later.")
     return 0 if all(is_met for _, is_met in (*trees, *jobs)) else 1

@@ -124,7 +124,7 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("nox -s bench -- watch-accuracy", description=__doc__)
     parser.add_argument("--part", choices=_AT_ONCE_PER_CORE, action="append", help="default: both")
     parser.add_argument("--seed", type=int, default=DEVELOPMENT_SEED)
-    parser.add_argument("--each", type=int, default=4, help="programs of each shape (default: %(default)s)")
+    parser.add_argument("--each", type=int, default=8, help="programs of each shape (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=DEFAULT_BUDGET, help="of each watch (default: %(default)s)")
     parser.add_argument("--keep", type=Path, help="a folder for the series; those that it has are only judged again")
     given = parser.parse_args(argv)

@@ -1,6 +1,7 @@
 """Prints what a command that measures finds, as it finds it."""
 
 import contextlib
+import errno
 import json
 import sys
 from collections.abc import Iterator
@@ -37,7 +38,11 @@ class Output(ConsoleProgress):
         sys.stdout = sys.stderr
 
     def found(self, evidence: Evidence) -> None:
-        self.console.print()
+        try:
+            self.console.print()
+        except OSError as error:
+            # A terminal that has hung up is a reader that went away.
+            raise BrokenPipeError if error.errno == errno.EIO else error from None
         match evidence:
             case Runs():
                 run_terminal.print_runs(self.console, evidence)
