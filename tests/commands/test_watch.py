@@ -54,12 +54,22 @@ def test_ctrl_c_gives_the_verdict_on_a_worker_and_leaves_the_process_alone(user)
     assert "not-for-the-evidence" not in "".join([document, said, *files])
 
 
-def test_for_ends_the_watch_of_a_program_that_is_not_python(user):
+def test_sigterm_gives_the_verdict_on_a_program_that_is_not_python(user):
     with in_a_session(["cat"]) as process:
         assert process.stdin.write("\n") and process.stdout.readline()
-        done = user.run("watch", str(process.pid), "--for", "5")
-    assert f"cat-{process.pid}: flat." in done.stdout
-    assert "It used no processor time" in done.stdout
+        with watching(user, process.pid) as ours:
+            until(lambda: (probe := stored(user)) and probe.verdict.kind == "flat")
+            ours.terminate()
+            printed, _ = ours.communicate()
+    assert ours.returncode == 0
+    assert f"cat-{process.pid}: flat." in printed
+    assert "It used no processor time" in printed
+
+
+def test_a_watch_that_for_cuts_too_short_says_how_to_go_on(user):
+    with in_a_session(["cat"]) as process:
+        done = user.run("watch", str(process.pid), "--for", "0.2", status=125)
+    assert f"`leakbisect watch {process.pid} --for " in done.stdout
 
 
 def test_a_terminal_shows_each_process_and_a_killed_watch_can_be_reported(user):
