@@ -19,14 +19,14 @@ _ADDRESS = os.environ["_LEAKBISECT_WATCH"]
 # Processes that exec or exit at once are gone by then, and a daemon has closed its descriptors.
 _CONNECT_DELAY = 0.2
 _ALL_SIGNALS = _signal.valid_signals() if hasattr(_signal, "valid_signals") else range(1, 32)
+# Neither a fork nor the interpreter's end may cut a reading in two.
+_reading = RLock()
 
 
 class _Own:
     """What belongs to this process, and not to a fork of it."""
 
     def __init__(self) -> None:
-        self.reading = RLock()
-        """Held during a reading, which neither a fork nor the interpreter's end may cut in two."""
         self.is_ending = False
         self.fd = self.inode = -1
 
@@ -64,7 +64,7 @@ def _answer(own: _Own) -> None:
     while own.is_connected():
         serial = int(read(own.fd, 64))  # an error once there is nothing more to read
         started = clock_gettime(CLOCK_THREAD_CPUTIME_ID)
-        with own.reading:
+        with _reading:
             live = None if own.is_ending else in_use()
         cost = clock_gettime(CLOCK_THREAD_CPUTIME_ID) - started
         free = None if live is None else sum(spare.values())
@@ -92,16 +92,8 @@ def _serve_in_background() -> None:
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
 
-def _pause() -> None:
-    _own.reading.acquire()
-
-
-def _resume() -> None:
-    _own.reading.release()
-
-
 def _end() -> None:
-    with _own.reading:
+    with _reading:
         _own.is_ending = True
 
 
@@ -115,5 +107,7 @@ def _after_fork() -> None:
 def start() -> None:
     atexit.register(_end)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_after_fork)
+        # The lock's own methods, since a hook that is written in Python may swallow the job's KeyboardInterrupt.
+        os.register_at_fork(before=_reading.acquire, after_in_parent=_reading.release, after_in_child=_reading.release)
+        os.register_at_fork(after_in_child=_after_fork)
     _serve_in_background()
