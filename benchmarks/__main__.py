@@ -11,8 +11,10 @@ BENCHMARKS = {
     "scale": "behaviour on large inputs",
     "watch": "what `watch` costs, and how much it slows a job",
     "watch-accuracy": "misses and false alarms of `watch PID`",
+    "logs": "the time and memory that `judge` takes for a million rows",
+    "log-accuracy": "misses and false alarms of `judge`",
 }
-_MODULES = {"watch-accuracy": "accuracy.watched"}
+_MODULES = {"watch-accuracy": "accuracy.watched", "log-accuracy": "accuracy.logs.command"}
 
 
 def main(argv: list[str]) -> int:

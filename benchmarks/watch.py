@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,19 +46,23 @@ for number in range({workers}):
 while os.wait():
     start(leaks=False)
 """
-# In processor time: its work, its other threads, which are ours, and the quickest of its pieces of work.
+# Two of these take turns on one core for the same seconds, so that a machine whose speed varies slows both alike.
+# In processor time for each piece of work, it prints its own, and that of its other threads, which are ours.
 _WORK = """
-import json, sys, time
+import json, os, sys, time
 
 heap = [(number, str(number)) for number in range(int(sys.argv[1]))]
 document = {f"key-{index}": [index, "value"] for index in range(50)}
-pieces, others = [], time.process_time() - time.thread_time()
-for _ in range(2000):
-    started = time.thread_time()
-    for _ in range(100):
-        json.loads(json.dumps(document))
-    pieces.append(time.thread_time() - started)
-print(sum(pieces), time.process_time() - time.thread_time() - others, min(pieces))
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+os.mkdir(f"{sys.argv[2]}/{os.getpid()}")
+while len(os.listdir(sys.argv[2])) < 2:
+    time.sleep(0.01)
+pieces, end, own, whole = 0, time.monotonic() + 12, time.thread_time(), time.process_time()
+while time.monotonic() < end:
+    json.loads(json.dumps(document))
+    pieces += 1
+own = time.thread_time() - own
+print(own / pieces, (time.process_time() - whole - own) / pieces)
 """
 
 
@@ -102,13 +107,15 @@ def _printed(command: Sequence[str], scratch: Path) -> list[float]:
 
 
 def _slowdown(objects: int, repeats: int, scratch: Path) -> tuple[list[str], bool]:
-    """Whole runs differ by a tenth on a shared machine, so the work itself is compared where it was least disturbed."""
-    job = [sys.executable, "-c", _WORK, str(objects)]
-    pairs = [(_printed(job, scratch), _printed([*_WATCH, "--", *job], scratch)) for _ in range(repeats)]
-    in_our_thread = median(ours / work for _, (work, ours, _) in pairs)
-    alone, watched = (min(run[2] for run in runs) for runs in zip(*pairs, strict=True))
-    change = watched / alone - 1
-    return [f"{objects:,}", f"{in_our_thread:.2%}", f"{change:+.1%}"], in_our_thread + change < _MOST_SLOWDOWN
+    changes, in_our_thread = [], []
+    for _ in range(repeats):
+        job = [sys.executable, "-c", _WORK, str(objects), tempfile.mkdtemp(dir=scratch)]
+        with ThreadPoolExecutor(2) as pool:
+            (alone, _), (watched, ours) = pool.map(_printed, (job, [*_WATCH, "--", *job]), [scratch] * 2)
+        changes.append((watched + ours) / alone - 1)
+        in_our_thread.append(ours / alone)
+    slowdown = f"{median(changes):+.1%} ({min(changes):+.1%} to {max(changes):+.1%})"
+    return [f"{objects:,}", slowdown, f"{median(in_our_thread):.2%}"], median(changes) < _MOST_SLOWDOWN
 
 
 def _start_up(scratch: Path) -> float:
@@ -134,8 +141,6 @@ def main(argv: list[str]) -> int:
         header = ("command", "workers", "of a core, in all", "in the second half", "memory", "stored when killed")
         print(markdown(header, [row for row, _ in trees]), end="\n\n", flush=True)
         jobs = [_slowdown(objects, given.repeats, scratch) for objects in (0, 5_000_000)]
-        print(
-            markdown(("tuples in the job's heap", "time in our thread", "change in its own"), [row for row, _ in jobs])
-        )
+        print(markdown(("tuples in the job's heap", "slowdown", "of that, in our thread"), [row for row, _ in jobs]))
         print(f"\nEach Python starts {1000 * _start_up(scratch):.1f} ms later.")
     return 0 if all(is_met for _, is_met in (*trees, *jobs)) else 1
