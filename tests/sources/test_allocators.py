@@ -61,7 +61,8 @@ def test_small_objects_are_counted_wherever_python_takes_them_from(objects):
 
 def test_counters_step_aside_where_they_miss_small_objects():
     # As with mimalloc, of which Python prints figures of another kind.
-    program = "import sys; sys._debugmallocstats = int; import leakbisect_counters as c; print(c.live_bytes(1)[0] or 0)"
+    blind = "import leakbisect_allocators as a; a._SmallObjects.figure = lambda *_: 0"
+    program = f"{blind}; import leakbisect_counters as c; print(c.live_bytes(1)[0] or 0)"
     assert printed_by(program) == 0
 
 

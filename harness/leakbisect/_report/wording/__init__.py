@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from ..._model.remark import VERBATIM, Remark
-from . import builds, causes, commits, evidence, explanations, findings, isolation, observed, probes, targets
+from . import builds, causes, commits, evidence, explanations, findings, isolation, observed, probes, targets, watching
 
 SENTENCES: dict[str, Callable[..., str]] = {
     VERBATIM: lambda text: str(text),
@@ -17,6 +17,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
     **findings.SENTENCES,
     **explanations.SENTENCES,
     **observed.SENTENCES,
+    **watching.SENTENCES,
 }
 
 

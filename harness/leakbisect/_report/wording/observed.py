@@ -48,7 +48,7 @@ def _cannot_tell_apart(command: str, resource: str, has_heap: bool) -> str:
             "From outside, a leak on a GPU looks like a framework's cache that is still filling. To tell them apart, "
             "log what is allocated, such as torch.cuda.memory_allocated(), and give that to `leakbisect judge`."
         )
-    alike = "a buffer that is still filling" + ", and like fragmentation" * (not has_heap)
+    alike = "a buffer that is still filling, or uncollected garbage" + ", and like fragmentation" * (not has_heap)
     return f"From outside, a leak looks like {alike}. To tell them apart: `leakbisect run {_program(command)}`"
 
 

@@ -32,16 +32,20 @@ class _SmallObjects:
         self.text = ctypes.create_string_buffer(32768)
         _libc.fmemopen.restype = ctypes.c_void_p
         self.stream = ctypes.c_void_p(_libc.fmemopen(self.text, ctypes.c_size_t(32767), b"w"))
+        self.print_to = getattr(_libc, "_PyObject_DebugMallocStats", None)
 
     def __call__(self) -> int:
-        # CPython only ever prints this figure, to C's stderr, so that is pointed at a buffer meanwhile.
         _libc.rewind(self.stream)
-        original = self.c_stderr.value
-        self.c_stderr.value = self.stream.value
-        try:
-            sys._debugmallocstats()
-        finally:
-            self.c_stderr.value = original
+        if self.print_to:
+            self.print_to(self.stream)
+        else:
+            # This CPython only ever prints the figure to C's stderr, so that is pointed at a buffer meanwhile.
+            original = self.c_stderr.value
+            self.c_stderr.value = self.stream.value
+            try:
+                sys._debugmallocstats()
+            finally:
+                self.c_stderr.value = original
         _libc.fflush(self.stream)
         used = self.figure(b"# bytes in allocated blocks")
         spare["objects"] = max(self.figure(b" bytes/arena") - used, 0)

@@ -24,6 +24,15 @@ def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, w
         leakbisect_inspector.start()
 
 
+def _start_bystander():  # type: ignore[no-untyped-def]
+    try:
+        import leakbisect_bystander
+
+        leakbisect_bystander.start()
+    except Exception:  # a real job goes on without counters
+        pass
+
+
 def _run_shadowed():  # type: ignore[no-untyped-def]
     from importlib.machinery import PathFinder
 
@@ -45,4 +54,6 @@ if sys.hexversion >= 0x03060000:
     sys.path.extend(filter(None, os.environ.get("_LEAKBISECT_LATE_PATH", "").split(os.pathsep)))
     if "_LEAKBISECT_SOCKET" in os.environ:
         _start_agent()  # type: ignore[no-untyped-call]
+    elif "_LEAKBISECT_WATCH" in os.environ:
+        _start_bystander()  # type: ignore[no-untyped-call]
     _run_shadowed()  # type: ignore[no-untyped-call]
