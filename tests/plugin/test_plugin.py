@@ -116,11 +116,11 @@ WORKERS = """
 
 
 class Ran:
-    def __init__(self, user, text, *words, plugins=()):
+    def __init__(self, user, text, *words, plugins=(), status=1):
         user.write("test_it.py", text)
         user.command = [sys.executable, "-m", "pytest", "--junitxml=junit.xml", "--strict-markers"]
         user.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        self.output = user.run(*(f"-p{name}" for name in ("leakbisect", *plugins)), *words, status=1).stdout
+        self.output = user.run(*(f"-p{name}" for name in ("leakbisect", *plugins)), *words, status=status).stdout
         self.cases = {case.get("name"): case for case in ElementTree.parse(user.folder / "junit.xml").iter("testcase")}
 
     def outcome(self, name):
@@ -188,3 +188,78 @@ def test_unused_it_loads_itself_alone_and_a_bad_flag_is_refused(user):
     user.command = [*command, "-pleakbisect", "--leaks"]
     user.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     assert "--leaks-max-rate is a size per call" in user.run("--leaks-max-rate=1KiB/s", status=4).stderr
+
+
+NEIGHBOURS = """
+    import logging, os, queue, socket, unittest, warnings
+    import leakbisect, pytest
+
+    class Settings:
+        mode = "real"
+
+    @pytest.fixture(scope="session")
+    def import_path():
+        os.environ["PYTHONPATH"] = os.pathsep.join(["mine", os.environ.get("PYTHONPATH", "")])
+
+    @pytest.fixture
+    def set_mode(monkeypatch, caplog, tmp_path):
+        monkeypatch.setattr(Settings, "mode", "fixture")
+        monkeypatch.chdir(tmp_path)
+        yield lambda mode: monkeypatch.setattr(Settings, "mode", mode)
+        assert [record.message for record in caplog.get_records("call")] == ["logged"]
+
+    @pytest.mark.no_leak
+    def test_shares(set_mode, monkeypatch, request, tmp_path, import_path):
+        assert (Settings.mode, os.getcwd()) == ("fixture", str(tmp_path))
+        monkeypatch.setattr(Settings, "mode", "test")
+        monkeypatch.chdir("/")
+        set_mode("helper")
+        request.node.addfinalizer(lambda: None)
+        logging.warning("logged")
+
+    def test_afterwards():
+        assert (Settings.mode, os.path.basename(os.getcwd())) == ("real", "work")
+        assert os.environ["PYTHONPATH"].startswith("mine") and "inside" not in os.environ["PYTHONPATH"]
+
+    @pytest.mark.no_leak
+    def test_asserts(capsys, monkeypatch):
+        monkeypatch.setattr(socket, "socket", None)
+        found = leakbisect.assert_no_leak(lambda: (logging.warning("logged"), warnings.warn("warned"), print("hello")))
+        assert found.result == "no leak"
+
+    @pytest.fixture
+    def one_job():
+        (jobs := queue.Queue()).put(1)
+        return jobs
+
+    @pytest.mark.no_leak
+    def test_blocks(one_job):
+        one_job.get()
+
+    @pytest.mark.no_leak
+    class Torn(unittest.TestCase):
+        held = []
+
+        def setUp(self):
+            self.held.append(bytes(1000))
+
+        def tearDown(self):
+            self.held.pop()
+
+        def test_down(self):
+            pass
+"""
+
+
+def test_a_check_leaves_fixtures_and_later_tests_as_they_would_be(user):
+    ran = Ran(user, NEIGHBOURS, "-k", "not blocks and not down", status=0)
+    assert [ran.outcome(name)[0] for name in ran.cases] == ["passed"] * 3
+    assert "test_asserts: not repeated as a whole" in ran.output
+
+
+@pytest.mark.heavy
+def test_a_later_call_that_blocks_is_interrupted_and_pdb_does_not_put_off_tear_down(user):
+    ran = Ran(user, NEIGHBOURS, "-k", "blocks or down", "--pdb", status=0)
+    outcome, text = ran.outcome("test_blocks")
+    assert (outcome, "could not tell" in text, "took over 15 s" in text) == ("skipped", True, True)
+    assert ran.outcome("test_down")[0] == "passed"

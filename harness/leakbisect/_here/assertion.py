@@ -1,7 +1,12 @@
 """`leakbisect.assert_no_leak`."""
 
+import sys
+import time
 import warnings
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 
 from .._model.check import LeakCheck
 from .checking import check, following_children
@@ -11,6 +16,11 @@ from .steps import as_step, name_of
 
 class CouldNotTell(UserWarning):
     """A check neither found a leak nor ruled one out."""
+
+
+def _running_test() -> list[object]:
+    """If pytest is running one. Its plugin is not imported here, since that needs pytest."""
+    return getattr(sys.modules.get("leakbisect._plugin"), "running", [])[-1:]
 
 
 def assert_no_leak(
@@ -42,7 +52,14 @@ def assert_no_leak(
     """
     __tracebackhide__ = True
     request = request_for(name_of(step), max_rate, budget, horizon)
-    with following_children(request.name) as observer, as_step(step) as whole_step:
+    with following_children(request.name) as observer, ExitStack() as stack:
+        started = time.monotonic()
+        whole_step = stack.enter_context(as_step(step))
+        request = replace(request, first_call=time.monotonic() - started)
+        for test in _running_test():
+            import leakbisect_records
+
+            whole_step = partial(stack.enter_context(leakbisect_records.Records(test)).without, whole_step)
         found = check(whole_step, request, observer)
     if found.result == "leak":
         raise AssertionError(found.text)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .._errors import InputError, LeakbisectError
+from .._errors import InputError, OutsideError
 from .._model.check import ANSWER_FILE, REQUEST_FILE, CheckRequest, LeakCheck
 from .observer import Observer
 
@@ -61,6 +61,16 @@ def _leave_import_path() -> None:
         sys.path.remove(_INSIDE)
 
 
+def _leave_childrens_path(was_set: bool) -> None:
+    """What a fixture has added meanwhile stays."""
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if _INSIDE in entries:
+        entries.remove(_INSIDE)
+        os.environ["PYTHONPATH"] = os.pathsep.join(entries)
+        if not (entries or was_set):
+            del os.environ["PYTHONPATH"]
+
+
 @contextlib.contextmanager
 def following_children(name: str) -> Iterator[Observer]:
     """Python children that start meanwhile get counters. Others are read from outside."""
@@ -74,9 +84,10 @@ def following_children(name: str) -> Iterator[Observer]:
         import leakbisect_guest
 
         undo.enter_context(leakbisect_guest.following_forks(observer.address))
-        import_path = os.pathsep.join(filter(None, [_INSIDE, os.environ.get("PYTHONPATH")]))
+        undo.callback(_leave_childrens_path, "PYTHONPATH" in os.environ)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_INSIDE, os.environ.get("PYTHONPATH")]))
         variables = {_ADDRESS: observer.address, "_LEAKBISECT_BUFFERS": "1", "_LEAKBISECT_SURVIVE": "1"}
-        for variable, value in {**variables, "PYTHONPATH": import_path}.items():
+        for variable, value in variables.items():
             undo.enter_context(_set(variable, value))
         yield observer
 
@@ -89,11 +100,16 @@ def check(step: Callable[[], object], request: CheckRequest, observer: Observer)
         raise _measured_already(request.name)
     try:
         _Host.checks += 1
-        (observer.folder / REQUEST_FILE).write_text(json.dumps(dataclasses.asdict(request)))
+        try:
+            (observer.folder / REQUEST_FILE).write_text(json.dumps(dataclasses.asdict(request)))
+        except OSError as error:
+            raise OutsideError(
+                f"cannot write to {observer.folder} ({error.strerror}). A check needs room on the real file system."
+            ) from None
         leakbisect_guest.be_measured(step)
         return LeakCheck(**json.loads((observer.folder / ANSWER_FILE).read_bytes()))
     except leakbisect_guest.ObserverLost as error:
-        raise LeakbisectError(
+        raise OutsideError(
             f"the process that measures {request.name} was lost ({error}). Try again.\n{observer.last_words()}".strip()
         ) from None
     finally:

@@ -1,10 +1,11 @@
 """Starts this process's observer. That is a process of its own, so that its records are not in the measured heap."""
 
+import _socket
 import os
-import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 _SOURCE_ROOT = Path(__file__).parents[2]
@@ -18,6 +19,11 @@ _LONGEST_TEMPORARY_PATH = 60
 _LOG = "log"
 
 
+def _new_socket() -> closing[_socket.socket]:
+    """Many suites replace `socket.socket`, to keep their tests off the network."""
+    return closing(_socket.socket(_socket.AF_UNIX))
+
+
 class Observer:
     """It ends with this process, and removes its folder."""
 
@@ -28,7 +34,7 @@ class Observer:
         # A coverage tool or a profiler that starts with every Python has no business there.
         variables = {name: value for name, value in os.environ.items() if not name.startswith(("COV_", "COVERAGE_"))}
         import_path = [str(_SOURCE_ROOT), *(os.path.abspath(entry) for entry in sys.path)]
-        with socket.socket(socket.AF_UNIX) as listener, open(self.folder / _LOG, "wb") as log:
+        with _new_socket() as listener, open(self.folder / _LOG, "wb") as log:
             listener.bind(self.address)
             listener.listen(128)
             subprocess.run(
@@ -44,7 +50,7 @@ class Observer:
 
     def is_there(self) -> bool:
         """A forked child needs one of its own."""
-        with socket.socket(socket.AF_UNIX) as connection:
+        with _new_socket() as connection:
             return self.pid == os.getpid() and connection.connect_ex(self.address) == 0
 
     def last_words(self) -> str:

@@ -14,6 +14,8 @@ class CheckRequest:
     max_rate: float | None
     budget: float | None
     horizon: int
+    first_call: float = 0
+    """Seconds that it took."""
 
 
 @dataclass(frozen=True)

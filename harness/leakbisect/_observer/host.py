@@ -2,8 +2,10 @@
 
 import math
 import os
+import signal
 import socket
 import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -17,7 +19,7 @@ from .._sources.launched.tree import Tree
 from .._sources.launched.workload import LaunchedWorkload
 from .._workload import Workload
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_SIGNALS = 0.25, 5
 
 
 class HostEnded(Exception):
@@ -49,6 +51,16 @@ class HostChannel(Channel):
             self._unread = []
             self._unread = self.receive(math.inf)
 
+    def finish(self, patience: float) -> None:
+        """Tells the host that its answer is there, and interrupts its step if it does not hear. Raises CheckOver."""
+        self.tell_main("done")
+        deadline = time.monotonic() + patience
+        while True:
+            self.receive(deadline - time.monotonic())
+            if time.monotonic() >= deadline:
+                self.host.send_signal(signal.SIGURG)
+                deadline = time.monotonic() + _SECONDS_BETWEEN_SIGNALS
+
 
 class _Family(Tree):
     def __init__(self, host_pid: int) -> None:
@@ -63,10 +75,10 @@ class _Family(Tree):
         return {pid: child for pid, child in super().dead_children().items() if pid not in self._dead_before}
 
 
-def limits_for(channel: HostChannel, budget: float, horizon: int) -> Limits:
+def limits_for(channel: HostChannel, budget: float, horizon: int, timeout: float) -> Limits:
     _, available = headroom.memory()
     held = _Family(channel.host.pid).memory(available)
-    return Limits(budget, horizon, max_memory=held + available // 2, in_place=True, network=True)
+    return Limits(budget, horizon, timeout, max_memory=held + available // 2, in_place=True, network=True)
 
 
 def source_of(channel: HostChannel, name: str, limits: Limits) -> LaunchedWorkload:

@@ -49,7 +49,7 @@ def _recorded(channel: HostChannel, request: CheckRequest, limits: Limits, files
 
 
 def checked(channel: HostChannel, request: CheckRequest) -> LeakCheck:
-    limits = limits_for(channel, checks.longest(request), request.horizon)
+    limits = limits_for(channel, checks.longest(request), request.horizon, checks.longest_call(request))
     recording = _recorded(channel, request, limits, files := SharedFiles())
     verdict = files.in_doubt(_verdict(recording, request))
     if checks.result_of(verdict, request) != "leak":

@@ -27,9 +27,7 @@ def _answer(channel: HostChannel) -> None:
     except OutsideError as error:
         found = check_of(request, Series("step"), Verdict("untestable", "step", reason=verbatim(str(error))))
     (channel.scratch / ANSWER_FILE).write_text(json.dumps(dataclasses.asdict(found)))
-    channel.tell_main("done")
-    while True:
-        channel.receive(1)
+    channel.finish(patience=1 + 2 * request.first_call)
 
 
 def serve(listening_fd: int, host_pid: int) -> None:

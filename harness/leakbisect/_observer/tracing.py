@@ -9,7 +9,7 @@ from .._explain.tracing import trace_source
 from .._explain.untraced import untraced_growth
 from .._model.explanation import Explanation
 from .._model.findings import About
-from .._model.limits import Limits
+from .._model.limits import DEFAULT_TIMEOUT, Limits
 from .._model.remark import remark
 from .._model.verdict import Verdict
 from .._sources.source import Recording
@@ -34,7 +34,7 @@ def explained(channel: HostChannel, name: str, limits: Limits, recording: Record
             channel.tell(pid, "inspect")
         channel.tell_main("inspect\nagain")
 
-    limits = replace(limits, horizon=0)
+    limits = replace(limits, horizon=0, timeout=max(limits.timeout, DEFAULT_TIMEOUT))  # a census is slow
     traced = trace_source(source_of(channel, name, limits), limits, when, _ORDERS, begin)
     if traced.failure:
         return replace(found, notes=(remark("not traced", traced.failure, process=verdict.process),))

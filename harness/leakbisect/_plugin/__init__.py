@@ -12,6 +12,8 @@ FINDING = "leakbisect"
 """The attribute of a test's report that holds it. pytest-xdist passes that on."""
 CheckFields = dict[str, Any]
 """The `result` and `summary` of a LeakCheck, and its other fields where it was measured."""
+running: list[pytest.Item] = []
+"""So that `assert_no_leak` can drop what pytest keeps of each call."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -35,13 +37,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
-    if not (item.config.option.leaks or item.get_closest_marker(MARKER)):
-        yield
-        return
-    from .checked_test import checking
+    running.append(item)
+    if item.config.option.leaks or item.get_closest_marker(MARKER):
+        from .checked_test import checking
 
-    with checking(item):
+        with checking(item):
+            yield
+    else:
         yield
+    running.remove(item)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from . import FINDING, MARKER, CheckFields
 from .settings import request_of
 
 NOT_CHECKED = "not checked"
+_CHECKS_ITSELF = "not repeated as a whole, since it calls assert_no_leak"
 _PASSED_ON = (KeyboardInterrupt, pytest.exit.Exception)
 
 
@@ -63,8 +65,12 @@ class _CheckedTest:
         except InputError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         with calls:
-            # One that calls assert_no_leak has been checked.
-            if not calls.first() or checks_begun() > checks_before:
+            started = time.monotonic()
+            if not calls.first():
+                return
+            request = dataclasses.replace(request, first_call=time.monotonic() - started)
+            if checks_begun() > checks_before:
+                self._finding = _unmeasured(NOT_CHECKED, _CHECKS_ITSELF)
                 return
             if reason := _why_not(self._item):
                 self._finding = _unmeasured(NOT_CHECKED, f"cannot be repeated: {reason}")
@@ -104,7 +110,8 @@ class _CheckedTest:
         if call.when != "call" or not self._finding:
             return
         setattr(report, FINDING, self._finding)
-        if report.passed and self._finding["result"] in ("could not tell", NOT_CHECKED):
+        is_open = self._finding["result"] in ("could not tell", NOT_CHECKED)
+        if report.passed and is_open and self._finding["summary"] != _CHECKS_ITSELF:
             report.outcome = "skipped"
             report.longrepr = str(item.path), (item.location[1] or 0) + 1, self._finding["summary"]
 

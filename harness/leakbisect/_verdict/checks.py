@@ -19,6 +19,10 @@ def longest(request: CheckRequest) -> float:
     return request.budget or (BUDGET_FOR_A_HORIZON if request.horizon else t.UNDECIDED_CHECK_SECONDS)
 
 
+def longest_call(request: CheckRequest) -> float:
+    return max(t.SHORTEST_HANG, round(t.HANG_FACTOR * request.first_call))
+
+
 def criteria_for(request: CheckRequest) -> Criteria:
     """As for a program, a clean verdict must have been able to see a leak that matters."""
     return Criteria(leak_seconds=request.budget or t.CHECK_SECONDS, horizon=request.horizon, is_program=True)

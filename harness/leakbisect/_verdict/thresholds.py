@@ -225,3 +225,5 @@ CHECK_STEPS = 1024
 """The fewest calls of a clean check that stops early. The counters can then show a leak at the smallest rate."""
 CHECK_PLENTY_BYTES, CHECK_PLENTY_COUNT = 256 * MIB, 96
 """Steady growth by this much ends a check. It stays in the process, where later tests need memory and descriptors."""
+SHORTEST_HANG, HANG_FACTOR = 15.0, 20
+"""A call is stuck after these seconds, and this many times as long as the first, which may have used up its input."""

@@ -1,28 +1,18 @@
-"""Calls one test again and again inside pytest, with its fixtures set up once. Python 3.6 and later.
-
-What pytest keeps of each call is not the test's leak, and the next call must not see it.
-"""
+"""Calls one test again and again inside pytest, with its fixtures set up once. Python 3.6 and later."""
 
 import contextlib
-import logging
-import sys
-import threading
-import warnings
+
+from leakbisect_records import Records, replaced
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
-_CAPTURES = ("capsys", "capsysbinary", "capfd", "capfdbinary")
 _REPORT_HOOK = "pytest_runtest_logreport"
-_GROWING_LISTS = ("user_properties", "own_markers", "_report_sections")
+_ORIGINS = ("_cwd", "_savesyspath")
 fixtures: "dict[str, object]" = {}
 """Those of the test that is being repeated, so that a census can call them by their names."""
-
-
-def _ignore(_: object) -> None:
-    pass
 
 
 def _is_pytests(value: object) -> bool:
@@ -30,13 +20,33 @@ def _is_pytests(value: object) -> bool:
 
 
 @contextlib.contextmanager
-def _replaced(owner: object, name: str, stand_in: object) -> "Iterator[None]":
-    original = getattr(owner, name, None)
-    setattr(owner, name, stand_in)
+def _new_patches_undone(patcher: object, undo: "Callable[[], None]") -> "Iterator[None]":
+    """Fixtures share a test's `monkeypatch` and `mocker`, and their patches stay. After a failure, all do."""
+    own = vars(patcher)
+    books = [own, vars(own["_mock_cache"])] if "_mock_cache" in own else [own]
+    earlier = [(value, list(value)) for book in books for value in book.values() if type(value) is list]
+    earlier = [pair for pair in earlier if pair[0] is not own.get("_savesyspath")]
+    origins = {name: own[name] for name in _ORIGINS if own.get(name) is not None}
+    own.update(dict.fromkeys(origins))
     try:
         yield
+        # The test may have undone them itself.
+        kept = [(now, before) for now, before in earlier if before and now and now[0] is before[0]]
+        for now, before in kept:
+            del now[: len(before)]
+        undo()
+        for now, before in kept:
+            now[:] = before
     finally:
-        setattr(owner, name, original)
+        own.update(origins)
+
+
+@contextlib.contextmanager
+def _finalisers_run(owner: "Any") -> "Iterator[None]":
+    with contextlib.ExitStack() as finalisers:
+        owner.addfinalizer = finalisers.callback
+        finalisers.callback(delattr, owner, "addfinalizer")
+        yield
 
 
 class _Subtests:
@@ -54,11 +64,9 @@ class Calls:
 
     def __init__(self, item: "Any") -> None:
         self._item, self._runtest, self._plugins = item, item.runtest, item.config.pluginmanager
-        self._capture = self._plugins.get_plugin("capturemanager")
         self._given = getattr(item, "funcargs", None) or {}
         self._subtests, self._undo = _Subtests(), contextlib.ExitStack()
         self._first_reports: "list[Any]" = []
-        self._lengths: "dict[str, int]" = {}
         self.made = self.passed = 0
 
     def __enter__(self) -> "Calls":
@@ -70,7 +78,7 @@ class Calls:
         self._undo.callback(self._pass_on_first_reports)
         self._undo.callback(self._plugins.unregister, self._subtests)
         only_ours = self._plugins.subset_hook_caller(_REPORT_HOOK, others)
-        self._undo.enter_context(_replaced(self._plugins.hook, _REPORT_HOOK, only_ours))
+        self._undo.enter_context(replaced(self._plugins.hook, _REPORT_HOOK, only_ours))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -78,77 +86,57 @@ class Calls:
 
     def first(self) -> bool:
         """Whether it passed. pytest reports this one as it would any test."""
-        item = self._item
         try:
             self._call()
         finally:
             self._first_reports, self._subtests.reports = self._subtests.reports, []
-        if getattr(item, "_excinfo", None) or any(report.failed for report in self._first_reports):
+        if getattr(self._item, "_excinfo", None) or any(report.failed for report in self._first_reports):
             return False
-        for stream, text in zip(("stdout", "stderr"), self._output()):
-            item.add_report_section("call", stream, text)
-        self._lengths = {name: len(getattr(item, name)) for name in _GROWING_LISTS if hasattr(item, name)}
-        # pytest queues these until the test is over.
-        self._undo.enter_context(_replaced(sys, "unraisablehook", _ignore))
-        self._undo.enter_context(_replaced(threading, "excepthook", _ignore))
-        self._forget()
+        self._records = self._undo.enter_context(Records(self._item))
+        self.passed += 1
         return True
 
     def again(self) -> None:
         """Raises where the test fails, though a subtest and a test of unittest's do not."""
-        # Entering this also lets a warning show again that is shown once.
-        with warnings.catch_warnings(record="recwarn" not in self._given):
+        self._records.without(self._repeat)
+        self.passed += 1
+
+    def _repeat(self) -> None:
+        item = self._item
+        self._reset_test_case()
+        # In the first call, a fixture that the test fetches leaves its teardown with the item.
+        with _finalisers_run(item):
             self._call()
-        for error in vars(self._item).pop("_excinfo", None) or ():
+        for error in vars(item).pop("_excinfo", None) or ():
             raise error.value
         for report in self._subtests.reports:
             if report.failed:
                 raise AssertionError("in a subtest: " + report.longreprtext.rpartition("\nE ")[2].strip())
-        self._output()
-        self._forget()
+        del self._subtests.reports[:]
 
     def _call(self) -> None:
-        """What the test itself patches or asks to have cleaned up is undone at once. Fixtures keep what they share."""
-        item, given = self._item, self._given
+        """What the test itself patches or asks to have cleaned up is undone at once."""
+        given = self._given
         self.made += 1
         with contextlib.ExitStack() as undo:
-            if type(given.get("monkeypatch")).__name__ == "MonkeyPatch":
-                given["monkeypatch"] = type(given["monkeypatch"])()
-                undo.callback(given["monkeypatch"].undo)
-            if type(given.get("mocker")).__module__.startswith("pytest_mock"):
-                given["mocker"] = type(given["mocker"])(item.config)
-                undo.callback(given["mocker"].stopall)
+            for name, method in (("monkeypatch", "undo"), ("mocker", "stopall")):
+                if _is_pytests(given.get(name)):
+                    undo.enter_context(_new_patches_undone(given[name], getattr(given[name], method)))
             if "request" in given:
-                given["request"].addfinalizer = undo.callback
-                undo.callback(delattr, given["request"], "addfinalizer")
+                undo.enter_context(_finalisers_run(given["request"]))
             self._runtest()
 
-    def _output(self) -> "tuple[str, ...]":
-        if not (self._capture and self._capture.is_globally_capturing()):
-            return ()
-        captured = self._capture.read_global_capture()
-        return captured.out, captured.err
-
-    def _forget(self) -> None:
-        item = self._item
-        self.passed += 1
-        for name in _CAPTURES:
-            if name in self._given:
-                self._given[name].readouterr()
-        if "recwarn" in self._given:
-            self._given["recwarn"].clear()
-        handlers: "list[Any]" = logging.getLogger().handlers
-        for handler in handlers:
-            if type(handler).__name__ == "LogCaptureHandler":
-                del handler.records[:]
-                handler.stream.seek(0)
-                handler.stream.truncate()
-        for name, length in self._lengths.items():
-            del getattr(item, name)[length:]
-        del self._subtests.reports[:]
+    def _reset_test_case(self) -> None:
+        case = getattr(self._item, "instance", None)
+        # With --pdb, pytest puts this off until the test is over.
+        tear_down = vars(self._item).get("_explicit_tearDown")
+        if tear_down:
+            self._item._explicit_tearDown = None
+            del vars(case)["tearDown"]
+            tear_down()
         # An IsolatedAsyncioTestCase would refuse to make its next event loop.
-        if hasattr(getattr(item, "instance", None), "_asyncioRunner"):
-            item.instance._asyncioRunner = None
+        if hasattr(case, "_asyncioRunner"):
+            vars(case)["_asyncioRunner"] = None
 
     def _pass_on_first_reports(self) -> None:
         for report in self._first_reports:

@@ -2,6 +2,8 @@
 
 import contextlib
 import gc
+import signal
+import threading
 from collections.abc import Callable, Iterator
 
 import leakbisect_agent
@@ -78,13 +80,31 @@ def following_forks(address: str) -> Iterator[None]:
         leakbisect_agent.address = before
 
 
+def _stop(*_: object) -> None:
+    raise _Told(b"done")
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """The observer signals a step that does not return. Without a handler, this signal is ignored."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGURG) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGURG, _stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGURG, signal.SIG_DFL)
+
+
 def _run_until_told(step: Callable[[], object], link: _GuestLink) -> bytes:
     pacer = Pacer(link)
     try:
-        pacer.begin()
-        while True:
-            step()
-            pacer.tick()
+        with _interruptible():
+            pacer.begin()
+            while True:
+                step()
+                pacer.tick()
     except _Told as told:
         return bytes(told.args[0])
 

@@ -118,12 +118,15 @@ def serve_once(address: str) -> None:
     def serve() -> None:
         import _tracemalloc
 
+        own_frames = _tracemalloc.is_tracing() and _tracemalloc.get_traceback_limit()
         try:  # noqa: SIM105
             _converse(address)
         except OSError:
             pass
         if _session:
             _tracemalloc.stop()
+            if own_frames:
+                _tracemalloc.start(own_frames)
             # A call that is still pending points at the Parking.
             _inherited.append(_session[0])
             del _session[:]

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 OWN_FOLDER = os.path.dirname(__file__)
 _OWN_THREADS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_agent.py", "leakbisect_inspector.py")}
-_REPEATERS = {os.path.join(OWN_FOLDER, name) for name in ("leakbisect_calls.py", "leakbisect_guest.py")}
+_REPEATERS = {
+    os.path.join(OWN_FOLDER, name) for name in ("leakbisect_calls.py", "leakbisect_records.py", "leakbisect_guest.py")
+}
 # numpy reports the data of its arrays to tracemalloc under this number (NPY_TRACE_DOMAIN).
 _NUMPY_DOMAIN = 389047
 _PYTHONS_ALLOCATOR = re.compile(r"_?Py(Object|Mem)_(Raw|Arena|GC_)?(Malloc|Calloc|Realloc|Alloc|Mmap|New)")
