@@ -138,7 +138,8 @@ def watch_process(pid: int, seconds: float | None, session: Session, onlooker: O
     watch = _Watch(source, ObservedSubject(_name(words, pid), "process", tuple(words), pid), session, onlooker)
     with _stopped_by_signals(source):
         recording = watch.record()
-        notes = [remark("process ended", left=source.tree.survivors())] if recording.ending == "finished" else []
+        has_ended = recording.ending == "finished"
+        notes = [remark("watched process ended", left=source.tree.survivors())] if has_ended else []
         watch.report(found := watch.judged(recording, notes))
     return found
 

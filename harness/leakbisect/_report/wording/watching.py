@@ -28,7 +28,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
     ),
     # Notes
     "job ended": _job_ended,
-    "process ended": lambda left: "The process ended." + _left_behind(left),
+    "watched process ended": lambda left: "The process ended." + _left_behind(left),
     "idle throughout": lambda: "It used no processor time while it was watched. A leak shows only under load.",
     "so far": lambda: "This is the verdict so far, of a watch that is still under way or was killed.",
 }
