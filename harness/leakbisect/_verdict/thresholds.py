@@ -223,7 +223,8 @@ CHECK_SECONDS, UNDECIDED_CHECK_SECONDS = 5.0, 20.0
 """A suite has many tests, so growth is watched for the first, and only a check in doubt goes on to the second."""
 CHECK_STEPS = 1024
 """The fewest calls of a clean check that stops early. The counters can then show a leak at the smallest rate."""
-CHECK_PLENTY_BYTES, CHECK_PLENTY_COUNT = 256 * MIB, 96
-"""Steady growth by this much ends a check. It stays in the process, where later tests need memory and descriptors."""
+CHECK_PLENTY_BYTES, CHECK_PLENTY_COUNT = 256 * MIB, 160
+"""Steady growth by this much ends a check. It stays in the process, where later tests need memory and descriptors.
+The count is well above the 100 connections that the pools of aiohttp and httpx hold by default."""
 SHORTEST_HANG, HANG_FACTOR = 15.0, 20
 """A call is stuck after these seconds, and this many times as long as the first, which may have used up its input."""
