@@ -2,6 +2,7 @@ import ast
 import inspect
 
 from leakbisect._model.remark import VERBATIM, remark
+from leakbisect._report import wording
 from leakbisect._report.wording import SENTENCES, words
 from support import code
 
@@ -19,6 +20,11 @@ def test_every_remark_has_a_sentence_that_takes_its_facts_and_no_sentence_is_unu
     assert {kind for kind, _ in made} == SENTENCES.keys() - {VERBATIM}
     for kind, facts in made:
         inspect.signature(SENTENCES[kind]).bind(**dict.fromkeys(facts))
+
+
+def test_no_table_hides_a_sentence_of_another():
+    tables = (getattr(module, "SENTENCES", {}) for module in vars(wording).values())
+    assert not [kind for table in tables for kind, sentence in table.items() if SENTENCES[kind] is not sentence]
 
 
 def test_a_cause_is_worded_inside_its_effect():

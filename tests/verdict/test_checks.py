@@ -40,9 +40,10 @@ def test_a_check_ends_before_its_leak_harms_the_tests_after_it():
     assert checked(lambda step: reading(step * MIB), speed=100_000).horizon < 400
 
 
-@pytest.mark.parametrize("calls_for_each", [1, 3, 14])
-def test_a_pool_of_the_usual_hundred_connections_is_no_leak(calls_for_each):
-    assert checked(lambda step: reading(fds=4 + min(step // calls_for_each, 100))).result == "no leak"
+def test_a_pool_of_the_usual_hundred_connections_is_no_leak_wherever_the_samples_fall():
+    for calls_for_each in range(1, 15):
+        found = checked(lambda step, each=calls_for_each: reading(fds=4 + min(step // each, 100)))
+        assert found.result == "no leak", calls_for_each
 
 
 def test_a_small_leak_gets_more_time_and_is_never_a_pass():
