@@ -1815,3 +1815,23 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: orjson==3.9.5, expect: leak}
       fixed: {python: "3.11", requirements: orjson==3.9.6, expect: [flat, bounded]}
+
+  torch-module-tracker:
+    title: A forward pass under ModuleTracker is never freed
+    report: https://github.com/pytorch/pytorch/pull/141960
+    fix: https://github.com/pytorch/pytorch/pull/141960
+    cause: the tracker's gradient hooks keep the graph alive
+    topic: ml
+    finding: The tracker is new in 2.4.0, so the leak is as old as the feature. Upstream showed it on a GPU.
+    slow: true
+    python: "3.11"
+    requirements: numpy
+    variables: {OMP_NUM_THREADS: 1}
+    budget: 8
+    bisect:
+      package: torch
+      range: ">=2.3.1,<=2.6.0"
+      expect: {first_bad: 2.4.0, last_bad: 2.5.1, first_fixed: 2.6.0}
+    environments:
+      leaking: {requirements: torch==2.5.1, expect: leak}
+      fixed: {requirements: torch==2.6.0, expect: [flat, bounded]}
