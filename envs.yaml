@@ -1554,7 +1554,7 @@ cases:
       expect: {last_clean: 0.13.4, first_bad: 0.14.0, last_bad: 0.17.0.post1, first_fixed: 0.17.1, resource: fds}
     environments:
       leaking: {requirements: uvicorn==0.17.0.post1, expect: {verdicts: leak, resource: fds}}
-      fixed: {requirements: uvicorn==0.17.1, expect: [flat, bounded]}
+      fixed: {requirements: uvicorn==0.17.1, budget: 32, expect: [flat, bounded]}
 
   python-asyncio-wait:
     title: asyncio.wait keeps tasks that raced a long-lived future
