@@ -1464,7 +1464,7 @@ cases:
       expect: {last_clean: 1.1.1, first_bad: 1.1.2, last_bad: 2.0.2, first_fixed: 2.0.3}
     environments:
       leaking: {requirements: keras==2.0.2, expect: leak}
-      fixed: {requirements: keras==2.0.3, expect: [flat, bounded]}
+      fixed: {requirements: keras==2.0.3, budget: 40, expect: [flat, bounded]}
 
   spacy-parser:
     title: spaCy's parser and entity recogniser leak on every batch
