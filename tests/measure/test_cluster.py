@@ -88,6 +88,7 @@ def windows(bisection):
     return [[window[name] for name in names] for window in bisection["windows"]]
 
 
+@pytest.mark.heavy
 def test_losing_a_node_midway_gives_the_windows_of_the_local_pool(user, head, add_worker):
     doomed = add_worker()
     # With --all no scan is dropped for having stopped to matter, so the one that is lost must be made again.
