@@ -14,6 +14,7 @@ import pytest
 
 from leakbisect._model.meters import LIVE_HEAP
 from leakbisect._model.results import Results
+from support.machine import reset_signals
 from support.watching import LEAK, LEAK_RATE, MIB, in_a_session, python, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="watch reads /proc")
@@ -32,7 +33,7 @@ def seen_to_leak(user):
 
 def watching(user, *words, **options):
     options = {"cwd": user.folder, "env": user.environ, "stderr": subprocess.PIPE, **options}
-    return in_a_session([*user.command, "watch", *map(str, words)], **options)
+    return in_a_session([*user.command, "watch", *map(str, words)], preexec_fn=reset_signals, **options)
 
 
 def test_ctrl_c_gives_the_verdict_on_a_worker_and_leaves_the_process_alone(user):
@@ -42,7 +43,7 @@ def test_ctrl_c_gives_the_verdict_on_a_worker_and_leaves_the_process_alone(user)
             seen_to_leak(user)
             assert "pandas" not in open(f"/proc/{ours.pid}/maps").read()  # noqa: SIM115
             ours.send_signal(signal.SIGINT)
-            document, said = ours.communicate()
+            document, said = ours.communicate(timeout=120)
         assert process.poll() is None
     [run] = json.loads(document)["runs"]
     assert (ours.returncode, run["verdict"], run["rate"]) == (1, "leak", pytest.approx(LEAK_RATE, rel=0.25))

@@ -20,6 +20,7 @@ from support.machine import (
     needs_namespaces,
     needs_unshare,
     processes_marked,
+    reset_signals,
     scratch_folder,
     wait_until,
 )
@@ -100,14 +101,6 @@ def write_training(user):
 def assert_nothing_is_left(temporary):
     wait_until(lambda: not processes_marked(temporary.name) and not list(temporary.iterdir()))
     assert not Path("/dev/shm", temporary.name).exists()
-
-
-def reset_signals():
-    """What we ignore, a child ignores too: SIGHUP under nohup, and SIGINT in a shell's background."""
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    for number in numbers:
-        signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
 
 
 def start_daemons(user, temporary, command):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -57,3 +58,11 @@ def in_private_mounts(user, script, *arguments):
     """Runs a shell script whose mounts nobody else sees."""
     command = [*_UNSHARE, "sh", "-ec", script, "sh", *map(str, arguments)]
     return subprocess.run(command, cwd=user.folder, env=user.environ, capture_output=True, text=True, timeout=600)
+
+
+def reset_signals():
+    """What we ignore, a child ignores too: SIGHUP under nohup, and SIGINT in a shell's background."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
