@@ -24,7 +24,8 @@ def build(user, index, monkeypatch):
     monkeypatch.setenv("LEAKBISECT_CACHE_DIR", str(user.cache))
     monkeypatch.delenv("UV_CACHE_DIR", raising=False)
     for version in "1234":
-        index.publish("tiny", version, packages.CLEAN + "#" * (2 * MIB))
+        # Each has bytes of its own, since uv stores equal files once.
+        index.publish("tiny", version, packages.CLEAN + "#" + version * (2 * MIB))
     user.write("work.py", calling("tiny"))
 
     def build(version):
