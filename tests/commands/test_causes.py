@@ -32,6 +32,8 @@ FORKED = """
 
     def run(tick):
         pool = multiprocessing.get_context("fork").Pool(1)
+        for _ in range(3000):  # the caches of the pool's threads fill by a few KiB, which a short run cannot clear
+            pool.apply(int)
         for start in range(0, 10**9, 1000):
             pool.apply(read, (start % len(data),))
             tick()
