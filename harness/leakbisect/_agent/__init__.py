@@ -25,6 +25,8 @@ Depending on the workload:
     client          sends a server its requests
     notebook        runs a notebook's cells
     pytest          repeats a test
+    sweep           repeats each of many tests
+    installed       makes a project's tests import its installed release
     guest           the user's own process, for `assert_no_leak` and the pytest plugin
 In a long run that only has to rule out a buffer:
     reachable       counts the objects that the program can reach

@@ -2,7 +2,7 @@
 
 - `RecordCleaner` drops what pytest keeps of each call, for `assert_no_leak` within one test.
 - `Repeater` runs a whole test again and again, with new function-scoped fixtures each time.
-- `run_as_workload` starts pytest on one test, for a command such as `leakbisect run`.
+- `run_as_workload` starts pytest on one test, for a command such as `leakbisect run`. A sweep starts it on many.
 
 The repetitions come between the report of the test's own call and its teardown. They go through pytest's hooks for
 setup, call and teardown, so that other plugins do their part, but they are never reported.
@@ -16,6 +16,7 @@ import os
 import sys
 import threading
 import warnings
+from binascii import crc32
 from functools import lru_cache, partial
 
 import pytest
@@ -253,6 +254,7 @@ class Repeater:
     def __init__(self, item: "Any", repeat: "Callable[[Repeater], object]", may_repeat: "Callable[[], bool]") -> None:
         self._item, self._repeat, self._may_repeat = item, repeat, may_repeat
         self._function = getattr(item, "_obj", None)  # before plugins wrap it for a call
+        self._doctest_names = dict(item.dtest.globs) if hasattr(item, "dtest") else {}
         self._has_called = self._is_repeating = False
         self._subtest_failure = ""
         self.made = self.passed = 0
@@ -363,9 +365,11 @@ class Repeater:
 
     def _renew_item(self) -> None:
         item = self._item
+        if hasattr(item, "dtest"):  # which has cleared its names
+            item.dtest.globs.update(self._doctest_names)
         if not hasattr(item, "_initrequest"):
             return
-        if item.cls and isinstance(getattr(self._function, "__self__", None), item.cls):
+        if getattr(item, "cls", None) and isinstance(getattr(self._function, "__self__", None), item.cls):
             self._function = None
         item._obj = self._function
         if self._function is None:  # pytest then takes the method from a new instance
@@ -387,37 +391,46 @@ class Repeater:
         finalisers[:] = [partial(_ignoring_errors, each) for each in finalisers]
 
 
-class _WorkloadPlugin:
-    """Makes sure that exactly one test was selected, repeats it, and notes why it failed."""
+def id_of(config: "Any", node: str) -> str:
+    """A test's id as it is typed in the working folder. pytest's own starts from the project's root."""
+    path, separator, name = node.partition("::")
+    return os.path.relpath(os.path.join(str(config.rootdir), path)) + separator + name
 
-    def __init__(self, link: "Link", repeat: "Repeat") -> None:
-        self.link, self.repeat = link, repeat
-        self.failure = ""
-        self.repeater: "Repeater | None" = None
+
+class SelectionPlugin:
+    """Runs pytest on the tests whose ids have the `wanted` checksums, or else on all, and notes why one failed."""
+
+    def __init__(self, wanted: "set[str]") -> None:
+        self.wanted, self.failure = wanted, ""
+
+    def run(self, words: "list[str]") -> int:
+        return int(pytest.main(["--tb=short", *words, "--capture=no", "--quiet", "--color=no"], plugins=[self]))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: "Any") -> "Iterator[None]":
         # The project's settings may ask for pytest-xdist, whose workers would not repeat anything.
         vars(config.option).update(numprocesses=0, dist="no", tx=[])
+        # For its doctests, pytest is given a module of the source, and must accept the installed one in its place.
+        if "_LEAKBISECT_INSTALLED" in os.environ and getattr(config.option, "doctestmodules", False):
+            os.environ["PY_IGNORE_IMPORTMISMATCH"] = "1"
+        self.config = config
         yield
 
+    def pytest_collection_modifyitems(self, items: "list[Any]") -> None:
+        if self.wanted:
+            by_checksum = {"{:x}".format(crc32(ascii(id_of(self.config, i.nodeid)).encode())): i for i in items}
+            items[:] = [item for checksum, item in by_checksum.items() if checksum in self.wanted]
+
     def pytest_collection_finish(self, session: "Any") -> None:
-        plugins, names = session.config.pluginmanager, [item.nodeid for item in session.items]
         # A time limit is meant for one call.
-        if plugins.has_plugin("timeout"):
-            plugins.unregister(name="timeout")
-        if len(names) != 1 and not self.failure:
-            self.link.send({"event": "not one test", "count": len(names), "tests": names[:_MAX_LISTED_TESTS]})
-            self.link.receive()
-        for item in session.items[:1]:
-            self.repeater = Repeater(item, lambda repeater: self.repeat(repeater.run_once), lambda: True)
-            plugins.register(self.repeater)
+        if self.config.pluginmanager.has_plugin("timeout"):
+            self.config.pluginmanager.unregister(name="timeout")
 
     def pytest_exception_interact(self, call: "Any") -> None:
         error = call.excinfo.value
         while isinstance(error, pytest.Collector.CollectError) and (error.__cause__ or error.__context__):
             error = error.__cause__ or error.__context__
-        self.failure = self.failure or "{}: {}".format(type(error).__name__, str(error).partition("\n")[0])
+        self.failure = self.failure or "{}: {}".format(type(error).__name__, str(error).partition("\n")[0][:2000])
 
     def pytest_collectreport(self, report: "Any") -> None:
         self.pytest_runtest_logreport(report)
@@ -428,9 +441,29 @@ class _WorkloadPlugin:
             self.failure = "the test failed, as expected (xfail)" if is_expected else str(report.longrepr[-1])
 
 
-def run_as_workload(words: "list[str]", link: "Link", repeat: "Repeat") -> None:
-    plugin = _WorkloadPlugin(link, repeat)
-    status = pytest.main([*words, "--capture=no", "--quiet", "--tb=short", "--color=no"], plugins=[plugin])
+class _WorkloadPlugin(SelectionPlugin):
+    """Makes sure that exactly one test was selected, and repeats it."""
+
+    def __init__(self, wanted: "set[str]", link: "Link", repeat: "Repeat") -> None:
+        super().__init__(wanted)
+        self.link, self.repeat = link, repeat
+        self.repeater: "Repeater | None" = None
+
+    def pytest_collection_finish(self, session: "Any") -> None:
+        super().pytest_collection_finish(session)
+        names = [item.nodeid for item in session.items]
+        # A test that we chose may well be missing with another release, which is no mistake of the user's.
+        if len(names) != 1 and not (self.failure or self.wanted):
+            self.link.send({"event": "not one test", "count": len(names), "tests": names[:_MAX_LISTED_TESTS]})
+            self.link.receive()
+        for item in session.items[:1]:
+            self.repeater = Repeater(item, lambda repeater: self.repeat(repeater.run_once), lambda: True)
+            self.config.pluginmanager.register(self.repeater)
+
+
+def run_as_workload(words: "list[str]", wanted: "set[str]", link: "Link", repeat: "Repeat") -> None:
+    plugin = _WorkloadPlugin(wanted, link, repeat)
+    status = plugin.run(words)
     if plugin.repeater and plugin.repeater.made > 1:
         link.send({"event": "not repeatable", "passed": plugin.repeater.passed, "error": plugin.failure})
     raise Failure(plugin.failure or f"pytest did not run the test, and ended with status {status:d}")

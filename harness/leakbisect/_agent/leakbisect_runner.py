@@ -194,13 +194,24 @@ def _exec_command(words: "list[str]") -> None:
         raise leakbisect_errors.Failure(text.format(words[0], error.strerror)) from None
 
 
+def _drive_tests(form: str, link: leakbisect_agent.Link) -> None:
+    """The first word may choose among the tests, by the checksums of their ids."""
+    wanted = set(sys.argv.pop(0)[len("--only=") :].split(",")) if sys.argv[0].startswith("--only=") else set()
+    if form == "suite":
+        import leakbisect_sweep
+
+        leakbisect_sweep.sweep(sys.argv, wanted, link)
+    else:
+        import leakbisect_pytest
+
+        leakbisect_pytest.run_as_workload(sys.argv, wanted, link, Pacer(link).repeat)
+
+
 def _drive(form: str, entry: str, link: leakbisect_agent.Link) -> None:
     if form == "command":
         _exec_command(sys.argv)
-    elif form == "test":
-        import leakbisect_pytest
-
-        leakbisect_pytest.run_as_workload(sys.argv, link, Pacer(link).repeat)
+    elif form in ("test", "suite"):
+        _drive_tests(form, link)
     elif form in ("script", "module", "notebook"):
         _drive_script(form, entry, link)
     else:
@@ -262,7 +273,7 @@ def main() -> None:
     if entry.startswith("--url="):
         _start_with_client(form, sys.argv[2:5], sys.argv[5:])
     sys.argv = sys.argv[2:]
-    set_script_folder(os.getcwd() if form in ("module", "test") else os.path.dirname(entry))
+    set_script_folder(os.getcwd() if form in ("module", "test", "suite") else os.path.dirname(entry))
     faulthandler.enable()
     link = leakbisect_agent.Link("main")
     error = error_of(lambda: _drive(form, entry, link))

@@ -24,6 +24,10 @@ def _start_agent():  # type: ignore[no-untyped-def]  # must parse on Python 2, w
         import leakbisect_overlays
 
         leakbisect_overlays.install()
+    if "_LEAKBISECT_INSTALLED" in os.environ:
+        import leakbisect_installed
+
+        leakbisect_installed.prefer(os.environ["_LEAKBISECT_INSTALLED"].split())
     if "_LEAKBISECT_CLIENT" in os.environ or not is_main:
         return
     leakbisect_agent.follow_forks()

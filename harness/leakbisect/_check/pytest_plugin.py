@@ -149,8 +149,6 @@ class _CheckedTest:
             return _CHECKS_ITSELF
         if getattr(getattr(self._item, "obj", None), "is_hypothesis_test", False):
             return "cannot be repeated: Hypothesis gives each call other inputs, and keeps a record of them"
-        if hasattr(self._item, "dtest"):
-            return "cannot be repeated: a doctest clears its names as it ends"
         return None
 
     def _request(self) -> CheckRequest:

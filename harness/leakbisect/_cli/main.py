@@ -21,6 +21,10 @@ _LIMITS = ("budget", "horizon", "timeout", "max_memory", "jobs")
 _LOG = tuple(LogOptions.__annotations__)
 _OUTPUT = ("results", "verbose")
 _MEASURING = (*_LIMITS, "as_script", "network", "in_place", "variables", "fresh", *_OUTPUT)
+_SPREAD = ("shard", "ray")
+_SCREENING = [
+    name for name in (*_ENVIRONMENT, *_SPREAD, *_MEASURING) if name not in ("env", "horizon", "as_script", "in_place")
+]
 
 _SEARCHES = ("bisect", "diff")
 _WITH_A_TARGET = ("diagnose", "run", "explain", *_SEARCHES)
@@ -32,7 +36,7 @@ _NO_MAX_RATE = (
 
 
 _SECTIONS = {
-    "Commands": ("diagnose", "run", "watch", "judge", "explain", "bisect", "diff", "audit"),
+    "Commands": ("diagnose", "run", "watch", "judge", "explain", "bisect", "diff", "screen", "audit"),
     "Results and cache": ("report", "cache"),
     "The corpus of known leaks": ("list", "corpus", "case"),
 }
@@ -78,14 +82,15 @@ def case() -> None:
 leakbisect.add_command(
     command("diagnose", entry_points.diagnose, _TARGET, [*_JUDGING, *_ENVIRONMENT, *_MEASURING, *_LOG])
 )
-leakbisect.add_command(command("run", entry_points.run, _TARGET, [*_JUDGING, *_ENVIRONMENT, "ray", *_MEASURING]))
+leakbisect.add_command(command("run", entry_points.run, _TARGET, [*_JUDGING, *_ENVIRONMENT, *_SPREAD, *_MEASURING]))
 leakbisect.add_command(command("bisect", entry_points.bisect, _TARGET, ["peak", *_ENVIRONMENT, "ray", *_MEASURING]))
-leakbisect.add_command(command("diff", entry_points.diff, _TARGET, ["peak", *_ENVIRONMENT, "ray", *_MEASURING]))
+leakbisect.add_command(command("diff", entry_points.diff, _TARGET, ["peak", *_ENVIRONMENT, *_SPREAD, *_MEASURING]))
+leakbisect.add_command(command("screen", entry_points.screen, last=_SCREENING))
 leakbisect.add_command(command("explain", entry_points.explain, _TARGET, [*_ENVIRONMENT, *_MEASURING]))
 leakbisect.add_command(command("watch", entry_points.watch, last=["memory_limit", "max_rate", *_OUTPUT]))
 leakbisect.add_command(command("judge", entry_points.judge, last=[*_LOG, *_JUDGING, *_OUTPUT]))
 leakbisect.add_command(command("audit", entry_points.audit))
-leakbisect.add_command(command("corpus", entry_points.corpus, last=["ray", *_MEASURING]))
+leakbisect.add_command(command("corpus", entry_points.corpus, last=[*_SPREAD, *_MEASURING]))
 leakbisect.add_command(command("report", entry_points.report))
 leakbisect.add_command(command("list", entry_points.list_cases))
 leakbisect.add_command(command("cache", entry_points.cache))

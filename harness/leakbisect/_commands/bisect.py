@@ -40,7 +40,7 @@ from .invocation import Invocation
 from .jobs import MeasuringContext, for_bisection, make_job
 from .options import BisectOptions, Options
 from .reproducing import try_reproducer
-from .targets import Target, case_target, describe_workload, find_target, is_program
+from .targets import Target, case_target, describe_workload, find_one_workload, is_program
 
 _MAX_TIMED_RELEASES = 4
 
@@ -63,7 +63,7 @@ def bisect_package(request: BisectRequest, options: BisectOptions, invocation: I
     if takes_cases:
         targets, slow_cases = _cases_for(request.package, options.slow)
     else:
-        targets, slow_cases = [find_target(options.target, options)], []
+        targets, slow_cases = [find_one_workload(options.target, options)], []
     build = BuildSettings(options.build_requirements, options.build_variables)
     repository = _open_repository(options.repo, request.package, build, context.progress)
 

@@ -41,7 +41,7 @@ from .explain import explain_job
 from .invocation import Invocation
 from .jobs import RUNNERS, MeasuringContext, make_job
 from .options import BisectOptions, Options
-from .targets import Target, describe_workload, find_target, workload_of
+from .targets import Target, describe_workload, find_one_workload, workload_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def bisect_repository(request: BisectRequest, options: BisectOptions, invocation
     build = BuildSettings(options.build_requirements, options.build_variables)
     commits = open_range(request.folder, request.good, request.bad)
     # With `env` set, an unknown name passes as a console script, which the project may install.
-    target = find_target(options.target, replace(options, env=options.env or str(request.folder)))
+    target = find_one_workload(options.target, replace(options, env=options.env or str(request.folder)))
     project, base = open_project(request, target, commits, build, options, progress)
     executor = CheckoutExecutor(progress, options.fresh, commits.repository.work_tree)
     context = replace(invocation.context.without_cluster(), local=executor)

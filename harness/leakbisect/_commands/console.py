@@ -148,7 +148,7 @@ class Printer(Listener):
 
     def _deserves_a_line(self, job: Job, probe: Probe) -> bool:
         """In a pipe, a release gets one line, and another if a later run disagrees. A mixed environment gets none."""
-        if not _is_part_of_a_search(job):
+        if not _is_part_of_a_search(job) or job.workload.form == "suite":
             return True
         fact = job.workload.name, subject_of(job), probe.kind
         with self._lock:
@@ -159,7 +159,9 @@ class Printer(Listener):
     def _print_probe(self, job: Job, probe: Probe, reused: bool) -> None:
         details = phrases.growth(probe) or (probe.reason or "")[:200]
         outcome = peak_or_verdict(probe) if probe.limits.peak else probe.kind
-        line = Text.assemble(f"  {escape.one_line(job.label)}: ", (outcome, COLOURS[probe.kind]))
+        if probe.swept:
+            outcome, details = phrases.sweep_outcome(probe.swept), ""
+        line = Text.assemble(f"  {escape.one_line(job.label)}: ", (outcome, "" if probe.swept else COLOURS[probe.kind]))
         if self._console.is_terminal and (curve := spark(self._console, probe)):
             line.append(f" {curve}")
         line.append(f", {escape.one_line(details)}" * bool(details) + " (stored)" * reused, "dim")

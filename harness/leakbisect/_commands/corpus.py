@@ -47,7 +47,7 @@ def corpus(options: CorpusOptions, invocation: Invocation) -> dict[str, CaseOutc
     outcomes = {}
     for target in targets:
         if findings := passed.get(target.name):
-            invocation.restore(finding for finding in findings if _is_worth_storing(finding, options))
+            invocation.store(finding for finding in findings if _is_worth_storing(finding, options))
             outcome = _outcome(findings, options)
         else:
             outcome = _run_case(target, options, invocation)

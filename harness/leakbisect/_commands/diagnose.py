@@ -73,6 +73,10 @@ def diagnose(
         yield _of_log(options, invocation)
     else:
         _refuse_other_flags(options, "a program", declared_in(DiagnoseOptions).keys() - _FOR_A_LOG - _FOR_A_PID)
+        if target.is_suite:
+            raise InputError(
+                f"{thing} holds many tests. `leakbisect run {shlex.quote(thing)}` tells which of them leak."
+            )
         yield from _of_program(target, invocation, (lambda _: True) if options.yes else confirm)
 
 

@@ -20,21 +20,20 @@ from .bisect import bisect_follow_ups
 from .invocation import Invocation
 from .jobs import MeasuringContext, as_date, make_job
 from .options import DiffOptions
-from .targets import Target, describe_workload, find_target
+from .targets import Target, describe_workload
 
 
-def diff(options: DiffOptions, invocation: Invocation) -> tuple[Diff, list[Bisection]]:
+def diff(target: Target, options: DiffOptions, invocation: Invocation) -> tuple[Diff, list[Bisection]]:
     """Compares the two environments, and then bisects the releases of each culprit."""
-    context, target = invocation.context, find_target(options.target, options)
-    envs = options.good, options.bad
-    jobs = [_job(target, env, context) for env in envs]
-    _refuse_equal_sides(*jobs)
+    context, envs = invocation.context, (options.good, options.bad)
+    jobs = [job_of_side(target, env, context) for env in envs]
+    refuse_equal_sides(*jobs)
     pool = context.pool(jobs)
     # Peaks can only be compared over the same amount of work, which timed runs choose.
     if (horizon := comparison_for(bool(options.peak)).fixed_horizon(jobs, pool)) is not None:
         budget = jobs[1].limits.with_horizon(horizon).budget
         context = replace(context, options=replace(options, horizon=horizon, budget=budget))
-        jobs = [_job(target, env, context) for env in envs]
+        jobs = [job_of_side(target, env, context) for env in envs]
         pool = context.pool(jobs)
     found, follow_ups = pool.on_one_machine(
         jobs[1], functools.partial(_compare, target, envs, jobs, context, invocation)
@@ -43,8 +42,8 @@ def diff(options: DiffOptions, invocation: Invocation) -> tuple[Diff, list[Bisec
     return found, [] if options.no_bisect else bisect_follow_ups(target, follow_ups, invocation.context, invocation)
 
 
-def _job(target: Target, env: str, context: MeasuringContext, to_vary: bool = False) -> Job:
-    """The job of one side. `env` is a date, a file, a folder, or the name of one of a case's environments."""
+def job_of_side(target: Target, env: str, context: MeasuringContext, to_vary: bool = False) -> Job:
+    """The job of one side. `env` is any value that --env takes."""
     options = context.options
     is_of_case = env in target.environments
     day = None if is_of_case else as_date(env)
@@ -61,7 +60,7 @@ def _job(target: Target, env: str, context: MeasuringContext, to_vary: bool = Fa
     return keyed_by_sources(replace(job, recipe=replace(job.recipe, flexible=()), label=scrub(env)))
 
 
-def _refuse_equal_sides(good: Job, bad: Job) -> None:
+def refuse_equal_sides(good: Job, bad: Job) -> None:
     if good == bad:
         raise InputError(f"{good.label} and {bad.label} describe the same environment. Give two that differ.")
     if good.recipe.as_of != bad.recipe.as_of and not any(
@@ -110,7 +109,7 @@ def _compare(
 
     def copy_of(side: Side, env: str) -> Side:
         """The user's own folders were measured as they are, but only copies of them can be mixed."""
-        job = _job(target, env, context, to_vary=True)
+        job = job_of_side(target, env, context, to_vary=True)
         environment = context.local.builder.build(job.recipe, threading.Event())
         return Side(job, replace(side.probe, contents=environment.contents), inventory.by_package(environment))
 

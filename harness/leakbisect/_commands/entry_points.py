@@ -17,7 +17,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from .._errors import InputError, LeakbisectError
 from .._model.report import SCHEMA, Report
@@ -34,11 +34,16 @@ from .options import (
     ExplainOptions,
     JudgeOptions,
     NewCaseOptions,
+    Options,
     ResultsOptions,
     RunOptions,
+    ScreenOptions,
     WatchOptions,
 )
-from .status import Status, status_of, worst
+from .status import Status, status_of, status_of_screening, status_of_suite_diff, worst
+
+if TYPE_CHECKING:
+    from .targets import Target
 
 _CACHE_PARTS = {
     "environments": "rebuilt when needed",
@@ -84,6 +89,14 @@ def describe_failure(error: BaseException) -> tuple[int, str]:
     return Status.INTERNAL_ERROR, "this is a fault of ours. Please report it with the traceback above."
 
 
+def _target_of(text: str | None, options: Options) -> "Target":
+    from .targets import find_target
+
+    if not (target := find_target(text, options)).is_suite and options.shard != (1, 1):
+        raise InputError("--shard shares out the tests of a folder or a file. Give one, or leave the flag out.")
+    return target
+
+
 def diagnose(options: DiagnoseOptions) -> Result:
     """Go from growing memory to the line, the release and the fix.
 
@@ -122,22 +135,31 @@ def run(options: RunOptions) -> Result:
     """Measure a program, or a case in all its environments.
 
     TARGET is a script, a notebook, a test (FILE::NAME), a console script or a case. Words after -- are
-    its arguments or, without TARGET, the command to measure. With no environment options and no PEP 723
-    block, it runs in the active environment.
+    its arguments or, without TARGET, the command to measure. For a folder or a file of tests, each test gets
+    a verdict. With no environment options and no PEP 723 block, it runs in the active environment.
 
     \b
     Examples:
       leakbisect run pipe-pickle
+      leakbisect run tests/ -- -k decode
       leakbisect run -- torchrun --nproc-per-node 2 train.py
       leakbisect run --command 'gunicorn -w 2 app:app' --url http://localhost:8000/predict
       leakbisect run train.py --python 3.10 --with numpy==1.24.0 -- --batch 32
     """
     from .._model.findings import RunReport
+    from .._report.findings import suite
+    from .._report.printing import print_ending
     from .console import printed_invocation
     from .run import run
+    from .suites import run_suite, worst_first
 
-    with printed_invocation(options) as (invocation, _):
-        found = run(options, invocation)
+    with printed_invocation(options) as (invocation, console):
+        if (target := _target_of(options.target, options)).is_suite:
+            found = run_suite(target, invocation)
+            leaking = worst_first(run for run in found.runs if run.grows)
+            print_ending(console, suite.run_blocks(found, leaking), options.verbose)
+        else:
+            found = run(target, invocation)
     return Result(status_of(found), RunReport(runs=found.runs))
 
 
@@ -181,24 +203,59 @@ def diff(options: DiffOptions) -> Result:
     """Find what makes one of two environments leak or, with --peak, need more memory.
 
     TARGET is as for `run`. ENV is a requirements, lock or conda file, an environment's folder, a date or
-    `today`, or a case's environment. The other environment options apply to both sides. Arguments after --
-    go to the workload.
+    `today`, pins, a wheel, a project's folder, or a case's environment. The other environment options apply to both
+    sides. Arguments after -- go to the workload. For a folder or a file of tests, it lists those that leak only on
+    the bad side, and exits with 1 if there is one.
 
     \b
     Examples:
       leakbisect diff train.py --good old.txt --bad .venv
       leakbisect diff train.py --good 2025-03-01 --bad today -r requirements.txt
+      leakbisect diff tests/ --good cbor2==5.5.1 --bad .
     """
     from .._model.findings import DiffReport
+    from .._report.findings import suite
     from .._report.headlines import with_summary
+    from .._report.printing import print_ending
     from .console import printed_invocation
     from .diff import diff
+    from .diff_suite import diff_suite
 
-    with printed_invocation(options) as (invocation, _):
-        found, bisections = diff(options, invocation)
+    with printed_invocation(options) as (invocation, console):
+        if (target := _target_of(options.target, options)).is_suite:
+            report, runs = next(steps := diff_suite(target, options, invocation))
+            print_ending(console, suite.diff_blocks(report, runs), options.verbose)
+            report, _ = next(steps, (report, runs))
+            return Result(status_of_suite_diff(report), report)
+        found, bisections = diff(target, options, invocation)
     return Result(
         status_of(found), DiffReport(**vars(with_summary(found)), bisections=tuple(map(with_summary, bisections)))
     )
+
+
+def screen(options: ScreenOptions) -> Result:
+    """Look for unknown leaks in a release, with the package's own tests.
+
+    PACKAGE is a name, for its newest release, or a requirement. Its tests and doctests are taken from the
+    source archive, and run against the installed wheel. Tests that show one leak are grouped, and each leak is
+    bisected and gets a report to file upstream. Words after -- go to pytest. Exit status: 1 for a leak.
+
+    \b
+    Examples:
+      leakbisect screen ujson
+      leakbisect screen ujson==5.11.0 --no-bisect
+      leakbisect screen numpy --shard 1/20 -- -k 'not f2py'
+    """
+    from .._report.findings import suite
+    from .._report.printing import print_ending
+    from .console import printed_invocation
+    from .screen import screen
+
+    with printed_invocation(options) as (invocation, console):
+        first = next(steps := screen(options, invocation))
+        print_ending(console, suite.screen_blocks(first), options.verbose)
+        *_, report = first, *steps
+    return Result(status_of_screening(report), report)
 
 
 def explain(options: ExplainOptions) -> Result:

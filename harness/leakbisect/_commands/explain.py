@@ -31,12 +31,12 @@ from .invocation import Invocation
 from .jobs import MeasuringContext, for_bisection, make_job
 from .options import ExplainOptions
 from .run import dated_jobs, job_in, retry_with_dated_packages
-from .targets import Target, describe_workload, find_target
+from .targets import Target, describe_workload, find_one_workload
 
 
 def explain(options: ExplainOptions, invocation: Invocation) -> tuple[Explanation, Probe]:
     """Returns the explanation, and the ordinary probe behind it. Nothing is stored if the workload does not run."""
-    context, target = invocation.context, find_target(options.target, options)
+    context, target = invocation.context, find_one_workload(options.target, options)
     if options.release:
         found, probe = _explain_release(target, options.release, context)
     else:

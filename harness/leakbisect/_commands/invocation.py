@@ -97,8 +97,8 @@ class Invocation:
         """Stores a redacted copy of a finding without showing it."""
         self.results.save(self._with_distinct_name(FindingRedactor(evidence, self.context.options).redacted()))
 
-    def restore(self, findings: Iterable[Evidence]) -> None:
-        """Stores and publishes what an interrupted run of the same command had found and shown."""
+    def store(self, findings: Iterable[Evidence]) -> None:
+        """Stores and publishes findings that are shown in another way, or were by an earlier command."""
         for finding in findings:
             self.save(finding)
             self._needs_publishing = True

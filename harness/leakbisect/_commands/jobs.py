@@ -19,6 +19,7 @@ from .._envs.build.conda import Leeway, name_in
 from .._envs.build.interpreters import active_interpreter
 from .._envs.build.recipe import Recipe, merge_requirements, name_of, pinned_version
 from .._envs.files import Listing, read_listing, read_script_metadata
+from .._envs.files.listing import LocalPackage, archive_release, declared_name
 from .._envs.index.index import Index
 from .._errors import InputError
 from .._measure import machine
@@ -32,8 +33,11 @@ from .._model.probe import Probe
 from .._sampling import cgroups
 from .._search.axes import BisectRequest, with_release_date
 from .._search.conda_builds import conda_supplier
+from .._search.history.projects import is_buildable
+from .._search.history.work_tree import is_environment
 from .._units import format_bytes
 from .._workload.forms import Form, decode_source
+from .option_types import REQUIREMENT
 from .options import Options
 from .targets import Entry, Target, workload_of
 
@@ -41,7 +45,7 @@ if TYPE_CHECKING:  # it imports Ray
     from .._measure.cluster.executor import Cluster
 
 
-RUNNERS = {"test": "pytest", "notebook": "ipython"}
+RUNNERS = {"test": "pytest", "suite": "pytest", "notebook": "ipython"}
 """The package that runs each of these forms. It is added to any environment that we build."""
 _MAX_FILES_SEARCHED = 200
 
@@ -228,15 +232,34 @@ def as_date(text: str) -> date | None:
         return None
 
 
+def packages_named_by(env: str) -> Listing | None:
+    """What a value of --env asks for if it is pins, a wheel, a source archive or the folder of a project to build."""
+    path = Path(env)
+    if os.path.isdir(env) and not is_environment(path) and is_buildable(path):
+        return Listing(local=(LocalPackage(path.resolve(), False, declared_name(path)),))
+    if os.path.isfile(env) and (release := archive_release(env)):
+        return Listing(local=(LocalPackage(path.resolve(), False, release[0]),))
+    if os.path.exists(env) or "==" not in env:
+        return None
+    try:
+        return Listing(
+            requirements=tuple(REQUIREMENT.parse(pin) for pin in re.split(r"[\s,]+(?=[A-Za-z][^\]]*?[=\[])", env))
+        )
+    except ValueError as error:
+        raise InputError(f"{error}.") from None
+
+
 def _with_env(recipe: Recipe, env: str, target: Target, progress: Progress, exact: bool) -> Recipe:
     """Applies --env. With `exact`, an existing environment is used as it is, and a file's pins are binding."""
     if day := as_date(env):
         return replace(recipe, as_of=day)
+    if packages := packages_named_by(env):
+        return _with_listing(recipe, packages, progress)
     if not os.path.exists(env):
         named = f", or one of {', '.join(target.environments)}" if target.environments else ""
         raise InputError(
             f"there is no environment {env!r}. Give a requirements or lock file, an environment's folder, "
-            f"a date like 2024-03-01{named}."
+            f"a wheel, pins like numpy==1.26.4, a date like 2024-03-01{named}."
         )
     listing = read_listing(Path(env))
     if listing.interpreter and exact:
@@ -256,9 +279,6 @@ def _warnings(job: Job) -> Iterator[str]:
             f"{workload.name}: only its `{workload.form.split()[-1]}` function is measured, and its main block does "
             "not run. To measure the whole script, pass --as-script."
         )
-    test = re.search(r"(?m)^(?:async )?def (test\w*)", workload.source)
-    if test and workload.form == "script" and workload.name.startswith("test_"):
-        yield f"{workload.name} is run as a script. To measure a test, name it: {workload.name}::{test[1]}."
     files = [*workload.own_files[1:], *(path for path, _ in workload.code if path.suffix == ".py")]
     sources = [
         workload.source,

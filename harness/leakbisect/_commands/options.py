@@ -103,7 +103,8 @@ class Options(ResultsOptions):
     env: str | None = option(
         "--env",
         TEXT,
-        "A requirements, lock or conda file, an environment's folder, a date, or a case's environment.",
+        "A requirements, lock or conda file, an environment's folder, a date, pins, a wheel, a project's folder, or a "
+        "case's environment.",
         metavar="ENV",
     )
     from_source: bool = switch("--build-from-source", "Compile releases that have no wheel for this Python.")
@@ -146,6 +147,9 @@ class Options(ResultsOptions):
     )
     fresh: bool = switch("--fresh", "Measure again instead of reusing evidence.")
     peak: bool | None = option("--peak", None, "Compare the most memory that the same work needs, and seek no leak.")
+    shard: tuple[int, int] = option(
+        "--shard", types.SHARD, "Take the Kth of N shares of the tests, or of the cases.", default=(1, 1)
+    )
     ray: str | None = option(
         "--ray", TEXT, "Run the probes on a Ray cluster: auto, HOST:PORT or ray://HOST:PORT.", metavar="ADDRESS"
     )
@@ -228,6 +232,16 @@ class DiffOptions(Options):
 
 
 @_options
+class ScreenOptions(Options):
+    spec: str = argument(TEXT, metavar="PACKAGE", required=True)
+    repo: str | None = option(
+        "--repo", TEXT, "Take the tests from the release's tag in this git repository.", metavar="URL_OR_PATH"
+    )
+    since: date | None = option("--since", types.DATE, "Do nothing if the release came before this day.")
+    no_bisect: bool = switch("--no-bisect", "Stop at the leaks, without bisecting them.")
+
+
+@_options
 class ExplainOptions(Options):
     target: str | None = argument(TARGET)
     release: str | None = option(
@@ -306,7 +320,6 @@ class CorpusOptions(Options):
     quick: bool = switch("--quick", "Leave out the slow cases.")
     with_bisections: bool = switch("--bisect", "Bisect each case as well.")
     newer: bool = switch("--newer", "Measure only the releases that came after each case's range.")
-    shard: tuple[int, int] = option("--shard", types.SHARD, "Take the Kth of N shares of the cases.", default=(1, 1))
     restart: bool = switch("--restart", "Begin with the first case, though this command was interrupted.")
 
     def usage_error(self) -> str | None:

@@ -23,16 +23,16 @@ from .._search.axes import recipe_for_release
 from .cases import check_run, require_python
 from .invocation import Invocation
 from .jobs import MeasuringContext, make_job
-from .options import Options, RunOptions
-from .targets import Target, describe_workload, find_target
+from .options import Options
+from .targets import Target, describe_workload
 
 # Other packages are no cure for these, and each try would take as long again.
 _RESOURCE_FAILURES = ("timed out", "hangs", "memory cap")
 
 
-def run(options: RunOptions, invocation: Invocation) -> Runs:
+def run(target: Target, invocation: Invocation) -> Runs:
     context = invocation.context
-    found = with_rates_and_limits(run_target(find_target(options.target, options), context), context)
+    found = with_rates_and_limits(run_target(target, context), context)
     invocation.report(found)
     return found
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `--help` and `audit` import this module, and the findings are slow to import
     from .._model.evidence import Evidence
-    from .._model.findings import Bisection, Runs
+    from .._model.findings import Bisection, DiffReport, Runs
+    from .._model.suite import ScreenReport
 
 
 class Status(IntEnum):
@@ -26,6 +27,8 @@ def _status_of_runs(finding: "Runs") -> Status:
         return Status.COULD_NOT_TELL if all(run.is_undecided for run in faulty) else Status.NOT_AS_EXPECTED
     if any(run.grows for run in faulty):
         return Status.LEAK
+    if finding.about.start and finding.about.start.form == "suite" and any(run.is_clean for run in finding.runs):
+        faulty = [run for run in faulty if run.kind != "untestable"]  # every suite has tests that are skipped
     return Status.COULD_NOT_TELL if any(run.is_undecided for run in faulty) else Status.ANSWERED
 
 
@@ -47,6 +50,18 @@ def status_of(evidence: "Evidence") -> Status:
             return Status.ANSWERED if evidence.culprits else Status.COULD_NOT_TELL
         case "explanation":
             return Status.ANSWERED if evidence.answered else Status.COULD_NOT_TELL
+
+
+def status_of_suite_diff(report: "DiffReport") -> Status:
+    if report.tests:
+        return Status.LEAK
+    return Status.COULD_NOT_TELL if report.answer == "could not tell" else Status.ANSWERED
+
+
+def status_of_screening(report: "ScreenReport") -> Status:
+    if any(not leak.own for leak in report.leaks):
+        return Status.LEAK
+    return Status.ANSWERED if report.is_old or (report.tested and not report.undecided) else Status.COULD_NOT_TELL
 
 
 def worst(statuses: Iterable[Status]) -> Status:

@@ -22,8 +22,8 @@ from .._measure.job import Job
 from .._measure.redaction import redacted_start
 from .._model.findings import Start, WorkloadInfo
 from .._privacy import Redactor, string_literals, without_surrogates
-from .._workload import Traffic, Workload, load_entry, load_workload
-from .._workload.forms import Form, decode_source, form_of, parse, read_script
+from .._workload import Traffic, Workload, load_entry, load_suite, load_workload
+from .._workload.forms import Form, decode_source, form_of, is_named_as_a_test, only_defines_tests, parse, read_script
 from .._workload.inputs import (
     COMPUTED_IMPORTS,
     EXTENDS_SYS_PATH,
@@ -34,7 +34,10 @@ from .._workload.inputs import (
 )
 from .options import Options
 
-_KINDS_OF_TARGET = "a script, a notebook, a test (FILE::NAME), a console script, a case, -m MODULE or --command 'WORDS'"
+_KINDS_OF_TARGET = (
+    "a script, a notebook, a test (FILE::NAME), a folder of tests, a console script, a case, -m MODULE or "
+    "--command 'WORDS'"
+)
 # A table of numbers, or JSON, is valid Python too, but has none of these.
 _SIGNS_OF_CODE = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.Call, ast.For, ast.While)
 _LARGEST_SCRIPT = 4 << 20
@@ -53,6 +56,12 @@ class Entry:
     """The module, the program or the test, and then all its arguments."""
     is_bare_name: bool = False
     """Whether the program was given as TARGET, where it could also be a misspelt case."""
+    folder: Path | None = None
+    """Where it runs, if not in the working folder."""
+    paths: tuple[str, ...] = ()
+    """The folders and files of a suite."""
+    is_of_a_suite: bool = False
+    """Whether it is a test that pytest has listed, and not one that the user typed."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,10 @@ class Target:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", without_surrogates(self.name))
+
+    @property
+    def is_suite(self) -> bool:
+        return isinstance(self.start, Entry) and self.start.form == "suite"
 
     @property
     def environments(self) -> Mapping[str, NamedEnvironment]:
@@ -118,9 +131,22 @@ def _test_target(text: str, arguments: tuple[str, ...]) -> Target:
     file, _, test = text.partition("::")
     if not (os.path.isfile(file) and file.endswith(".py") and test):
         raise InputError(f"there is no test at {text}. Name one as pytest does, like tests/test_x.py::test_y.")
-    public = string_literals(Path(file).read_text(errors="replace"))
-    name = f"{os.path.basename(file)}::{Redactor([Path.cwd()], public).test(test)}"
-    return Target(name, Entry("test", (text, *arguments)))
+    return Target(name_of_test(text, Path(file).read_text(errors="replace")), Entry("test", (text, *arguments)))
+
+
+def name_of_test(test_id: str, source: str, is_public: bool = False) -> str:
+    file, _, test = test_id.partition("::")
+    return (
+        f"{os.path.basename(file)}::{test if is_public else Redactor([Path.cwd()], string_literals(source)).test(test)}"
+    )
+
+
+def _is_suite(path: Path, options: Options) -> bool:
+    """Whether it is a file of tests, or a folder with some. Names decide, as they do for pytest."""
+    if os.path.isdir(path):
+        return any(is_named_as_a_test(name) for _, _, names in os.walk(path) for name in names)
+    is_named = os.path.isfile(path) and is_named_as_a_test(path.name)
+    return is_named and not options.as_script and only_defines_tests(read_script(path))
 
 
 def _is_python(path: Path) -> bool:
@@ -151,6 +177,8 @@ def _file_target(path: Path, arguments: tuple[str, ...]) -> Target:
 
 def _named_target(text: str, options: Options) -> Target:
     path, arguments = Path(text), options.arguments
+    if text and _is_suite(path, options):
+        return Target(path.resolve().name, Entry("suite", (text, *arguments), paths=(text,)))
     if os.path.isfile(path):
         return _file_target(path, arguments)
     if "::" in text:
@@ -159,8 +187,8 @@ def _named_target(text: str, options: Options) -> Target:
         raise InputError(f"{text!r} is a command. Give it as --command {shlex.quote(text)}.")
     if os.sep in text or path.suffix in (".py", ".ipynb", ".sh") or text in ("", ".", ".."):
         raise InputError(
-            f"there is no script at {text}. Give the path of a Python file, -m for a package, or a case from "
-            "`leakbisect list`."
+            f"there is no script at {text}. Give the path of a Python file or of a folder of tests, -m for a package, "
+            "or a case from `leakbisect list`."
         )
     corpus = load_corpus()
     for name in (text, text.lower().replace("_", "-")):
@@ -189,6 +217,14 @@ def find_target(text: str | None, options: Options | None = None) -> Target:
     return _command_target(words)
 
 
+def find_one_workload(text: str | None, options: Options) -> Target:
+    """As `find_target`, for a command that cannot take a whole suite."""
+    if (target := find_target(text, options)).is_suite:
+        run = shlex.join(["leakbisect", "run", text or ""])
+        raise InputError(f"{text} holds many tests. Name one as FILE::NAME; `{run}` tells which of them leak.")
+    return target
+
+
 def _traffic(options: Options) -> Traffic | None:
     """The requests that --url or --driver send to a server."""
     if not options.driver:
@@ -206,9 +242,14 @@ def workload_of(target: Target, options: Options, case_arguments: tuple[str, ...
     """Reads the target's code. The user's arguments, if there are any, replace `case_arguments`."""
     start, client = target.start, _traffic(options)
     if isinstance(start, Entry):
-        if client and start.form == "test":
+        if client and start.form in ("test", "suite"):
             raise InputError("a test is repeated, and serves nobody. Leave out --url and --driver, or give the server.")
-        return load_entry(target.name, start.form, start.words[0], Path.cwd(), start.words[1:], client)
+        folder, entry, arguments = start.folder or Path.cwd(), start.words[0], start.words[1:]
+        if target.is_suite:
+            return load_suite(target.name, start.paths, folder, arguments)
+        if start.is_of_a_suite:  # its file is loaded as such, so that it is the same job wherever it comes from
+            return load_entry(target.name, "test", f"{entry.partition('::')[0]}::", folder, arguments).selecting(entry)
+        return load_entry(target.name, start.form, entry, folder, arguments, client)
     cwd = start.parent if target.case else Path.cwd()
     workload = load_workload(target.name, start, cwd, options.arguments or case_arguments, client)
     return replace(workload, form="script") if options.as_script and workload.form != "notebook" else workload
@@ -249,7 +290,7 @@ def describe_workload(target: Target, job: Job) -> WorkloadInfo:
 
 def _how_it_starts(job: Job) -> Start | None:
     workload, client = job.workload, job.workload.client
-    if workload.form not in ("module", "command", "test", "notebook") and not client:
+    if workload.form not in ("module", "command", "test", "suite", "notebook") and not client:
         return None
     driver = _published_name(workload, client.driver) if client and client.driver else ""
     start = redacted_start(job)

@@ -255,7 +255,7 @@ def verdict_of(probe: Probe) -> Verdict:
     return replace(verdict, account=replace(account, shares=(*account.shares, *small)))
 
 
-def _held_in_the_run(verdict: Verdict) -> Holder | None:
+def held_in_the_run(verdict: Verdict) -> Holder | None:
     """The container that gave back most of the growth when the ordinary run's experiments emptied it."""
     shares = verdict.account.shares if verdict.account and verdict.resource == MEMORY else ()
     share = next((share for share in shares if share.kind == "holder"), None)
@@ -270,7 +270,7 @@ def _held_in_the_run(verdict: Verdict) -> Holder | None:
 
 def with_holders_of_the_run(explanation: Explanation) -> Explanation:
     """Puts the ordinary run's holder first, unless a trace has found it too, or where it has nothing better."""
-    if not (held := _held_in_the_run(explanation.run)):
+    if not (held := held_in_the_run(explanation.run)):
         return explanation
     first = explanation.holders[0] if explanation.holders else None
     if first and (not held.added_at or set(held.added_at) & set(first.added_at)):
@@ -292,7 +292,7 @@ def is_own(explanation: Explanation) -> bool:
 
     Native memory is then no sign of a package's fault: a list of tensors holds little else.
     """
-    return any(holder.added_at for holder in explanation.holders[:1]) and bool(_held_in_the_run(explanation.run))
+    return any(holder.added_at for holder in explanation.holders[:1]) and bool(held_in_the_run(explanation.run))
 
 
 def is_answered(explanation: Explanation) -> bool:

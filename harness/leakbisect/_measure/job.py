@@ -34,7 +34,7 @@ class Job:
     private_variables: tuple[str, ...] = field(default=(), compare=False)
     """The names given to --setenv, whose values must not be stored."""
     has_public_arguments: bool = field(default=False, compare=False)
-    """Whether the arguments are a case's own, and so need no redaction."""
+    """Whether the arguments and a test's parameters are a case's or a published suite's, and so need no redaction."""
     named_packages: tuple[str, ...] = field(default=(), compare=False)
     """The packages given to --with. If no index has one of them, that is bad input and not a failed build."""
     system: tuple[SystemNeed, ...] = field(default=(), compare=False)

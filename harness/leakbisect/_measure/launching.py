@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .._envs.build import inventory
 from .._envs.build.inventory import site_folders
-from .._envs.build.recipe import Environment
+from .._envs.build.recipe import Environment, name_of
 from .._envs.build.storage import READY
 from .._errors import InputError
 from .._model.remark import Remark, remark
@@ -76,6 +76,8 @@ def _variables_in(job: Job, environment: Environment) -> tuple[dict[str, str], l
     variables = variables_for(job) | expanded
     if job.workload.form == "command" and (_python_root(environment) / "pyvenv.cfg").exists():
         variables.setdefault("VIRTUAL_ENV", str(_python_root(environment)))  # for launchers such as Poetry
+    if modules := _preferred_modules(job, environment):
+        variables["_LEAKBISECT_INSTALLED"] = " ".join(sorted(modules))
     if _must_prevent_shadowing(job, environment):
         return without_shadowing(variables, environment, job.workload.cwd)
     return {**_interpreter_libraries(environment), **variables}, []
@@ -190,6 +192,16 @@ def _must_prevent_shadowing(job: Job, environment: Environment) -> bool:
     return job.limits.is_program and bool(environment.folder or job.limits.is_compared)
 
 
+def _preferred_modules(job: Job, environment: Environment) -> set[str]:
+    """The modules that tests get from the environment, though their project's folder may have the source of them."""
+    if job.workload.form not in ("test", "suite") or not _must_prevent_shadowing(job, environment):
+        return set()
+    installed = inventory.by_package(environment)
+    local = (package.name for package in environment.contents.packages if package.source == "local")
+    asked_for = {*map(name_of, job.recipe.requirements), *local}
+    return {module for package in asked_for for module in installed.get(package, ())}
+
+
 class ShadowingCheck:
     """Checks that a run imported the installed packages, and left them alone. Create it before the run."""
 
@@ -197,7 +209,11 @@ class ShadowingCheck:
         self._job, self._environment = job, environment
         self._sites = site_folders(_python_root(environment))
         self._installed = self._installed_distributions()
-        self._shadowed = inventory.shadowed_by(job.workload.folder, environment)
+        shadowed, preferred = (
+            inventory.shadowed_by(job.workload.folder, environment),
+            _preferred_modules(job, environment),
+        )
+        self._shadowed = {package: module for package, module in shadowed.items() if module not in preferred}
         if job.bisected in self._shadowed:
             raise InputError(
                 f"the script's folder has its own `{self._shadowed[job.bisected]}`, which is imported in place of the "

@@ -15,7 +15,7 @@ from .._envs.build.recipe import Environment, name_of
 from .._envs.build.uv import unknown_packages
 from .._envs.index.settings import IndexSettings, user_settings
 from .._errors import BuildError, unknown_package
-from .._model.probe import Contents, Probe
+from .._model.probe import Contents, Probe, SweptTest
 from .._model.remark import Remark
 from .._model.series import Series
 from .._model.verdict import Verdict
@@ -40,6 +40,7 @@ from .redaction import (
     scrubbed_for,
     with_scrubbed_names,
 )
+from .sweeping import sweep_job
 
 _SETUPTOOLS = "setuptools<81"  # later ones drop pkg_resources
 
@@ -138,9 +139,17 @@ def _make_probe(job: Job, environment: Environment, progress: Progress, cancel: 
     if failure := advice.missing_program(job, launch):
         return replace(unbuilt_probe(job, failure, ""), contents=environment.contents)
 
-    recording, run_details = record_job(job, environment, launch, progress, cancel)
+    scrub, swept = functools.partial(scrubbed_for, job), list[SweptTest]()
+    if job.workload.form == "suite":
+        swept, failure, run_details = sweep_job(job, environment, launch, cancel)
+        recording = Recording(Series("step"), "failed" if failure else "finished", failure)
+        series, verdict = None, Verdict("untestable" if failure else "flat", "step", reason=failure)
+        swept = [replace(test, verdict=test.verdict and _with_scrubbed_reason(test.verdict, job)) for test in swept]
+        verdict = _with_scrubbed_reason(verdict, job)
+    else:
+        recording, run_details = record_job(job, environment, launch, progress, cancel)
+        series, verdict = _judge(job, launch, recording, run_details)
     job.workload.check_unchanged()
-    series, verdict = _judge(job, launch, recording, run_details)
 
     if not job.limits.is_program:
         # Libraries list the import path to find plug-ins, and a new case in that folder must not invalidate this probe.
@@ -150,8 +159,7 @@ def _make_probe(job: Job, environment: Environment, progress: Progress, cancel: 
     is_reusable = (
         run_details.are_inputs_known and journal.had_agent_thread and not store.may_be_transient(recording.failure)
     )
-    is_brief = recording.ending == "settled" and was_brief(series, Criteria.of(job.depth, job.limits))
-    scrub = functools.partial(scrubbed_for, job)
+    is_brief = series and recording.ending == "settled" and was_brief(series, Criteria.of(job.depth, job.limits))
     return replace(
         _bare_probe(job, verdict, time.monotonic() - started),
         limits=job.limits if is_brief else replace(job.limits, scale=None),
@@ -166,7 +174,12 @@ def _make_probe(job: Job, environment: Environment, progress: Progress, cancel: 
             *advice.blind_spots(run_details, journal),
         ),
         inputs=inputs if is_reusable else None,
+        swept=tuple(swept),
     )
+
+
+def _with_scrubbed_reason(verdict: Verdict, job: Job) -> Verdict:
+    return replace(verdict, reason=verdict.reason and verdict.reason.scrubbed(functools.partial(scrubbed_for, job)))
 
 
 def _judge(job: Job, launch: Launch, recording: Recording, run_details: RunDetails) -> tuple[Series, Verdict]:

@@ -19,7 +19,9 @@ _MAX_COMMAND_LENGTH = 300
 
 def redactor_for(job: Job, programs: Iterable[Path] = ()) -> Redactor:
     workload = job.workload
-    public = string_literals(workload.source).union(workload.arguments if job.has_public_arguments else ())
+    public = string_literals(workload.source)
+    if job.has_public_arguments:
+        public = public.union(workload.arguments, [workload.entry.partition("[")[2].removesuffix("]")])
     return Redactor([workload.cwd, workload.folder], public, programs)
 
 

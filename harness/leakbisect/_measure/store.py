@@ -21,7 +21,7 @@ from urllib.parse import quote, unquote
 from .. import _cache
 from .._envs.build.builder import CHEAP_TO_RETRY
 from .._model.evidence import is_results_folder
-from .._model.probe import Contents, Probe
+from .._model.probe import Contents, Probe, SweptTest
 from .._model.records import read_cached, write_cached
 from .._model.remark import Remark
 from .._sandbox.journal import Journal
@@ -34,7 +34,7 @@ from .launching import variables_for
 _METHOD_FOLDERS = ("_agent", "_model", "_verdict", "_sandbox", "_sampling", "_measure")
 # These only word a probe, or describe what is concluded from it.
 _MODEL_PARTS_OUTSIDE_THE_METHOD = frozenset(
-    ("audit", "evidence", "explanation", "findings", "report", "sentences", "upgrade")
+    ("audit", "evidence", "explanation", "findings", "report", "sentences", "suite", "upgrade")
 )
 
 
@@ -125,13 +125,14 @@ class CachedProbe:
     probe: Probe
     inputs: dict[str, str] | None
     """Its paths are quoted, since JSON cannot hold every file's name."""
+    swept: tuple[SweptTest, ...] = ()
 
     @classmethod
     def of(cls, probe: Probe) -> Self:
-        return cls(probe, _with_paths(probe.inputs, quote))
+        return cls(probe, _with_paths(probe.inputs, quote), probe.swept)
 
     def load(self) -> Probe:
-        return replace(self.probe, inputs=_with_paths(self.inputs, unquote))
+        return replace(self.probe, inputs=_with_paths(self.inputs, unquote), swept=self.swept)
 
 
 def _with_paths(inputs: Mapping[str, str] | None, convert: Callable[..., str]) -> dict[str, str] | None:

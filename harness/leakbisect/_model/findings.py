@@ -437,13 +437,23 @@ class Diff(Search):
         return max(probe.measured for probe in (self.good, self.bad, *self.probes, *self.repeats))
 
 
+@dataclass(frozen=True)
+class RegressedTest:
+    id: str
+    good: Run
+    bad: Run
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DiffReport(Report, Diff):
+    tests: tuple[RegressedTest, ...] = ()
+    """For a suite, the tests that leak only on the bad side. The other fields are then about the first of them."""
     bisections: tuple[Bisection, ...]
     """The searches of the culprits' releases."""
 
     def _lines(self) -> Iterator[str]:
         yield f"{self.workload}: {self.summary}"
+        yield from (test.id for test in self.tests)
         yield from (bisection.summary for bisection in self.bisections)
 
 

@@ -65,6 +65,28 @@ class Exhaustion:
         return self.units / self.pace if self.pace else None
 
 
+@dataclass(frozen=True)
+class Residue:
+    """What each call of a test leaves behind, as far as a short trace shows it."""
+
+    types: tuple[str, ...] = ()
+    """Those of the objects that the garbage collector follows, which leaves out strings and numbers."""
+    place: str = ""
+    """The line that allocated most of it. Empty for native memory."""
+    calls: tuple[str, ...] | None = None
+    """If that line is the test's own, the names that it calls. A native function has no line to be named by."""
+
+
+@dataclass(frozen=True)
+class SweptTest:
+    """One test of a suite, and what a few calls of it showed. One that was only listed has no verdict."""
+
+    id: str
+    verdict: Verdict | None = None
+    seconds_per_call: float = 0
+    residue: Residue | None = None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Probe(Verdict):
     key: Internal[str] = ""
@@ -92,6 +114,8 @@ class Probe(Verdict):
     """Set where a finding says when memory runs out. The cache never holds it."""
     inputs: Internal[Unstored[Mapping[str, str] | None]] = field(default=None, compare=False)
     """Each path that it used, and its state; None if no later command may reuse it. Only the cache keeps these."""
+    swept: Internal[Unstored[tuple[SweptTest, ...]]] = ()
+    """What the probe of a suite found. Only the cache keeps it."""
     reused: Unstored[bool] = field(default=False, compare=False)
     """Whether an earlier command measured it."""
 

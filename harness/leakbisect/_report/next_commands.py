@@ -15,7 +15,7 @@ from .._units import MIB
 _SEARCH_FLAGS = {"--all", "--pre", "--no-bisect", "--wheels-only"}
 _SEARCH_OPTIONS = {"--good", "--bad", "--repo", "--build-with", "--build-setenv"}
 _FLAGS_WITHOUT_VALUE = {"--build-from-source", "--as-script", "--network", "--in-place", "--peak", *_SEARCH_FLAGS}
-_JUDGING_OPTIONS = {"--max-rate", "--limit"}
+_JUDGING_OPTIONS = {"--max-rate", "--limit", "--shard"}
 _PACKAGE_OPTIONS = {"--python", "--with", "-r", "--requirements", "--as-of", "--env"}
 
 # Room for the program itself, and for the gaps between a buffer's items.

@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from .._model.findings import Threshold
 from .._model.meters import MEMORY, PERCENT, RESIDENT, resources
-from .._model.probe import Probe
+from .._model.probe import Probe, SweptTest
 from .._model.sentences.observed import duration
 from .._model.series import Share
 from .._model.verdict import Account, Verdict
@@ -81,6 +83,12 @@ def where(verdict: Verdict) -> str:
     """The processes that grow."""
     others = len(verdict.growing) - 1
     return process_name(verdict.process or "") + (f" and {others} more" if others > 0 else "")
+
+
+def sweep_outcome(tests: Sequence[SweptTest]) -> str:
+    words = {"": "found", "flat": "at rest", "inconclusive": "gaining", "untestable": "skipped"}
+    counts = Counter[str](test.verdict.kind if test.verdict else "" for test in tests)
+    return ", ".join(f"{counts[kind]:,} {word}" for kind, word in words.items() if counts[kind])
 
 
 def so_far(verdict: Verdict) -> str:

@@ -27,10 +27,10 @@ def print_finding(console: Console, finding: Evidence, verbose: bool = False, wi
     terminal.print_blocks(console, [*blocks, line(_reuse_notice(finding))], verbose)
 
 
-def print_ending(console: Console, blocks: Iterable[Block]) -> None:
+def print_ending(console: Console, blocks: Iterable[Block], verbose: bool = False) -> None:
     """Prints what several findings come to, set apart from them."""
     console.print()
-    terminal.print_blocks(console, blocks)
+    terminal.print_blocks(console, blocks, verbose)
 
 
 def print_summary(console: Console, findings: Sequence[Evidence]) -> None:

@@ -296,12 +296,12 @@ class LaunchedWorkload(Source):
     def _may_hang(self, so_far: Series) -> bool:
         return self._hangs.seconds > HUNG_SHARE * so_far.measured_seconds()
 
-    def _wait_for_set_up(self) -> Message:
-        """Waits for the first sample. The timeout restarts while set-up keeps taking more memory."""
+    def _wait_for_set_up(self, event: str = "sample") -> Message:
+        """Waits for the first message of a kind. The timeout restarts while set-up keeps taking more memory."""
         monitor, timeout = self.monitor, self._limits.timeout
         peak, progressed = 0, time.monotonic()
         while (now := time.monotonic()) < min(progressed + timeout, self._started + self._max_set_up_seconds):
-            if message := monitor.poll("sample", timeout / _PROGRESS_CHECKS):
+            if message := monitor.poll(event, timeout / _PROGRESS_CHECKS):
                 return message
             if (monitor.series.peak or 0) > peak + _PROGRESS_BYTES:
                 peak, progressed = monitor.series.peak or 0, now

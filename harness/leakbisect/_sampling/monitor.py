@@ -346,5 +346,5 @@ class Monitor:
                 self.channel.receive(0)
                 self._raise_if_disk_is_full(self.channel.output)
                 raise RuntimeError(f"the probe's supervisor ended early:\n{self.channel.output}")
-            case "sample" | "reading" | "waiting" | "thawed":
+            case "sample" | "reading" | "waiting" | "thawed" | "test":
                 self._inbox.append(message)

@@ -177,3 +177,18 @@ SHORTEST_HANG = 15.0
 """No call counts as stuck before so many seconds."""
 HANG_FACTOR = 20
 """A call is stuck once it has taken this many times as long as the first, which may have used up its input."""
+
+# Sweeps of a suite
+
+SHORTEST_ROUND = 8
+"""glibc keeps up to seven freed blocks of each size and counts them as in use, which hides a leak for as many calls."""
+USUAL_ROUND = 32
+"""A quick test is at rest once it has gained nothing in so many calls."""
+LONGEST_ROUND = 256
+"""A test that gains in this round too gets a probe."""
+TRACED_CALLS = 16
+"""So many more calls of a test that gains show what it leaves behind."""
+SWEEP_SECONDS = 0.2
+"""After so long, a slow test may be at rest in a shorter round. One that gains goes on FAR_MORE times as long."""
+FEWEST_CALLS_IN_A_BUDGET = 2 * FEWEST_STEPS
+"""A slower test could get no verdict from a probe, and is skipped."""

@@ -5,6 +5,7 @@ Both are inferred from its source, by forms.py and inputs.py.
 
 import contextlib
 import os
+from binascii import crc32
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from .._parsing import parse_python, refusing_depth
 from .forms import Form, decode_source, form_of, has_main_block, parse, read_script
 from .inputs import CODE_SUFFIXES, code_named_by, file_fingerprint, input_files, notebook_code
 
-_STEPPED_FORMS: tuple[Form, ...] = ("step", "async step", "run", "test")
+_STEPPED_FORMS: tuple[Form, ...] = ("step", "async step", "run", "test", "suite")
 _PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
@@ -56,6 +57,12 @@ class Workload:
     """The files below its folder that it uses, besides `script`, by relative path."""
     code: tuple[tuple[Path, str], ...] = field(default=(), compare=False)
     """The fingerprint of each of its modules at load time. Data files are left out, since logs change constantly."""
+    tests: tuple[str, ...] = ()
+    """What pytest gets in place of `entry`: the paths of a suite, or the ids of some tests that it was seen to have."""
+
+    @property
+    def selected(self) -> list[str]:
+        return [test for test in self.tests if "::" in test]
 
     @property
     def folder(self) -> Path:
@@ -68,6 +75,11 @@ class Workload:
     @property
     def words(self) -> tuple[str, ...]:
         """The arguments for the agent's runner, which come after the form on its command line."""
+        if self.tests:
+            # An id can be too long for a command line, or hold what pytest would misread there.
+            checksums = ",".join(f"{crc32(ascii(test).encode()):x}" for test in self.selected)
+            paths = dict.fromkeys(test.partition("::")[0] for test in self.tests)
+            return (*[f"--only={checksums}"] * bool(checksums), *paths, *self.arguments)
         client = self.client
         options = (f"--url={client.url}", f"--form={client.form}", f"--driver={client.driver or ''}") if client else ()
         return (*options, str(self.script or self.entry), *self.arguments)
@@ -81,9 +93,14 @@ class Workload:
         words = list(self.arguments)
         if self.entry:  # as in `tests/test_a.py::test_b` and `shop.wsgi:application`
             words += [self.entry.partition("::")[0], *(word.partition(":")[0] for word in self.arguments)]
-        if self.form == "test":
-            words += _PYTEST_SETTINGS
+        if self.form in ("test", "suite"):
+            words += [*_PYTEST_SETTINGS, *dict.fromkeys(test.partition("::")[0] for test in self.tests)]
         return input_files(self.own_files, self.folder, self.cwd, words)
+
+    def selecting(self, *tests: str) -> "Workload":
+        """The same files, for only these tests of theirs."""
+        entry = tests[0] if self.form == "test" else self.entry
+        return replace(self, entry=entry, tests=tests, fingerprint=_cache.digest([self.fingerprint, tests]))
 
     def check_unchanged(self) -> None:
         """Raise if the code was edited, since that would pass for a difference between two environments."""
@@ -132,8 +149,22 @@ def load_entry(
 ) -> Workload:
     """Load a module, a command or a test."""
     cwd = cwd.resolve()
-    own_files = code_named_by([entry, *arguments] if form != "test" else [entry], cwd)
     if form == "test":
-        own_files += tuple(path for above in own_files[0].parents if (path := above / "conftest.py").is_file())
+        path = Path(os.path.normpath(cwd / entry.partition("::")[0]))
+        own_files = (path, *_conftests(path))
+    else:
+        own_files = code_named_by([entry, *arguments], cwd)
     source = decode_source(read_script(own_files[0])) if own_files else ""
     return _with_fingerprint(Workload(name, None, cwd, arguments, form, entry, client), own_files, source)
+
+
+def load_suite(name: str, paths: tuple[str, ...], cwd: Path, arguments: tuple[str, ...]) -> Workload:
+    """Load the folders and files of tests. Which tests they hold is known only once pytest has collected them."""
+    cwd = cwd.resolve()
+    conftests = dict.fromkeys(found for path in paths for found in _conftests(Path(os.path.normpath(cwd / path))))
+    suite = Workload(name, None, cwd, arguments, "suite", paths[0], tests=paths)
+    return _with_fingerprint(suite, tuple(conftests), "").selecting(*paths)
+
+
+def _conftests(path: Path) -> list[Path]:
+    return [found for folder in (path, *path.parents) if (found := folder / "conftest.py").is_file()]

@@ -11,7 +11,7 @@ from typing import Literal
 from .._errors import InputError
 from .._parsing import MAX_DEPTH, parse_python
 
-Form = Literal["step", "async step", "run", "script", "module", "command", "test", "notebook"]
+Form = Literal["step", "async step", "run", "script", "module", "command", "test", "suite", "notebook"]
 """How a workload is started. The first four are forms of a script."""
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -80,6 +80,18 @@ def _refuse_unused_generator(function: _Function, module: ast.Module) -> None:
             f"`{function.name}` is a generator (it has `yield`), so calling it runs none of its work. Give it another "
             "name, make one of it at module level, and write `def step():` to advance that with next()."
         )
+
+
+def is_named_as_a_test(file_name: str) -> bool:
+    return bool(re.fullmatch(r"(tests?_.*|.*_tests?|tests?)\.py", file_name))
+
+
+def only_defines_tests(source: bytes) -> bool:
+    """Whether a file has tests and leaves them to a test runner. People name their scripts `test_leak.py` too."""
+    module, names = parse(source), set(re.findall(r"(?m)^[ \t]*(?:async )?def (test\w*)", decode_source(source)))
+    if not names or form_of(source, module) != "script":
+        return False
+    return module is None or names.isdisjoint(_names(ast.walk(module), ast.Load))
 
 
 def does_work(module: ast.Module | None) -> bool:

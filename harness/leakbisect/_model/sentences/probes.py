@@ -201,6 +201,11 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"the test passed {passed:,} time{'s' * (passed != 1)}, and then failed: {error}; "
         "it has to bear being repeated with the same fixtures"
     ),
+    "no tests": lambda: "pytest ended before it had collected any test",
+    "test did not pass": lambda error: str(error),
+    "test needs the network": lambda: "it needs the network; pass --network to allow that",
+    "test too slow": lambda budget: f"it is too slow to repeat; rerun with --budget {budget:.0f}",
+    "test not collected again": lambda: "it was not collected again, so its id may change from run to run",
     "never answered": _never_answered,
     "request failed": lambda after, error: f"request {after + 1:,} failed: {error}",
     "requests raise": lambda tracebacks, steps, error: (
