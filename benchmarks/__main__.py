@@ -7,6 +7,7 @@ BENCHMARKS = {
     "accuracy": "misses, false alarms and rate error, beside other detectors",
     "programs": "wrong answers on real programs, against their measured memory",
     "speed": "a bisection beside a hand-written nox matrix, and our own overheads",
+    "suites": "the time for 1,000 tests, and what `screen` finds in real releases",
     "peaks": "how much a peak differs from run to run",
     "report": "the cost of rendering results, and of an audit",
     "scale": "behaviour on large inputs",

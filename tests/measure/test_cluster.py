@@ -10,6 +10,7 @@ from support import packages
 from support.cluster import ADDRESS, CLIENT_ADDRESS, Cluster
 from support.enclosure import Enclosure
 from support.index import LocalIndex
+from support.installing import publish_installed
 from support.machine import needs_namespaces, scratch_folder, wait_until
 from support.user import COMMAND, User, reused_every_run
 from support.workloads import counted
@@ -133,6 +134,16 @@ def test_a_node_of_another_platform_is_named_and_left_out(user, index, add_worke
 def test_a_caller_outside_the_cluster_uses_the_client_address(user, head):
     run = user.measure("job.py", "--with", "tiny==1.2", "--ray", CLIENT_ADDRESS, status=1)
     assert run["rate"] == pytest.approx(2050, rel=0.05)
+
+
+@pytest.mark.heavy
+def test_a_suite_travels_with_its_data_and_is_swept_on_a_node(user, index, head):
+    publish_installed(index, "pytest")
+    user.write("tests/test_a.py", "import tiny\n\ndef test_work():\n    tiny.work()\n")
+    user.write("tests/test_b.py", "def test_read():\n    open('data/input.txt').close()\n")
+    runs = user.json("run", "tests", "--with", "tiny==1.2", *RAY, status=1)["runs"]
+    assert [run["verdict"] for run in runs] == ["leak", "flat"]
+    assert not (user.cache / "environments").exists()
 
 
 def test_a_job_that_needs_shared_files_or_too_much_memory_is_refused(user, head):

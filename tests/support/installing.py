@@ -1,9 +1,13 @@
 """Installs from the local index, in this process or as a user would."""
 
+import io
 import subprocess
 import sys
 import threading
+import zipfile
+from importlib import metadata
 
+from packaging.requirements import Requirement
 from uv import find_uv_bin
 
 from leakbisect._envs.build.builder import Builder
@@ -32,3 +36,17 @@ def make_venv(user, index, *names):
 
 def versions(settings, project="tiny"):
     return [str(release.version) for release in Index(settings).releases(project)]
+
+
+def publish_installed(index, name):
+    """Publishes a package of this environment, such as pytest, and those that it requires."""
+    installed = metadata.distribution(name)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for file in installed.files:
+            if file.parts[0] != ".." and file.suffix != ".pyc":
+                archive.writestr(str(file), file.read_binary())
+    index.add_file(name, f"{name}-{installed.version}-py3-none-any.whl", content.getvalue(), day="2020-01-01")
+    for requirement in map(Requirement, installed.requires or ()):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            publish_installed(index, requirement.name.lower())

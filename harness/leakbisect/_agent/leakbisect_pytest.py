@@ -430,6 +430,8 @@ class SelectionPlugin:
         error = call.excinfo.value
         while isinstance(error, pytest.Collector.CollectError) and (error.__cause__ or error.__context__):
             error = error.__cause__ or error.__context__
+        if type(error).__name__ in ("DocTestFailure", "UnexpectedException", "MultipleDoctestFailures"):
+            self.failure = self.failure or "its examples do not give the output that they show"
         self.failure = self.failure or "{}: {}".format(type(error).__name__, str(error).partition("\n")[0][:2000])
 
     def pytest_collectreport(self, report: "Any") -> None:

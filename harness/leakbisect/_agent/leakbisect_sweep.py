@@ -37,6 +37,11 @@ class _SweepPlugin(SelectionPlugin):
     def tell(self, stage: str, **facts: object) -> None:
         self.link.send(dict(facts, event="test", stage=stage))
 
+    def ask(self, stage: str, **facts: object) -> "list[bytes]":
+        """Waits for the answer, so that the harness has read this before it learns that the process has ended."""
+        self.tell(stage, **facts)
+        return self.link.receive() or os._exit(0)
+
     def refuse_the_network(self, event: str, arguments: "tuple[Any, ...]") -> None:
         """An audit hook. Without namespaces, a test's request would otherwise be sent thousands of times."""
         if event in _LOOK_UPS:
@@ -59,7 +64,7 @@ class _SweepPlugin(SelectionPlugin):
     def pytest_collection_finish(self, session: "Any") -> None:
         super().pytest_collection_finish(session)
         tests = [id_of(self.config, item.nodeid) for item in session.items]
-        self.tell("collected", tests=tests, uncollected=self.uncollected)
+        self.ask("collected", tests=tests, uncollected=self.uncollected)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: "Any") -> "Iterator[None]":
@@ -72,7 +77,7 @@ class _SweepPlugin(SelectionPlugin):
         item.config.pluginmanager.register(repeater)
         yield
         item.config.pluginmanager.unregister(repeater)
-        self.tell("ended", passed=repeater.passed, error=self.failure, needs_network=self.needs_network)
+        self.ask("ended", passed=repeater.passed, error=self.failure, needs_network=self.needs_network)
 
     def _repeat(self, repeater: Repeater) -> None:
         # The collections that the readings make then pass over all that was there before this test.
@@ -81,8 +86,8 @@ class _SweepPlugin(SelectionPlugin):
             gc.freeze()
         worked = 0.0
         while True:
-            self.tell("reading", **dict(leakbisect_agent.reading(), step=repeater.passed, worked=worked, spent=0))
-            order, calls = self.link.receive() or os._exit(0)
+            reading = dict(leakbisect_agent.reading(), step=repeater.passed, worked=worked, spent=0)
+            order, calls = self.ask("reading", **reading)
             if order == b"trace":
                 self.tell("traced", **_trace(repeater, int(calls)))
             if order != b"repeat":
@@ -106,6 +111,7 @@ def _trace(repeater: Repeater, calls: int) -> "dict[str, object]":
         gc.collect()
         return Counter(type_name(type(each)) for each in gc.get_objects())
 
+    count_objects()  # its first call fills caches
     _tracemalloc.start()
     try:
         repeat()

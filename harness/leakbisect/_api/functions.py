@@ -62,12 +62,14 @@ def run(
     *,
     max_rate: str | float | None = None,
     limit: str | float | None = None,
+    shard: str | None = None,
     ray: str | None = None,
     **keywords: Unpack[MeasuringKeywords],
 ) -> RunReport:
     """Measure a program, or a case in all its environments.
 
     `target` is a script, a notebook, a test (`FILE::NAME`), a console script or a case; or give `module` or `command`.
+    A folder or a file of tests gets a run for each test.
     With no environment keywords and no PEP 723 block, it runs in the environment of the calling Python.
 
         run("train.py", python="3.11", packages=["numpy==1.24.0"], arguments=["--batch", "32"]).verdict
@@ -118,13 +120,14 @@ def diff(
     bad: StrPath | date,
     no_bisect: bool = False,
     peak: bool = False,
+    shard: str | None = None,
     ray: str | None = None,
     **keywords: Unpack[MeasuringKeywords],
 ) -> DiffReport:
     """Find what makes one of two environments leak or, with `peak`, need more memory.
 
-    `good` and `bad` are each a requirements, lock or conda file, an environment's folder, a date, or a case's
-    environment. `target` is as for `run`.
+    `good` and `bad` are each a requirements, lock or conda file, an environment's folder, a date, pins, a wheel, a
+    project's folder or a case's environment. `target` is as for `run`.
 
         diff("train.py", good="old.txt", bad=".venv").culprits
 

@@ -123,7 +123,9 @@ def open_project(
     dependencies, options = _split_dependencies(options, repository, for_tests=workload.form == "test")
     base = make_job(target, options, progress, to_vary=True)
     files = [str(file.relative_to(top)) for file in dependencies.files(project, top)]
-    has_requirements = files or options.env or {*map(name_of, base.recipe.requirements)} - {*RUNNERS.values()}
+    has_requirements = (
+        files or options.env or {*map(name_of, base.recipe.requirements)} - {*map(name_of, RUNNERS.values())}
+    )
     if files:
         progress.note(f"Dependencies follow each commit's {' and '.join(files)}.")
     if not (has_requirements or target.case) and (environment := _users_environment(project)):

@@ -143,7 +143,8 @@ class Printer(Listener):
             self._print_probe(job, probe, reused)
         for note in probe.notes:
             self.note(note)
-        for note in probe.contents.notes if probe.contents and not job.repeat else ():
+        is_one_of_many = job.workload.selected and subject_of(job) == job.workload.name  # its suite has the same notes
+        for note in probe.contents.notes if probe.contents and not (job.repeat or is_one_of_many) else ():
             self.note(f"  {subject_of(job)}: {note[:200]}")
 
     def _deserves_a_line(self, job: Job, probe: Probe) -> bool:

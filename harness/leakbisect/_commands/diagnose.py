@@ -31,7 +31,7 @@ from .._search.axes import is_installable, parse_package
 from .._search.rates import leaks_faster
 from .._search.run_lengths import length_to_outlast
 from .._search.run_set import at_depth
-from .._units import format_bytes
+from .._units import format_bytes, plural
 from .bisect import bisect_target
 from .explain import explain_job, job_as_in_bisect, job_as_in_run
 from .explain_process import diagnose_process
@@ -44,6 +44,7 @@ from .recheck import recheck
 from .reproducing import try_reproducer
 from .run import run_target, with_rates_and_limits
 from .status import Status, status_of
+from .suites import notable, run_suite
 from .targets import NotAProgram, Target, find_target, is_program
 from .watch import Display
 
@@ -73,11 +74,8 @@ def diagnose(
         yield _of_log(options, invocation)
     else:
         _refuse_other_flags(options, "a program", declared_in(DiagnoseOptions).keys() - _FOR_A_LOG - _FOR_A_PID)
-        if target.is_suite:
-            raise InputError(
-                f"{thing} holds many tests. `leakbisect run {shlex.quote(thing)}` tells which of them leak."
-            )
-        yield from _of_program(target, invocation, (lambda _: True) if options.yes else confirm)
+        steps = _of_suite if target.is_suite else _of_program
+        yield from steps(target, invocation, (lambda _: True) if options.yes else confirm)
 
 
 def status_of_verdict(diagnosis: Diagnosis) -> Status:
@@ -154,6 +152,25 @@ def _step(context: MeasuringContext, command: str, *first: str, **flags: str) ->
     line = as_command(command, context.options.command_line, *first, flags={f"--{k}": v for k, v in flags.items()})
     options: Options = replace(context.options, command_line=line)
     return replace(context, options=replace(options, env=flags.get("env", options.env)))
+
+
+def _of_suite(target: Target, invocation: Invocation, confirm: Confirm) -> Iterator[Diagnosis]:
+    """Judges every test, and goes on with the one that leaks fastest."""
+    context = invocation.context
+    invocation.context = _step(context, "run")
+    suite, found = run_suite(target, invocation)
+    worst, leaking = notable(found.runs)[0], sum(run.grows for run in found.runs)
+    context.progress.note(
+        f"{target.name}: {leaking:,} of {plural(len(found.runs), 'test')} leak{'s' * (leaking == 1)}."
+    )
+    if not worst.grows:
+        yield Diagnosis(replace(found, runs=(worst,)))
+        return
+    words = tuple(worst.env if word == suite.job.workload.entry else word for word in context.options.command_line)
+    invocation.context = replace(
+        context, options=replace(suite.options_for(worst, context.options), command_line=words)
+    )
+    yield from _of_program(suite.target_of(worst.env), invocation, confirm)
 
 
 def _of_program(target: Target, invocation: Invocation, confirm: Confirm) -> Iterator[Diagnosis]:

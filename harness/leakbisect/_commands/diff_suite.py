@@ -46,13 +46,11 @@ def diff_suite(
     judged = sum(not run.is_undecided for run in bad_runs)
     answer: DiffAnswer = "could not tell" if is_in_doubt or not judged else "leaks alike" if others else "no leak"
     sides = [side.listing.extended(Run, workload=target.name, env=side.job.label) for side in (good, bad)]
-    found = f"{len(tests):,} of {plural(judged, 'test')}" if tests else f"none of {plural(judged, 'test')}"
-    summary = f"{found} leak{'s' * (len(tests) < 2)} with {sides[1].env} and not with {sides[0].env}."
     report = DiffReport(
         about=describe_workload(target, bad.job),
         command=options.command_line,
         answer=answer,
-        summary=summary if judged else f"no test could be judged with {sides[1].env}.",
+        summary=_summary(len(tests), judged, is_in_doubt, good.job.label, bad.job.label),
         notes=tuple(_remarks(others)),
         good=sides[0],
         bad=sides[1],
@@ -61,12 +59,19 @@ def diff_suite(
     )
     yield report, bad_runs
     if tests:
-        first = tests[0]
-        options = replace(options, budget=first.bad.limits.budget, requirements=(*options.requirements, *bad.tools))
+        options = bad.options_for(tests[0].bad, options)
         invocation.context = replace(context, options=options)
-        blamed, bisections = diff(bad.target_of(first.id), options, invocation)
-        blamed = replace(blamed, summary=summary, notes=(*report.notes, *blamed.notes))
+        blamed, bisections = diff(bad.target_of(tests[0].id), options, invocation)
+        blamed = replace(blamed, summary=report.summary, notes=(*report.notes, *blamed.notes))
         yield DiffReport(**vars(blamed), tests=tests, bisections=tuple(map(with_summary, bisections))), bad_runs
+
+
+def _summary(regressed: int, judged: int, is_in_doubt: bool, good: str, bad: str) -> str:
+    if not judged:
+        return f"could not tell, since no test could be judged with {bad}."
+    verb = "leak" if regressed > 1 else "was seen to leak" if is_in_doubt and not regressed else "leaks"
+    count = f"{regressed:,}" if regressed else "none"
+    return f"{count} of {plural(judged, 'test')} {verb} with {bad} and not with {good}."
 
 
 def _remarks(pairs: Sequence[RegressedTest]) -> Iterator[Remark]:

@@ -155,7 +155,7 @@ def run(options: RunOptions) -> Result:
 
     with printed_invocation(options) as (invocation, console):
         if (target := _target_of(options.target, options)).is_suite:
-            found = run_suite(target, invocation)
+            _, found = run_suite(target, invocation)
             leaking = worst_first(run for run in found.runs if run.grows)
             print_ending(console, suite.run_blocks(found, leaking), options.verbose)
         else:

@@ -45,7 +45,7 @@ if TYPE_CHECKING:  # it imports Ray
     from .._measure.cluster.executor import Cluster
 
 
-RUNNERS = {"test": "pytest", "suite": "pytest", "notebook": "ipython"}
+RUNNERS = {"test": "pytest>=6.2", "suite": "pytest>=6.2", "notebook": "ipython"}
 """The package that runs each of these forms. It is added to any environment that we build."""
 _MAX_FILES_SEARCHED = 200
 

@@ -16,9 +16,10 @@ from .._envs.index.index import Index
 from .._envs.index.releases import Release
 from .._errors import InputError, unknown_package
 from .._explain.attribution import held_in_the_run
+from .._explain.grouping import grouped
 from .._measure.job import Job
 from .._model.findings import Run
-from .._model.probe import Residue, SweptTest
+from .._model.probe import Residue
 from .._model.suite import ScreenReport, SharedLeak, SkippedTest
 from .._report.findings.suite import what_is_left
 from .._report.headlines import with_summary
@@ -31,7 +32,7 @@ from .explain import explain_job
 from .invocation import Invocation
 from .jobs import MeasuringContext, make_job
 from .options import ScreenOptions
-from .suites import Suite, rate_class, worst_first
+from .suites import Suite, worst_first
 from .targets import Entry, Target
 
 # The project's own settings ask for coverage and other plugins, and make each warning an error.
@@ -106,23 +107,12 @@ def _suite(request: BisectRequest, release: Release, source: Path, context: Meas
     )
 
 
-def _likeness(test: SweptTest) -> object:
-    """What accumulates and where. Where that is not known, only the variants of one function are alike."""
-    residue, resource = test.residue or Residue(), test.verdict and test.verdict.resource
-    if residue.place and residue.calls != ():
-        return resource, residue.types, residue.calls or residue.place
-    return resource, residue.types, test.id.partition("[")[0], rate_class(test)
-
-
 def _judge_in_groups(suite: Suite) -> tuple[list[Run], list[SharedLeak]]:
     """Probes one test of those that gain alike. Returns the runs of the tests that do not leak, and the leaks."""
     runs, gaining = suite.sweep(suite.tests())
-    groups: dict[object, list[SweptTest]] = {}
-    # The one that gains most in a second shows it soonest in every release.
-    for test in sorted(gaining, key=lambda test: -(runs[test.id].rate or 0) / (test.seconds_per_call or 1)):
-        groups.setdefault(_likeness(test), []).append(test)
-    probed, leaks = suite.probe([group[0] for group in groups.values()]), []
-    for group in groups.values():
+    groups, leaks = grouped(gaining), []
+    probed = suite.probe([group[0] for group in groups])
+    for group in groups:
         run, tests = probed[group[0].id], tuple(test.id for test in group)
         if run.grows:
             holder = held_in_the_run(run)
@@ -138,7 +128,7 @@ def _names_a_test(expression: str) -> bool:
 
 
 def _follow_up(package: str, release: Release, job: Job, leak: SharedLeak, options: ScreenOptions) -> FollowUp:
-    """The search through all releases. Each gets the Python and the dependencies of its time, and the same test tools."""
+    """The search through all releases. Each has the Python and dependencies of its time, and the same test tools."""
     assert leak.contents
     dependencies = {package, *Declarations(job.workload.cwd).dependencies}
     tools = (f"{name}=={version}" for name, version in leak.contents.versions.items() if name not in dependencies)

@@ -11,6 +11,7 @@ import re
 from binascii import crc32
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from .._envs.build.recipe import merge_requirements, name_of
 from .._envs.files.test_tools import Declarations
@@ -25,8 +26,11 @@ from .._verdict.thresholds import CHECK_SECONDS, CHECK_STEPS, CLEAN_STEPS, UNDEC
 from .._workload import Workload, load_entry
 from .invocation import Invocation
 from .jobs import MeasuringContext, packages_named_by
+from .options import Options
 from .run import job_in, with_rates_and_limits
 from .targets import Entry, Target, describe_workload, name_of_test
+
+AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 _BATCH = 200
 """Tests for one process. An interruption loses no more than these."""
@@ -56,7 +60,7 @@ class Suite:
         return self._context.pool([self.job]).measure_all(jobs)
 
     def _add_test_tools(self, declared: Declarations) -> None:
-        """Adds to an environment that we build the packages that the project declares, and that its tests miss."""
+        """Adds to an environment that we build the packages that its tests miss."""
         wanted = declared.plugins
         for _ in range(_ROUNDS_OF_INSTALLING):
             failures = [self.listing, *(test.verdict for test in self.listing.swept if test.verdict)]
@@ -69,7 +73,7 @@ class Suite:
             if not (listing := self._list(job)).contents:
                 self._context.progress.note(f"The tests go without {', '.join(new)}: {listing.reason}")
                 return
-            self._context.progress.note(f"Added for the tests, as the project declares: {', '.join(new)}.")
+            self._context.progress.note(f"Added for the tests: {', '.join(new)}.")
             self.job, self.listing, self.tools = job, listing, [*self.tools, *new]
 
     def tests(self) -> list[str]:
@@ -85,7 +89,7 @@ class Suite:
     def uncollected(self) -> list[Run]:
         """A run for each file that did not load, or for the whole suite if pytest did not start."""
         if self.listing.kind == "untestable":
-            return [self.listing.extended(Run, workload=self.job.workload.name, env=self.job.workload.entry)]
+            return [self.listing.extended(Run, workload=self.job.workload.name, env=self.job.workload.name)]
         return [self._run_of(test, self.listing) for test in self.listing.swept if test.verdict]
 
     def _run_of(self, test: SweptTest, batch: Probe) -> Run:
@@ -127,9 +131,9 @@ class Suite:
     def _probe_job(self, test: SweptTest, is_patient: bool) -> Job:
         is_slow = test.seconds_per_call * CHECK_STEPS > UNDECIDED_CHECK_SECONDS
         budget = self.job.limits.budget or (UNDECIDED_CHECK_SECONDS if is_patient or is_slow else CHECK_SECONDS)
-        job = self.job_of(test.id)
+        job = self._plain_job(test.id)
         # Growth at the rate that the sweep saw has outlasted any warm-up by then, so the probe may end early.
-        scale = rate_class(test) if not is_patient and test.verdict and test.verdict.resource == MEMORY else None
+        scale = _rate_class(test) if not is_patient and test.verdict and test.verdict.resource == MEMORY else None
         return at_depth(replace(job, limits=replace(job.limits, budget=budget)), "full", 0, CLEAN_STEPS, scale)
 
     def _load_file(self, file: str) -> Workload:
@@ -142,16 +146,21 @@ class Suite:
         start = Entry("test", (test, *workload.arguments), folder=workload.cwd, is_of_a_suite=True)
         return Target(name_of_test(test, workload.source, self.job.has_public_arguments), start)
 
+    def options_for(self, run: Run, options: AnyOptions) -> AnyOptions:
+        """The options of a command that goes on with one test, in this environment and for as long as its probe."""
+        return replace(options, budget=run.limits.budget, requirements=(*options.requirements, *self.tools))
+
     def job_of(self, test: str) -> Job:
         """The job of one test: that of its probe, if it has had one."""
-        if test in self._probed:
-            return self._probed[test]
+        return self._probed.get(test) or self._plain_job(test)
+
+    def _plain_job(self, test: str) -> Job:
         name = self.target_of(test).name
         workload = replace(self._load(test.partition("::")[0]).selecting(test), name=name)
         return replace(self.job, workload=workload, label=name)
 
 
-def rate_class(test: SweptTest) -> float | None:
+def _rate_class(test: SweptTest) -> float | None:
     """Its rate in the sweep as a power of two, so that a second sweep is likely to ask for the same probe."""
     rate = test.verdict and test.verdict.rate
     return 2.0 ** math.floor(math.log2(rate)) if rate else None
@@ -167,19 +176,24 @@ def worst_first(runs: Iterable[AnyProbe]) -> list[AnyProbe]:
 _MOST_STORED = 12
 
 
-def run_suite(target: Target, invocation: Invocation) -> Runs:
-    """Returns a run for each test. It stores those that leak fastest or, with none, the least sensitive clean one."""
+def run_suite(target: Target, invocation: Invocation) -> tuple[Suite, Runs]:
+    """Returns a run for each test, and stores the notable ones."""
     context = invocation.context
     context.options.max_rate_in("step")
     suite = Suite(job_in(context.options.env, target, context)[1], context, context.options.env)
     runs = (*suite.judge(suite.tests()), *suite.uncollected())
     found = Runs(describe_workload(target, suite.job), context.options.command_line, runs)
     found = with_rates_and_limits(found, context)
-    notable = worst_first(run for run in found.runs if run.grows or run.kind == "inconclusive")[:_MOST_STORED]
-    coarsest = sorted(found.runs, key=lambda run: (not run.is_clean, -(run.detection_limit or 0)))[:1]
-    if stored := [replace(run, env=_redacted(run.env, suite)) for run in notable or coarsest]:
+    if stored := [replace(run, env=_redacted(run.env, suite)) for run in notable(found.runs)]:
         invocation.store([replace(found, runs=tuple(stored))])
-    return found
+    return suite, found
+
+
+def notable(runs: Sequence[Run]) -> list[Run]:
+    """The tests that leak fastest, and then those in doubt. With neither, the clean one that could have missed most."""
+    leaking, in_doubt = (run for run in runs if run.grows), (run for run in runs if run.kind == "inconclusive")
+    coarsest = sorted(runs, key=lambda run: (not run.is_clean, -(run.detection_limit or 0)))[:1]
+    return [*worst_first(leaking), *in_doubt][:_MOST_STORED] or coarsest
 
 
 def _redacted(test: str, suite: Suite) -> str:

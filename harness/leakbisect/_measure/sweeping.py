@@ -36,7 +36,8 @@ def _judged(test: RecordedTest, budget: float) -> SweptTest:
         if trace["size"] > SMALL_SHARE * (verdict.rate or 0):
             place, source = trace["line"]
             calls = tuple(sorted({*re.findall(r"(\w+)\(", source)})) if trace["is_own"] else None
-            residue = replace(residue, place=place, calls=calls)
+            # A line of the test runner, such as that of `assertRaises`, may call anything.
+            residue = replace(residue, place=place, calls=() if place.startswith(("unittest/", "_pytest/")) else calls)
     return SweptTest(test.id, verdict, seconds_per_call(test.series), residue)
 
 
@@ -56,7 +57,9 @@ def sweep_job(
             except Ended as end:
                 return [*found.values()], end.failure or remark("no tests"), sweep.run_details()
             if not workload.selected:
-                failed = (_skipped(path, remark("test did not pass", error=error)) for path, error in uncollected)
+                failed = (
+                    _skipped(path, remark("test did not pass", error=error)) for path, error in uncollected.items()
+                )
                 return [*map(SweptTest, tests), *failed], None, sweep.run_details()
             found |= _sweep_until_it_ends(sweep, job)
             details = sweep.run_details()

@@ -33,15 +33,16 @@ class Sweep(LaunchedWorkload):
     current: str | None = None
     """The test that is running."""
 
-    def collected(self) -> tuple[list[str], list[tuple[str, str]]]:
+    def collected(self) -> tuple[list[str], dict[str, str]]:
         """The ids of the tests, and each file that could not be collected with its error."""
         self._started = time.monotonic()
         message = self._wait_for_set_up("test")
-        return message["tests"], message["uncollected"]
+        return message["tests"], dict(message["uncollected"])
 
     def tests(self, next_order: Callable[[Series], tuple[str, int]], timeout: float) -> Iterator[RecordedTest]:
         """`timeout` is the most seconds that one round of a test may take."""
         monitor, series, trace = self.monitor, Series("step"), None
+        monitor.channel.tell_main("begin")
         while message := monitor.poll("test", timeout):
             if message["stage"] == "started":
                 self.current, series, trace = message["id"], Series("step"), None
@@ -54,3 +55,4 @@ class Sweep(LaunchedWorkload):
             elif self.current:
                 yield RecordedTest(self.current, series, trace, _failure(message))
                 self.current = None
+                monitor.channel.tell_main("next")

@@ -20,6 +20,13 @@ from .markers import Requirement
 
 _FOR_TESTS = re.compile(r"(?<![a-z])test", re.IGNORECASE)
 _REQUIREMENT_FILES = ("*requirements*.txt", "*/*requirements*.txt", "requirements/*.txt", "requirements/*.in")
+_WELL_KNOWN = {
+    **{
+        name: name for name in ("hypothesis", "mock", "numpy", "pandas", "psutil", "pytz", "scipy", "setuptools", "six")
+    },
+    **{"attr": "attrs", "dateutil": "python-dateutil", "pil": "pillow", "sklearn": "scikit-learn", "yaml": "pyyaml"},
+}
+"""Packages by their modules. Many tests import these without a word."""
 
 
 def _metadata(project: Path) -> Iterator[tuple[str, str]]:
@@ -77,10 +84,7 @@ class Declarations:
         return sorted(name for name in named if name.startswith("pytest-"))
 
     def providing(self, module: str) -> str | None:
-        """The declared package that seems to have a module. Any other name could be a stranger's."""
+        """The declared or well-known package that has a module. Any other name could be a stranger's."""
         name = canonicalize_name(module.partition(".")[0])
-        spellings = (name, f"py{name}", f"python-{name}", _KNOWN_AS.get(name))
-        return next((each for each in spellings if each in self._purposes), None)
-
-
-_KNOWN_AS = {"pil": "pillow", "sklearn": "scikit-learn", "skimage": "scikit-image", "attr": "attrs"}
+        declared = (each for each in (name, f"py{name}", f"python-{name}") if each in self._purposes)
+        return _WELL_KNOWN.get(name) or next(declared, None)
