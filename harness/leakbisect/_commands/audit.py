@@ -53,7 +53,7 @@ def _audit_environment(env: Path | None, known: known_leaks.KnownLeaks) -> Audit
     wanted = dependencies_of(listing)
     if not (wanted or listing.requirements):
         raise InputError(" ".join([*listing.notes, f"{env} lists no released package. Give a freeze or a lock."]))
-    result = auditing.audit(wanted, known.leaks)
+    result = auditing.audit(wanted, known.bisections)
     unmeasured, notes = coverage(wanted, known.bisections)
     result.notes += notes
     names = {want.package for want in wanted}

@@ -6,7 +6,6 @@ This module prepares the search, and `_search/bisection.py` makes it. `bisect PA
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -14,6 +13,7 @@ from packaging.version import Version
 from .. import _cache
 from .._corpus import known_leaks
 from .._corpus.cases import load_corpus, nearest
+from .._corpus.indexing import advised
 from .._envs.build import dates, interpreters, inventory
 from .._envs.build.recipe import name_of
 from .._envs.index.index import Index
@@ -35,6 +35,7 @@ from .._search.history.projects import NO_BUILD_SETTINGS, BuildSettings, WheelBu
 from .._search.mixes import Side, mix
 from .._search.plan import evenly_spaced
 from .._search.stages import Premises
+from .._search.upgrade import with_upgrade
 from .cases import check_bisection, require_python, require_releases
 from .invocation import Invocation
 from .jobs import MeasuringContext, for_bisection, make_job
@@ -175,8 +176,43 @@ def bisect_target(
             require_releases(target, package, base, context)
     found = _search_releases(target, request, base, context, invocation)
     if entry and follows_entry and entry.expect is not None and entry.peak == base.limits.peak:
-        return check_bisection(found, entry.expect)
-    return found
+        found = check_bisection(found, entry.expect)
+    with _showing(lambda: found, context, invocation):
+        return measure_upgrade(found, request, base, context, goes_past_range=bool(entry and follows_entry))
+
+
+def _showing(
+    established: Callable[[], Bisection | None], context: MeasuringContext, invocation: Invocation | None
+) -> contextlib.AbstractContextManager[None]:
+    """Shows what has been established, should the block be interrupted."""
+
+    def with_advice() -> Bisection | None:
+        found = established()
+        return found and advised(found, known_leaks.load(context.options.results).bisections)
+
+    return invocation.if_interrupted(with_advice) if invocation else contextlib.nullcontext()
+
+
+def for_newer_releases(job: Job, options: Options) -> Job:
+    """A case's Python, date and pins were chosen for its own releases, and would keep the newer ones out."""
+    return replace(job, recipe=replace(job.recipe.with_flexible_pins(), python=options.python, as_of=None, pip=None))
+
+
+def measure_upgrade(
+    found: Bisection, request: BisectRequest, base: Job, context: MeasuringContext, goes_past_range: bool
+) -> Bisection:
+    """The bisection with its advice, and the measurement of the release which that names."""
+
+    def axes() -> Iterator[Axis]:
+        axis_of, index = axis_for(request.package), context.index(base)
+        yield (in_range := axis_of(request, base, index))
+        if goes_past_range:
+            later = replace(request, specifier=SpecifierSet(f">{in_range.points[-1].label}"), good=None, bad=None)
+            with contextlib.suppress(InputError):  # there is none
+                yield axis_of(later, for_newer_releases(base, context.options), index)
+
+    known = known_leaks.load(context.options.results).bisections
+    return advised(with_upgrade(found, axes(), known, lambda job: context.pool([job]).measure_all([job])[0]), known)
 
 
 def _search_releases(
@@ -208,10 +244,10 @@ def _search_releases(
         return found and replace(found, command=context.options.command_line, range=version_range, of_conda=of_conda)
 
     def showing(established: Callable[[], Bisection | None]) -> contextlib.AbstractContextManager[None]:
-        return invocation.if_interrupted(lambda: named(established())) if invocation else contextlib.nullcontext()
+        return _showing(lambda: named(established()), context, invocation)
 
     installed = None if target.case else _installed_release(axis, base, context.options)
-    premises = Premises(request.good, request.bad, installed, _in_other_windows(axis, target, context.options.results))
+    premises = Premises(request.good, request.bad, installed)
     about = describe_workload(target, base)
     found = bisect_along(axis, comparison, about, pool, index, premises, request.exhaustive, on_edge, showing)
     if isinstance(axis, CondaAxis):
@@ -231,12 +267,6 @@ def _installed_release(axis: Axis, base: Job, options: Options) -> str | None:
     with contextlib.suppress(InputError):  # it is outside the range, or cannot be installed on this Python
         return version and axis.points[axis.position(version)].label
     return None
-
-
-def _in_other_windows(axis: Axis, target: Target, results: Path) -> frozenset[str]:
-    """The points that other workloads were seen to leak on. What this one did before must not steer its search."""
-    leaks = [leak for leak in known_leaks.load(results).leaks if leak.package == axis.name and leak.case != target.name]
-    return frozenset(point.label for point in axis.points if known_leaks.is_in_a_window(point.label, leaks))
 
 
 def _lower_bound_first(specifier: SpecifierSet) -> str:

@@ -10,14 +10,14 @@ from packaging.specifiers import SpecifierSet
 from .. import _cache
 from .._corpus.cases import Case, load_corpus
 from .._errors import InputError, LeakbisectError
-from .._model.evidence import read_evidence, write_evidence
+from .._model.evidence import Results, read_evidence, write_evidence
 from .._model.findings import Bisection, Runs
 from .._report.pages import memo
 from .._search.axes import BisectRequest, axis_for, parse_spec
 from .._workload.inputs import file_fingerprint
-from .bisect import bisect_target
+from .bisect import bisect_target, for_newer_releases, measure_upgrade
 from .invocation import Invocation
-from .jobs import MeasuringContext, make_job
+from .jobs import MeasuringContext, for_bisection, make_job
 from .option_types import declared_in
 from .options import CorpusOptions
 from .run import run_target
@@ -81,6 +81,9 @@ def _findings_of(target: Target, options: CorpusOptions, context: MeasuringConte
         if found := _bisect_newer(target, context):
             yield replace(found, command=("leakbisect", "corpus", target.name, "--newer"))
         return
+    if options.advice:
+        yield from _with_new_advice(target, context)
+        return
     if target.environments:
         yield replace(run_target(target, context), command=("leakbisect", "run", target.name))
     if target.bisect_entry and (options.with_bisections or not target.environments):
@@ -92,6 +95,8 @@ def _findings_of(target: Target, options: CorpusOptions, context: MeasuringConte
 def _outcome(findings: Sequence[CaseFinding], options: CorpusOptions) -> CaseOutcome:
     if options.newer:
         return CaseOutcome(*_outcome_of_newer_releases(findings), findings)
+    if options.advice and not findings:
+        return CaseOutcome(Status.ANSWERED, "nothing to measure")
     status = worst(map(status_of, findings))
     text = {Status.ANSWERED: "as expected", Status.COULD_NOT_TELL: "could not tell"}.get(status, "not as expected")
     return CaseOutcome(status, text, findings)
@@ -117,6 +122,22 @@ def _run_case(target: Target, options: CorpusOptions, invocation: Invocation) ->
     return _outcome(findings, options)
 
 
+# --advice
+
+
+def _with_new_advice(target: Target, context: MeasuringContext) -> Iterator[Bisection]:
+    """The case's stored bisection, if a release had to be measured for its advice."""
+    if not (entry := target.bisect_entry):
+        return
+    request = BisectRequest(entry.package, SpecifierSet(entry.range), wheels_only=entry.wheels_only)
+    for stored in Results(context.options.results).of(target.name):
+        if isinstance(stored, Bisection) and stored.package == entry.package:
+            job = for_bisection(make_job(target, context.options, context.progress, entry, to_vary=True), request)
+            found = measure_upgrade(stored, request, job, context, goes_past_range=True)
+            if found.releases != stored.releases:
+                yield found
+
+
 # --newer
 
 
@@ -129,9 +150,7 @@ def _bisect_newer(target: Target, context: MeasuringContext) -> Bisection | None
     in_range = axis_for(package)(BisectRequest(package, SpecifierSet(entry.range)), job, index).points
     last = in_range[-1].label
     last_testable = next((point.label for point in reversed(in_range) if point.is_testable), last)
-    # The case's Python, date and pins were chosen for its own releases, and would keep the newer ones out.
-    recipe = replace(job.recipe.with_flexible_pins(), python=context.options.python, as_of=None, pip=None)
-    job = replace(job, recipe=recipe, limits=replace(job.limits, peak=entry.peak))
+    job = replace(for_newer_releases(job, context.options), limits=replace(job.limits, peak=entry.peak))
     if len(axis_for(package)(BisectRequest(package, SpecifierSet(f">={last}")), job, index).points) == 1:
         return None
 

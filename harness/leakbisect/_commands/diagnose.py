@@ -16,6 +16,8 @@ from typing import TypeVar
 
 from packaging.version import Version
 
+from .._corpus import known_leaks
+from .._corpus.advice import may_leak
 from .._envs.build.installer import Downloads
 from .._envs.index.releases import find_release
 from .._errors import InputError, LeakbisectError, OutsideError
@@ -265,7 +267,9 @@ def _newest_if_clean(suspect: Suspect, target: Target, job: Job, leak: Run, cont
     is_fixed = probe.is_clean and leaks_faster(leak, probe, leak.resource or MEMORY)
     outcome = "Upgrading fixes it" if is_fixed else "Upgrading is not seen to fix it"
     context.progress.note(f"{outcome}. The newest release is {package} {newest}: {probe}.")
-    return newest if is_fixed else None
+    known = known_leaks.load(context.options.results).bisections
+    others = (each for each in known if each.entry.package == package and each.entry.case != target.name)
+    return newest if is_fixed and not may_leak(Version(newest), others) else None
 
 
 # Asking before a large download

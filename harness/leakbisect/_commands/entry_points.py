@@ -374,6 +374,7 @@ def report(options: ResultsOptions) -> Result:
     from .._report.pages.publish import render
     from .._report.printing import print_summary
     from .._report.terminal import make_console, say
+    from .._report.today import Today
 
     folder, results = options.results, Results(options.results)
     results.check_is_usable()
@@ -383,7 +384,7 @@ def report(options: ResultsOptions) -> Result:
         )
     for problem in render(results):
         say(make_console(stderr=True), problem, indent="")
-    evidence = results.load()[0]
+    evidence = list(map(Today(folder).updated, results.load()[0]))
     places = {
         "table": str(folder / outputs.TABLE),
         "page": str(folder / outputs.PAGE),

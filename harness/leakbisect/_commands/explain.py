@@ -151,13 +151,13 @@ def _known_leaks(found: Explanation, results: Path) -> tuple[KnownWindow, ...]:
         return ()
     if not suspects:
         return ()
-    leaks = known_leaks.load(results).leaks
     # A leak in Python itself may need a certain package, so the audit must know of all that are installed.
     others = [Dependency(name, SpecifierSet()) for name in versions if name not in found.suspects]
-    hits = auditing.audit([*suspects, *others], [leak for leak in leaks if leak.resource == found.resource]).hits
+    hits = auditing.audit([*suspects, *others], known_leaks.load(results).bisections).hits
     return tuple(
-        KnownWindow(hit.package, hit.version, hit.first_fixed, hit.case, hit.use)
+        KnownWindow(hit.package, hit.version, hit.first_fixed, hit.case, hit.use, hit.upgrade_to)
         for hit in sorted(hits, key=lambda hit: found.suspects.index(hit.package))
+        if hit.resource == found.resource
     )
 
 

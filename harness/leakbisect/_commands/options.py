@@ -306,12 +306,15 @@ class CorpusOptions(Options):
     quick: bool = switch("--quick", "Leave out the slow cases.")
     with_bisections: bool = switch("--bisect", "Bisect each case as well.")
     newer: bool = switch("--newer", "Measure only the releases that came after each case's range.")
+    advice: bool = switch("--advice", "Measure only the release that a stored bisection should now advise.")
     shard: tuple[int, int] = option("--shard", types.SHARD, "Take the Kth of N shares of the cases.", default=(1, 1))
     restart: bool = switch("--restart", "Begin with the first case, though this command was interrupted.")
 
     def usage_error(self) -> str | None:
         if self.newer and self.with_bisections:
             return "--bisect takes each case's own range, and --newer what came after it. Give one."
+        if self.advice and (self.newer or self.with_bisections):
+            return "--advice adds to the bisections that are stored, and makes none. Give it alone."
         return None
 
 

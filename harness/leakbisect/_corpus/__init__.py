@@ -3,6 +3,7 @@
 cases.py        the format of envs.yaml, and its reader
 drafting.py     writes a new case from a finished bisection
 known_leaks.py  known-leaks.json, the index of measured windows; indexing.py makes its entries
+advice.py       which release to move to, and what to pin
 auditing.py     compares an environment's versions with those windows, offline
 """
 

@@ -22,6 +22,7 @@ from .._envs.files.listing import archive_release
 from .._envs.files.markers import SAMPLE_PYTHONS, evaluate, python_variables
 from .._model.audit import AuditReport, LeakMatch, PossibleLeak, Unmeasured
 from .._model.change import PYTHON
+from .advice import Advice, advice_for
 from .known_leaks import (
     KnownBisection,
     KnownLeak,
@@ -30,7 +31,6 @@ from .known_leaks import (
     known_status,
     nearest_edge,
     placement,
-    upgrade_from,
 )
 
 # Projects that conda and the Python package index name differently.
@@ -219,7 +219,7 @@ def window_text(leak: KnownLeak) -> str:
     return str(leak.first_bad) if leak.first_bad == leak.last_bad else f"{leak.first_bad} to {leak.last_bad}"
 
 
-def _match(leak: KnownLeak, version: str, rate: float | None, condition: str, upgrade_to: str | None) -> LeakMatch:
+def _match(leak: KnownLeak, version: str, rate: float | None, condition: str, advice: Advice) -> LeakMatch:
     return LeakMatch(
         package=leak.package,
         version=version,
@@ -230,10 +230,11 @@ def _match(leak: KnownLeak, version: str, rate: float | None, condition: str, up
         unit=leak.unit,
         condition=condition or None,
         window=window_text(leak),
-        last_clean=str(leak.last_clean) if leak.last_clean else None,
         last_bad=str(leak.last_bad),
         first_fixed=str(leak.first_fixed) if leak.first_fixed else None,
-        upgrade_to=upgrade_to,
+        upgrade_to=advice.upgrade_to,
+        go_back_to=advice.go_back_to,
+        pin=advice.pin,
         cause=leak.entry.cause,
         fix=leak.entry.fix,
         advice=leak.entry.advice,
@@ -278,7 +279,7 @@ def _check_pin(
     leak: KnownLeak,
     text: str,
     version: Version,
-    leaks: Sequence[KnownLeak],
+    known: Sequence[KnownBisection],
     audit: AuditFindings,
 ) -> None:
     name = _with_condition(f"{dependency.package} {text}", dependency)
@@ -289,8 +290,9 @@ def _check_pin(
         elif dependency.is_constraint:
             audit.add_doubt(leak, f"{name} leaks, but is only a constraint: it may not be installed")
         else:
-            upgrade_to = upgrade_from(version, leak.entry, leaks)
-            audit.hits.append(_match(leak, text, leak.rates.get(version), dependency.condition, upgrade_to))
+            advice = advice_for(leak.package, version, known, leak.case)
+            assert advice
+            audit.hits.append(_match(leak, text, leak.rates.get(version), dependency.condition, advice))
         return
     bad, clean = nearest_edge(leak, version)
     if place == "past an open end":
@@ -307,11 +309,11 @@ def _join_conditions(conditions: list[str]) -> str:
     return ", or ".join(conditions[:_MAX_CONDITIONS]) + (f", and {more} more" if more > 0 else "")
 
 
-def audit(dependencies: Sequence[Dependency], leaks: Sequence[KnownLeak]) -> AuditFindings:
+def audit(dependencies: Sequence[Dependency], known: Sequence[KnownBisection]) -> AuditFindings:
     """Match each dependency against each known leak of its package."""
     result = AuditFindings()
     present = {dependency.package for dependency in dependencies if not dependency.is_constraint}
-    for leak in leaks:
+    for leak in (leak for bisection in known for leak in bisection.leaks):
         for dependency in (dependency for dependency in dependencies if dependency.package == leak.package):
             exact = _exact_version(dependency, leak)
             if leak.package == PYTHON and leak.companions and not leak.companions & present:
@@ -320,7 +322,7 @@ def audit(dependencies: Sequence[Dependency], leaks: Sequence[KnownLeak]) -> Aud
                     needs = ", ".join(sorted(leak.companions))
                     result.notes.append(f"python {exact[0]} leaks in {leak.case}, with {needs}, which is not listed.")
             elif exact:
-                _check_pin(dependency, leak, *exact, leaks, result)
+                _check_pin(dependency, leak, *exact, known, result)
             else:
                 _check_range(dependency, leak, result)
     return _deduplicated(result)

@@ -3,15 +3,21 @@
 This is apart from known_leaks.py because the types of evidence are slow to import, and `audit` seldom needs them.
 """
 
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from .._model.change import PYTHON
 from .._model.evidence import read_evidence
 from .._model.findings import Bisection, Window, WorkloadInfo
 from .._model.meters import Resource
 from .._model.verdict import Verdict
-from .known_leaks import IndexedWindow, IndexEntry, checksum
+from .advice import advice_for
+from .known_leaks import IndexedWindow, IndexEntry, KnownBisection, checksum, parsed
 
 
 def doubt_about(package: str, window: Window) -> str | None:
@@ -56,6 +62,11 @@ def _window(bisection: Bisection, window: Window) -> IndexedWindow:
 
 def entry_of(bisection: Bisection, about: WorkloadInfo, folder: Path, path: Path) -> IndexEntry:
     """`path` is the bisection's file in the results `folder`."""
+    evidence = path.relative_to(folder).as_posix()
+    return replace(_entry(bisection, about), evidence=evidence, crc32=checksum(path.read_bytes()))
+
+
+def _entry(bisection: Bisection, about: WorkloadInfo) -> IndexEntry:
     # A suspect's run was too coarse to clear it, whatever its verdict.
     aside = {v for window in bisection.windows for v in (*_measured_inside(bisection, window), *window.suspects)}
     outside = {version: probe for version, probe in bisection.by_version.items() if version not in aside}
@@ -75,9 +86,44 @@ def entry_of(bisection: Bisection, about: WorkloadInfo, folder: Path, path: Path
         yanked=tuple(row.version for row in bisection.releases if row.yanked),
         unblamed=tuple(version for version, verdict in outside.items() if verdict.kind == "leak"),
         windows=tuple(_window(bisection, window) for window in bisection.windows),
-        evidence=path.relative_to(folder).as_posix(),
-        crc32=checksum(path.read_bytes()),
+        specifier=bisection.specifier,
+        upgrade_to=bisection.upgrade_to,
+        go_back_to=bisection.go_back_to,
+        pin=bisection.pin,
+        evidence="",
+        crc32=0,
     )
+
+
+def windows_to_avoid(bisection: Bisection) -> tuple[Window, ...]:
+    """Among releases, the windows that its specifier keeps out: not a doubted one, nor a peak that the user accepts."""
+    if not bisection.is_of_releases:
+        return ()
+    allows = SpecifierSet(bisection.specifier).contains
+    return tuple(window for window in bisection.windows if not allows(window.first_bad, prereleases=True))
+
+
+def among(bisection: Bisection, known: Iterable[KnownBisection]) -> list[KnownBisection]:
+    """What is known of its package, with the bisection in place of earlier ones of its workload."""
+    own = _entry(bisection, bisection.about)
+    own = replace(own, windows=tuple(_window(bisection, window) for window in windows_to_avoid(bisection)))
+    return [parsed(own), *(each for each in known if each.entry.package == own.package and each.entry.case != own.case)]
+
+
+def release_to_leave(bisection: Bisection) -> Version | None:
+    """The last bad release of the window that the advice is about. The search chose the user's, or else the last."""
+    ends = [Version(window.last_bad) for window in windows_to_avoid(bisection)]
+    before = [end for end in ends if bisection.upgrade_to and end < Version(bisection.upgrade_to)]
+    return max(before or ends, default=None)
+
+
+def advised(bisection: Bisection, known: Iterable[KnownBisection]) -> Bisection:
+    """The bisection, with advice that heeds the other known leaks of its package."""
+    version = release_to_leave(bisection)
+    advice = version and advice_for(bisection.package, version, among(bisection, known), bisection.about.name)
+    if not advice:
+        return bisection
+    return replace(bisection, upgrade_to=advice.upgrade_to, go_back_to=advice.go_back_to, pin=advice.pin)
 
 
 def entry_from_file(folder: Path, path: Path) -> IndexEntry | None:

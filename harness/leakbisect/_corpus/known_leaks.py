@@ -61,6 +61,11 @@ class IndexEntry:
     unblamed: tuple[str, ...]
     """Releases that leaked but are in no window: they leak less, or all releases leak alike."""
     windows: tuple[IndexedWindow, ...]
+    specifier: str = ""
+    upgrade_to: str | None = None
+    go_back_to: str | None = None
+    pin: str | None = None
+    """These four are the bisection's. For one release, ask `advice_for`."""
     evidence: str
     """The path of the bisection's file, relative to the results folder."""
     crc32: int
@@ -251,27 +256,6 @@ def placement(leak: KnownLeak, version: Version) -> Placement | None:
     if clean is None:
         return "past an open end"
     return "at an edge" if min(bad, clean) < version < max(bad, clean) else None
-
-
-def is_in_a_window(release: str, leaks: Iterable[KnownLeak]) -> bool:
-    """Whether a release leaks in any of these windows, or may: no clean release lies between it and one that does."""
-    try:
-        version = _public_version(release)
-    except InvalidVersion:
-        return False
-
-    def holds(leak: KnownLeak) -> bool:
-        compared = Version(f"{version.major}.{version.minor}") if is_by_minor(leak) else version
-        return placement(leak, compared) in ("inside", "at an edge")
-
-    return any(map(holds, leaks))
-
-
-def upgrade_from(version: Version, entry: IndexEntry, leaks: Iterable[KnownLeak]) -> str | None:
-    """The lowest later release that a bisection measured clean, and that is neither yanked nor in any known window."""
-    own = [leak for leak in leaks if leak.package == entry.package]
-    later = (release for release in entry.clean if _public_version(release) > version and release not in entry.yanked)
-    return next((release for release in later if not is_in_a_window(release, own)), None)
 
 
 def known_status(bisection: KnownBisection, version: Version) -> tuple[KnownStatus, KnownLeak | None]:

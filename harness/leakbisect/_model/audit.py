@@ -22,11 +22,14 @@ class LeakMatch:
     condition: str | None
     """When the environment has this version, in words. None means always."""
     window: Internal[str]
-    last_clean: Internal[str | None]
     last_bad: Internal[str]
     first_fixed: str | None
     upgrade_to: str | None
     """The lowest later release that was measured clean, is not yanked, and is in no known window."""
+    go_back_to: str | None
+    """The nearest such release before a leak that has no fix."""
+    pin: str | None
+    """A short specifier that allows that release, and keeps out every known leak of the package."""
     cause: str | None
     fix: str | None
     advice: Internal[str | None]

@@ -98,6 +98,7 @@ class KnownWindow:
     first_fixed: str | None
     case: str
     use: Internal[str]
+    upgrade_to: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

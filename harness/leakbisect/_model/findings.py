@@ -1,9 +1,12 @@
 """What `run`, `bisect` and `diff` found, with the probes that show it. Reports are rendered from these alone."""
 
 import datetime
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
+
+from packaging.version import VERSION_PATTERN
 
 from .._units import MIB
 from .change import Change
@@ -344,6 +347,10 @@ class Bisection(Search):
     """Excludes the releases that leak, as in `!=1.16.0`."""
     upgrade_to: str | None = None
     """The lowest later release that was measured clean, is not yanked, and is in no known window."""
+    go_back_to: str | None = None
+    """The nearest such release before a leak that has no fix."""
+    pin: str | None = None
+    """A short specifier that allows that release, and keeps out every known leak of the package."""
     installed: Internal[str | None] = None
     """The release that the user has, if it is in the range."""
     complete: bool
@@ -365,6 +372,12 @@ class Bisection(Search):
     def searched(self) -> str:
         """`releases`, `commits`, `conda builds` or `conda variants`."""
         return f"conda {self.of_conda}" if self.of_conda else "commits" if self.of_commits else "releases"
+
+    @property
+    def is_of_releases(self) -> bool:
+        """Whether its points are an index's releases. Those of another axis may be labelled in any way."""
+        is_version = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE).fullmatch
+        return self.searched == "releases" and all(is_version(row.version) for row in self.releases)
 
     @property
     def in_windows(self) -> list[str]:

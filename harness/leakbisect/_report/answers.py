@@ -65,6 +65,8 @@ class Row:
     first_bad: str = ""
     last_bad: str = ""
     fixed_in: str = ""
+    upgrade_to: str | None = None
+    pin: str | None = None
     environments: tuple[str, ...] = ()
     """Those with this kind of verdict. The figures are the first one's."""
     peaks: tuple[Verdict, ...] = ()
@@ -249,6 +251,8 @@ def _bisection_rows(bisection: Bisection) -> list[Row]:
             first_bad=window.first_bad,
             last_bad=window.last_bad,
             fixed_in=window.first_fixed or "",
+            upgrade_to=bisection.upgrade_to,
+            pin=bisection.pin,
         )
         for window in bisection.windows
     ]

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from packaging.version import InvalidVersion, Version
 
+from .._corpus.advice import MOST_CLAUSES, Advice
 from .._model.change import PYTHON, changes
 from .._model.evidence import Evidence
 from .._model.explanation import Explanation
@@ -78,10 +79,22 @@ def possible_buffer(finding: Runs) -> Verdict | None:
 
 
 def avoidance(bisection: Bisection) -> str | None:
-    """The requirement that excludes the bad releases. None where another package is to blame."""
+    """The requirement that excludes the bad releases. None where another package is to blame.
+
+    Where no release is free of every known leak, it excludes only this one.
+    """
     blamed = {package for window in bisection.windows for package in window.culprits}
-    is_at_fault = not blamed or bisection.package in blamed
-    return bisection.package + bisection.specifier if bisection.specifier and is_at_fault else None
+    if not bisection.specifier or (blamed and bisection.package not in blamed):
+        return None
+    specifier, last = bisection.pin or bisection.specifier, bisection.windows[-1]
+    if bisection.is_of_releases and specifier.count(",") >= MOST_CLAUSES:
+        specifier = f">={last.first_fixed}" if last.first_fixed else f"<{bisection.windows[0].first_bad}"
+    return bisection.package + specifier
+
+
+def where_to_move(bisection: Bisection) -> str:
+    is_fixed = bool(bisection.windows[-1].first_fixed)
+    return str(Advice(bisection.package, is_fixed, bisection.upgrade_to, bisection.go_back_to))
 
 
 def version_in(run: Run, package: str | None) -> Version | None:
@@ -182,16 +195,11 @@ def _windows_text(bisection: Bisection) -> str:
 
 
 def _release_advice(bisection: Bisection, windows: Sequence[Window]) -> str:
-    package, first, last = bisection.package, windows[0], windows[-1]
-    if (blamed := [name for window in windows for name in window.culprits]) and package not in blamed:
+    if (blamed := [name for window in windows for name in window.culprits]) and bisection.package not in blamed:
         return f"Bisect {blamed[0]} next."
-    if bisection.of_conda and bisection.specifier.startswith("="):
+    if bisection.of_conda and (bisection.specifier.startswith("=") or not bisection.upgrade_to):
         return f"Install {avoidance(bisection)}."
-    if last.first_fixed:
-        return f"Upgrade {package} to {bisection.upgrade_to or last.first_fixed}."
-    clean = (first if bisection.threshold else last).last_clean
-    advice = f"Stay on {package} {clean}, or try" if clean else "Try"
-    return f"{advice} a release after {last.last_bad}." + " Report it upstream." * (not bisection.about.report)
+    return where_to_move(bisection) + " Report it upstream." * (not (windows[-1].first_fixed or bisection.about.report))
 
 
 def _of_windows(bisection: Bisection) -> Conclusion:

@@ -19,6 +19,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from .._corpus.advice import exclusions
 from .._envs.build import dates, interpreters
 from .._envs.build.recipe import Recipe
 from .._envs.files.markers import Requirement
@@ -258,14 +259,8 @@ def specifier_excluding(
     # Beyond an end that leaks, the next release is as likely to.
     lower = [f">={allowed[0]}"] if in_range[0] in bad else []
     upper = [f"<{in_range[in_range.index(allowed[-1]) + 1]}"] if in_range[-1] in bad else []
-    inside, clauses = {version for version in bad if allowed[0] < version < allowed[-1]}, []
-    for (major, minor), group in groupby(known, lambda version: (version.major, version.minor)):
-        series = list(group)
-        if (whole_series or len(series) > 1) and all(version in inside and not version.epoch for version in series):
-            clauses.append(f"!={major}.{minor}.*")
-        else:
-            clauses += [f"!={version}" for version in series if version in inside]
-    return ",".join([*lower, *clauses, *upper])
+    inside = {version for version in bad if allowed[0] < version < allowed[-1]}
+    return ",".join([*lower, *exclusions(inside, known, whole_series), *upper])
 
 
 # Releases

@@ -98,7 +98,7 @@ class _WindowSearch:
         def positions(*labels: str | None) -> list[int]:
             return [axis.position(label) for label in labels if label]
 
-        self._axis, self._comparison, self._pool, self._avoided = axis, comparison, pool, premises.avoided
+        self._axis, self._comparison, self._pool = axis, comparison, pool
         self._reported_bad, self._suspected = positions(premises.bad), positions(premises.bad, premises.installed)
         self._space = _search_space(axis, [*self._suspected, *positions(premises.good)], exhaustive)
         self._jobs = {position: axis.job(axis.points[position].label) for position in self._space.testable}
@@ -153,7 +153,6 @@ class _WindowSearch:
             windows=comparison.find_windows(probes, run_sets),
             sought=sought[0][0] if sought else None,
             suspected=tuple(self._suspected),
-            avoided=self._avoided,
         )
         return state, comparison
 

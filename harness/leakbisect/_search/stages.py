@@ -25,19 +25,17 @@ _FULL_LENGTH_RUNS = 4
 # Some projects make hundreds of releases in one series. Only so many of the nearest are an edge's neighbours.
 _MOST_NEIGHBOURS = 40
 # If so many releases after a fix cannot be judged, the workload no longer runs there.
-_MOST_UPGRADES_TRIED = 8
+MOST_UPGRADES_TRIED = 8
 
 
 @dataclass(frozen=True)
 class Premises:
-    """What the user, and other searches, say of the points."""
+    """What the user says of the points."""
 
     good: str | None = None
     bad: str | None = None
     installed: str | None = None
     """The point that the user has."""
-    avoided: frozenset[str] = frozenset()
-    """The points inside the windows of other workloads, which are no place to upgrade to."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,6 @@ class SearchState:
     """The length of the runs that look for the leak, once one is known."""
     suspected: tuple[int, ...]
     """The points that the user has seen leak, or has."""
-    avoided: frozenset[str]
 
     def label(self, position: int) -> str:
         return self.axis.points[position].label
@@ -128,10 +125,8 @@ class SearchState:
         spans = list(map(self.unsafe, self.windows))
         own = [span for span in spans if any(position in span for position in self.suspected)]
         start = max((span.stop for span in own or spans), default=self.space.count)
-        points = self.axis.points
         later = (p for p in self.space.testable if p >= start and not any(p in span for span in spans))
-        fit = (p for p in later if not points[p].yanked and points[p].label not in self.avoided)
-        tries = islice(fit, _MOST_UPGRADES_TRIED)
+        tries = islice((p for p in later if not self.axis.points[p].yanked), MOST_UPGRADES_TRIED)
         return next((p for p in tries if p not in self.probes or not self.probes[p].is_undecided), None)
 
 

@@ -118,6 +118,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"it grew in {leaking} of {runs} runs, but in no long one, so it may leak intermittently"
     ),
     "long run too coarse": lambda: "a short run grew, and the long one was too coarse to bear that out or to refute it",
+    "too coarse to advise": lambda: "it did not grow, but the run was too coarse to rule out the window's leak",
     "not compiled": lambda versions, failed: (
         f"Not tried, since they would have to be compiled and the later {listed(failed)} failed: {listed(versions)}."
     ),

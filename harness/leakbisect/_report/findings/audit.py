@@ -34,9 +34,9 @@ def _known_leak(hit: LeakMatch) -> Fields:
         values["Inferred"] = f"this release was not measured; it is inside the window {hit.window}"
     else:
         values["Measured"] = f"{hit.resource.format_rate(hit.rate, hit.unit)} in this release"
-    last_clean = f"; {hit.last_clean} is the last clean one" if hit.last_clean else ""
-    values["Fixed in"] = hit.first_fixed or f"no release tested, up to {hit.last_bad}{last_clean}"
-    values |= {"Move to": hit.upgrade_to, "Advice": hit.advice, "Report": hit.report}
+    values["Fixed in"] = hit.first_fixed or f"no release tested, up to {hit.last_bad}"
+    values["Move to"] = hit.upgrade_to or hit.go_back_to or "no release is known to be free of leaks"
+    values |= {"Pin": hit.pin and hit.package + hit.pin, "Advice": hit.advice, "Report": hit.report}
     title = f"{hit.package} {hit.version}" + (f" ({hit.condition})" if hit.condition else "") + f": {hit.case}"
     return Fields({label: Span(text or "") for label, text in values.items()}, title)
 

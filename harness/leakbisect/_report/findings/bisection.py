@@ -37,7 +37,7 @@ from ..blocks import (
     table,
 )
 from ..charts import releases as charts
-from ..conclusions import avoidance, commit_advice
+from ..conclusions import avoidance, commit_advice, where_to_move
 from ..headlines import headline, notes_of, version_changes, versions_with
 from ..next_commands import explain_command
 from . import probes
@@ -82,13 +82,15 @@ def _upgrade(bisection: Bisection) -> Iterator[Block]:
     """The release to move to, unless the user's own is later and was seen to be clean."""
     versions, target, own = [row.version for row in bisection.releases], bisection.upgrade_to, bisection.installed
     if not target:
+        if bisection.is_of_releases and avoidance(bisection):
+            yield line(where_to_move(bisection))
         return
     is_past_it = own and versions.index(own) >= versions.index(target)
     if own and is_past_it and (probe := bisection.by_version.get(own)) and probe.is_clean:
         yield line(f"The release that you have, {own}, does not have it.")
         return
     is_the_fix = any(window.first_fixed == target for window in bisection.windows)
-    why = "" if is_the_fix else " (earlier ones are yanked, did not run, or have another known leak)"
+    why = "" if is_the_fix else " (earlier ones are yanked, did not run clean, or have another known leak)"
     yield line(bold(f"Upgrade to: {bisection.package} {target}"), why)
 
 

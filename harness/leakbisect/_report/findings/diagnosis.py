@@ -129,7 +129,9 @@ def _about_packages(suspects: tuple[Suspect, ...], explanation: Explanation, res
             )
         if upgrade := window.first_fixed and (bisection.upgrade_to or suspect.fixed_by_newest):
             return Advice(f"Upgrade {package} to {upgrade}.")
-        back = f"Go back to {package} {window.last_clean}, and file" if window.last_clean else "File"
+        if window.first_fixed:
+            return Advice(f"Require {conclusions.avoidance(bisection)}. {conclusions.where_to_move(bisection)}")
+        back = f"Go back to {package} {bisection.go_back_to}, and file" if bisection.go_back_to else "File"
         return Advice(f"{back} this report upstream: {results / outputs.report(bisection)}")
     if bisection and bisection.answer == "no leak":
         return Advice(

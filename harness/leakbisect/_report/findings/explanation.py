@@ -188,8 +188,8 @@ def advice(explanation: Explanation) -> str:
         return f"Bound {cache.name} with `{cache.setting}`, or check that it fits in memory."
     if explanation.own_line:
         return _own_advice(explanation, explanation.own_line.place)
-    if fixed := next((leak for leak in explanation.known_leaks if leak.first_fixed), None):
-        return f"Upgrade {fixed.package} to {fixed.first_fixed}, and run it again."
+    if fixed := next((leak for leak in explanation.known_leaks if leak.upgrade_to), None):
+        return f"Upgrade {fixed.package} to {fixed.upgrade_to}, and run it again."
     if suspects:
         return f"Bisect {suspects[0]} next."
     if explanation.container and explanation.run.grows and not explanation.cause:

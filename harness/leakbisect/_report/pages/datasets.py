@@ -19,6 +19,7 @@ _COLUMNS = [
     *("case", "report", "package", "last_clean", "first_bad", "fixed_in", "verdict", "rate"),
     *("resource", "unit", "process", "verified", "basis", "stand_in", "last_bad", "environments"),
     *("ceiling", "horizon", "detection_limit", "compared", "peak", "peak_before", "cause", "tolerated_up_to"),
+    *("upgrade_to", "pin"),
 ]
 
 
@@ -48,6 +49,8 @@ def csv_record(row: Row) -> CsvRecord:
         "peak_before": row.peaks[0].peak if len(row.peaks) > 1 else None,
         "cause": row.verdict.cause,
         "tolerated_up_to": row.verdict.max_rate if row.verdict.tolerated else None,
+        "upgrade_to": row.upgrade_to,
+        "pin": row.pin,
     }
 
 
