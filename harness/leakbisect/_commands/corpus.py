@@ -8,12 +8,14 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from .. import _cache
+from .._corpus import known_leaks
 from .._corpus.cases import Case, load_corpus
 from .._errors import InputError, LeakbisectError
 from .._model.evidence import Results, read_evidence, write_evidence
 from .._model.findings import Bisection, Runs
 from .._report.pages import memo
 from .._search.axes import BisectRequest, axis_for, parse_spec
+from .._search.upgrade import lacks_upgrade
 from .._workload.inputs import file_fingerprint
 from .bisect import bisect_target, for_newer_releases, measure_upgrade
 from .invocation import Invocation
@@ -130,8 +132,9 @@ def _with_new_advice(target: Target, context: MeasuringContext) -> Iterator[Bise
     if not (entry := target.bisect_entry):
         return
     request = BisectRequest(entry.package, SpecifierSet(entry.range), wheels_only=entry.wheels_only)
+    known = known_leaks.load(context.options.results).bisections
     for stored in Results(context.options.results).of(target.name):
-        if isinstance(stored, Bisection) and stored.package == entry.package:
+        if isinstance(stored, Bisection) and stored.package == entry.package and lacks_upgrade(stored, known):
             job = for_bisection(make_job(target, context.options, context.progress, entry, to_vary=True), request)
             found = measure_upgrade(stored, request, job, context, goes_past_range=True)
             if found.releases != stored.releases:

@@ -69,13 +69,13 @@ def advice_for(
     if not leaks:
         return None
     yanked = {Version(release) for each in known for release in each.entry.yanked}
-    clean = {Version(release): release for leak in leaks for release in leak.entry.clean}
-    fit = sorted(release for release in clean.keys() - yanked if not may_leak(release, known))
+    clean = {release for each in known if any(leak in leaks for leak in each.leaks) for release in each.clean}
+    fit = sorted(release for release in clean - yanked if not may_leak(release, known))
     is_fixed = all(leak.first_fixed for leak in leaks)
     if later := [release for release in fit if release > version]:
-        return Advice(package, is_fixed, upgrade_to=clean[later[0]], pin=_pin(later[0], leaks, known))
+        return Advice(package, is_fixed, upgrade_to=str(later[0]), pin=_pin(later[0], leaks, known))
     if fit and not is_fixed:
-        return Advice(package, is_fixed, go_back_to=clean[fit[-1]], pin=_pin(fit[-1], leaks, known))
+        return Advice(package, is_fixed, go_back_to=str(fit[-1]), pin=_pin(fit[-1], leaks, known))
     return Advice(package, is_fixed)
 
 

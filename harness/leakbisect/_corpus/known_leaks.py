@@ -55,7 +55,7 @@ class IndexEntry:
     advice: str | None = None
     verified: str
     releases: tuple[str, ...]
-    """Every release in the range, measured or not, the oldest first."""
+    """Every release in the range or on the way to the advised one, measured or not, the oldest first."""
     clean: tuple[str, ...]
     yanked: tuple[str, ...] = ()
     unblamed: tuple[str, ...]
@@ -196,10 +196,16 @@ def _load_index(folder: Path) -> list[KnownBisection] | None:
         return None
 
 
-def _from_evidence(folder: Path, indexed: Iterable[KnownBisection]) -> Iterator[KnownBisection | str]:
+def _from_evidence(
+    folder: Path, indexed: Iterable[KnownBisection], unchanged: Iterable[IndexEntry]
+) -> Iterator[KnownBisection | str]:
     """Yield each stored bisection, or a message if it is damaged. Only files with a stale entry are parsed."""
     by_file = {(found.entry.evidence, found.entry.crc32): found for found in indexed}
+    trusted = {folder / entry.evidence: entry for entry in unchanged}
     for path in sorted(folder.glob("evidence/*/bisect-*.json")):
+        if path in trusted:
+            yield parsed(trusted[path])
+            continue
         found = None
         with contextlib.suppress(OSError, InvalidVersion):
             if not (found := by_file.get((path.relative_to(folder).as_posix(), checksum(path.read_bytes())))):
@@ -210,16 +216,17 @@ def _from_evidence(folder: Path, indexed: Iterable[KnownBisection]) -> Iterator[
         yield found or f"{path} is damaged and was left out; bisect again to replace it."
 
 
-def load(results: Path) -> KnownLeaks:
+def load(results: Path, unchanged: Iterable[IndexEntry] = ()) -> KnownLeaks:
     """Load the bisections in the user's `results` and in the corpus's.
 
     The user's index may lag behind its evidence, as after a killed run, so it is checked against the files.
+    Those of `unchanged` entries are not read.
     """
     known, own = KnownLeaks(), results.resolve()
     for folder in dict.fromkeys([own, (corpus_path().parent / "results").resolve()]):
         indexed, has_evidence = _load_index(folder), os.path.isdir(folder / "evidence")
         if has_evidence and (folder == own or indexed is None):
-            found = list(_from_evidence(folder, indexed or ()))
+            found = list(_from_evidence(folder, indexed or (), unchanged if folder == own else ()))
             known.bisections += [one for one in found if not isinstance(one, str)]
             known.problems += [one for one in found if isinstance(one, str)]
         elif indexed is not None:

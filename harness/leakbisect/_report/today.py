@@ -1,11 +1,12 @@
 """Brings stored evidence up to date for showing. What was measured stays; the advice and a case's prose are today's."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from .. import _cache
-from .._corpus import known_leaks
+from .._corpus import corpus_path, known_leaks
 from .._corpus.cases import Case, load_corpus
 from .._corpus.indexing import advised
 from .._model.evidence import Evidence
@@ -15,12 +16,12 @@ _PROSE = ("title", "cause", "finding", "advice", "stand_in", "fix")
 
 
 class Today:
-    def __init__(self, results: Path) -> None:
-        self.known = known_leaks.load(results).bisections
+    def __init__(self, results: Path, unchanged: Iterable[known_leaks.IndexEntry] = ()) -> None:
+        self.known = known_leaks.load(results, unchanged).bisections
 
     @cached_property
     def _cases(self) -> dict[str, Case]:
-        return dict(load_corpus().cases)
+        return dict(load_corpus().cases) if corpus_path().exists() else {}
 
     def updated(self, evidence: Evidence) -> Evidence:
         about = evidence.about

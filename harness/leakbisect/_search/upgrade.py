@@ -3,7 +3,7 @@
 This comes after the search, so that the windows of other workloads cannot move an edge.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -24,20 +24,29 @@ from .stages import MOST_UPGRADES_TRIED
 Measure = Callable[[Job], Probe]
 
 
+def _is_fit(found: Bisection, known: Iterable[KnownBisection]) -> Callable[[str], bool]:
+    leaving, heeded = release_to_leave(found), among(found, known)
+    return lambda label: bool(leaving and Version(label) > leaving and not may_leak(Version(label), heeded))
+
+
+def lacks_upgrade(found: Bisection, known: Iterable[KnownBisection]) -> bool:
+    """Whether the first later release that nothing speaks against is still to be measured, if there is one."""
+    if found.threshold or not release_to_leave(found):
+        return False
+    is_fit = _is_fit(found, known)
+    fit = (row for row in found.releases if row.status != "not installable" and not row.yanked and is_fit(row.version))
+    return not next((row.probe for row in fit if not (row.probe and row.probe.is_undecided)), None)
+
+
 def with_upgrade(
-    found: Bisection, axes: Iterable[Axis], known: Iterable[KnownBisection], measure: Measure
+    found: Bisection, axes: Iterable[Axis], known: Sequence[KnownBisection], measure: Measure
 ) -> Bisection:
-    """Adds the first release along `axes` that nothing speaks against, or the next while one cannot be judged."""
-    if found.threshold or not (leaving := release_to_leave(found)):
+    """Adds that release, from along `axes`, or the next while one cannot be judged."""
+    if not lacks_upgrade(found, known):
         return found
+    is_fit, leaving = _is_fit(found, known), release_to_leave(found)
     leak = next(probe for label, probe in found.by_version.items() if Version(label) == leaving)
-    heeded = among(found, known)
-
-    def is_fit(point: Point) -> bool:
-        version = Version(point.label)
-        return point.is_testable and not point.yanked and version > leaving and not may_leak(version, heeded)
-
-    fit = ((axis, point) for axis in axes for point in axis.points if is_fit(point))
+    fit = ((axis, p) for axis in axes for p in axis.points if p.is_testable and not p.yanked and is_fit(p.label))
     for axis, point in islice(fit, MOST_UPGRADES_TRIED):
         if not (probe := found.by_version.get(point.label)):
             probe = _look_for(leak, axis.job(point.label), measure)
