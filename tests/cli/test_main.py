@@ -32,6 +32,7 @@ from support.workloads import calling, counted
         (["run", "job.py", "--env", sys.executable], "is an interpreter", "environment's folder"),
         (["run", "job.py", "--limit", "16"], "only 16 B", "write it with a unit"),
         (["corpus", "--newer", "--bisect"], "each case's own range", "Give one"),
+        (["corpus", "--advice", "--bisect"], "bisections that are stored", "Give it alone"),
         (["bisect", "tiny", "job.py", "--max-rate", "64"], "a search takes no --max-rate", "`leakbisect run`"),
         (["diff", "job.py", "--max-rate=64"], "a search takes no --max-rate", "`leakbisect run`"),
         (["report"], "holds no evidence", "--results"),

@@ -132,6 +132,36 @@ def test_newer_releases_show_a_leak_that_has_come_back(user, index):
     assert sorted(path.name for path in user.results.glob("evidence/*")) == ["back-newer", "mended-newer"]
 
 
+ADVICE = """
+    cases:
+      first: {bisect: {package: tiny, range: "<=1.2"}}
+      second: {bisect: {package: tiny, range: ">=1.1"}}
+"""
+
+
+def test_a_new_window_sends_the_advice_of_another_case_past_its_range(user, index):
+    for version in ("1.0", "1.1", "1.2", "1.3", "1.4", "1.5"):
+        first, second = ({"1.1": packages.leaking()}.get(version, packages.CLEAN), packages.CLEAN)
+        second = packages.leaking() if version in ("1.2", "1.3") else second
+        source = f"{first}\nfirst = work\n{second}\nsecond = work\n"
+        index.publish("tiny", version, source, yanked=version == "1.4")
+    use_corpus(
+        user, ADVICE, **{name: calling("tiny").replace("tiny.work", f"tiny.{name}") for name in ("first", "second")}
+    )
+    before, _ = user.json("corpus")["bisections"]
+    assert before["upgrade_to"] == "1.2"
+    assert "No release of tiny with the fix is known to be free of leaks." in (user.results / "README.md").read_text()
+
+    found = user.json("corpus", "--advice")
+    [after] = found["bisections"]
+    assert found["outcomes"] == {"first": "as expected", "second": "nothing to measure"}
+    assert (after["upgrade_to"], after["pin"], after["windows"]) == ("1.5", "!=1.1,!=1.2,!=1.3", before["windows"])
+    assert [probe["version"] for probe in after["probes"]] == ["1.0", "1.1", "1.2", "1.5"]
+    assert user.json("corpus", "--advice")["bisections"] == []
+    assert user.bisect("tiny", "first")["upgrade_to"] == "1.5"
+    assert user.bisect("tiny<=1.2", "first")["upgrade_to"] is None  # a range that the user gave is kept to
+
+
 def test_the_pins_of_a_case_give_way_to_newer_releases(user, index):
     index.publish_history("base", "1.0 2.0")
     index.publish("tiny", "1.0", requires=["base<2"])

@@ -62,7 +62,7 @@ SCRIPTS = {
     "broken": ([runs(SCRIPT, own=failed("Killed"))], "could not tell: it did not run.", "output"),
     "half broken": ([runs(SCRIPT, a=FLAT, b=failed(""))], "could not tell: it did not run in the environment b", ""),
     "a window": ([WINDOW], "leak: tiny 1.1 to 1.2, fixed in 1.3.", "Upgrade tiny to 1.3."),
-    "no fix": ([history("1.0:flat 1.1:leak")], "leak: tiny 1.1, not fixed in any", "Stay on tiny 1.0"),
+    "no fix": ([history("1.0:flat 1.1:leak")], "leak: tiny 1.1, not fixed in any", "Go back to tiny 1.0."),
     "no start": ([history("1.0:leak 1.1:flat")], "leak: tiny 1.0 (the oldest measured), fixed in 1.1.", "Upgrade"),
     "older ones broken": ([suspecting("0.9:broken 1.0:leak 1.1:flat")], "leak: tiny 1.0 (the oldest measured)", ""),
     "a gap at the fix": ([suspecting("1.0:leak 1.1:broken 1.2:flat")], "leak: tiny 1.0, the oldest release", ""),

@@ -143,10 +143,10 @@ def test_the_release_that_the_user_has_is_measured_and_the_upgrade_starts_from_i
     assert (found.specifier, found.upgrade_to, found.installed) == ("!=1.20,!=1.3", "1.4", "1.3")
 
 
-def test_an_upgrade_is_measured_clean_not_yanked_and_in_no_other_window():
-    behaviours = [clean, clean, leaking(), clean, clean, broken, clean, clean, clean, clean]
-    found, _ = bisect_scripted(*in_series(behaviours, 1, yanked={3}), bad="1.2", avoided={"1.4"})
-    assert (found.windows[0].first_fixed, found.upgrade_to, found.by_version["1.6"].kind) == ("1.3", "1.6", "flat")
+def test_an_upgrade_is_measured_clean_and_not_yanked():
+    behaviours = [clean, clean, leaking(), clean, broken, clean, clean, clean, clean, clean]
+    found, _ = bisect_scripted(*in_series(behaviours, 1, yanked={3}), bad="1.2")
+    assert (found.windows[0].first_fixed, found.upgrade_to, found.by_version["1.5"].kind) == ("1.3", "1.5", "flat")
 
 
 def test_there_is_no_upgrade_from_a_window_that_is_open():

@@ -5,7 +5,9 @@ from datetime import date
 from itertools import groupby
 
 from benchmarks.report import SOURCE, drawn_bisection, drawn_probe
+from packaging.version import Version
 
+from leakbisect._corpus.indexing import advised
 from leakbisect._model.change import Change
 from leakbisect._model.evidence import Results
 from leakbisect._model.explanation import Explanation, Holder, Shares, Site, Tally
@@ -24,6 +26,7 @@ from leakbisect._model.findings import (
 from leakbisect._model.meters import MEMORY
 from leakbisect._model.remark import remark, verbatim
 from leakbisect._model.verdict import Verdict
+from leakbisect._search.axes import specifier_excluding
 
 HOSTILE = '=1+1 <img src=x onerror="document.title=1"></pre></svg></script> [a](b) | **b** ``` '
 HOSTILE += "\x1b[31m\x1b]0;t\x07\n# h [red]"
@@ -109,7 +112,10 @@ def drawn_history(name, package, history, **about):
     answer = "windows" if windows else "leaks alike" if judged[0].probe is LEAK else "no leak"
     subject = case(name, package=package, **about) if about else WorkloadInfo(name, False, name, SOURCE)
     command = ("leakbisect", "bisect", package, name)
-    return Bisection(
+    versions = [Version(Version(row.version).public) for row in rows]
+    place_of = {row.version: place for place, row in enumerate(rows)}.get
+    bad = {each for w in windows for each in versions[place_of(w.last_clean, -1) + 1 : place_of(w.first_fixed)]}
+    found = Bisection(
         about=subject,
         command=command,
         package=package,
@@ -119,14 +125,15 @@ def drawn_history(name, package, history, **about):
         windows=tuple(windows),
         plateaus=(),
         complete=False,
-        specifier="",
+        specifier=specifier_excluding(bad, versions, versions, whole_series=package == "python"),
     )
+    return advised(found, [])
 
 
 def unconfirmed(bisection):
     [window] = bisection.windows
     edges = tuple(replace(edge, confirmed=False, agreeing=1, culprits=()) for edge in window.edges)
-    return replace(bisection, windows=(replace(window, edges=edges),))
+    return replace(bisection, windows=(replace(window, edges=edges),), specifier="", upgrade_to=None, pin=None)
 
 
 def fill_with_histories(folder):

@@ -9,6 +9,7 @@ import pytest
 from leakbisect._corpus import known_leaks
 from leakbisect._errors import InputError
 from leakbisect._model.evidence import Results
+from leakbisect._report.pages.publish import render
 from support import evidence
 from support.rendered import csv_rows
 
@@ -33,7 +34,8 @@ def test_the_csv_has_numbers_and_puts_incidents_first(rendered):
 def own(histories, tmp_path, monkeypatch):
     """The user's results, with no corpus beside them."""
     monkeypatch.setenv("LEAKBISECT_CORPUS", str(tmp_path))
-    return Results(shutil.copytree(histories, tmp_path / "own"))
+    render(results := Results(shutil.copytree(histories, tmp_path / "own")))
+    return results
 
 
 def entries(results):
