@@ -143,7 +143,10 @@ def _of_verdicts(verdicts: Mapping[str, Verdict]) -> Conclusion:
     verdict = verdicts[names[0]]
     among = f" in the environment{'s' * (len(names) > 1)} {', '.join(names)}" * (len(verdicts) > 1)
     if verdict.grows:
-        return _of_growth(verdict, f"{_growth_text(verdict)}{among}.")
+        # One figure must not speak for environments that grow at other rates.
+        others = "".join(f", and by {phrases.growth(verdicts[name])} in {name}" for name in names[1:])
+        first = f" in the environment {names[0]}" * (len(verdicts) > 1)
+        return _of_growth(verdict, f"{_growth_text(verdict)}{first}{others}.")
     if verdict.is_clean:
         return _of_clean(verdict)
     reason = phrases.as_sentence(verdict.reason or "")
