@@ -9,7 +9,7 @@ RESULTS = ROOT / "results"
 def test_the_results_keep_within_their_sizes():
     assert len((RESULTS / "README.md").read_bytes().splitlines()) < 400
     assert (RESULTS / "index.html").stat().st_size < 3e6
-    assert sum(path.stat().st_size for path in RESULTS.rglob("*") if path.is_file()) < 25e6
+    assert sum(path.stat().st_size for path in RESULTS.rglob("*") if path.is_file()) < 30e6
 
 
 def test_the_index_that_ships_was_made_from_the_evidence():

@@ -9,4 +9,5 @@ def test_report_needs_evidence_of_any_kind_and_a_folder_of_ours(user):
     user.write("theirs/README.md", "mine")
     assert "will not overwrite" in user.refusal("report", "--results", "theirs")
     Results(user.results).save(evidence.explanation(evidence.case("explained")))
-    assert "cache.kept" in (user.folder / user.json("report")["page"]).read_text("utf-8")
+    [page] = (user.folder / user.json("report")["page"]).parent.glob("cases/*.html")
+    assert "cache.kept" in page.read_text("utf-8")

@@ -48,4 +48,4 @@ def test_one_more_meter_is_judged_searched_stored_and_shown(added, tmp_path, mon
     assert render(results) == []
     with open(results.folder / "results.csv") as table:
         assert [row["resource"] for row in csv.DictReader(table)] == ["mappings"]
-    assert "mapped regions" in (results.folder / "index.html").read_text()
+    assert "mapped regions" in next(results.folder.glob("plots/*/*.svg")).read_text()

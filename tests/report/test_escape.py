@@ -22,7 +22,7 @@ def test_hostile_text_stays_text(hostile):
         assert not re.search(r'<img src=x|</svg>|href="(b|javascript)|<strong>b<|<h1>h|\x1b', shown)
     for picture in pictures:
         tags = {element.tag.partition("}")[2] for element in ElementTree.parse(picture).iter()}
-        assert tags <= {"svg", "style", "rect", "text", "polyline", "path", "title"}
+        assert tags <= {"svg", "style", "rect", "text", "path", "g"}
     [row] = csv_rows(hostile)
     assert row["case"].startswith("'=1+1")
     assert not any(cell.startswith(("=", "+", "-", "@")) or "\x1b" in cell for cell in row.values())

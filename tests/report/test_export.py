@@ -29,7 +29,7 @@ from support.rendered import console_text
 TREE = [
     Heading(3, "Title"),
     Headline("job.py", "it leaks."),
-    Figure("plot.svg", "A plot", lambda width: "<svg></svg>"),
+    Figure("plot.svg", "A plot", lambda: "<svg></svg>"),
     table(["name", "empty", Column("date", "page")], [["a", "", "today"]]),
     bullets(["one"]),
     Code("Traceback\nError", only="terminal"),

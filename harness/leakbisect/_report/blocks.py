@@ -7,15 +7,15 @@ says so in its `only` field. One that is marked with `detail` is on every page, 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, compress
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 Medium = Literal["terminal", "page"]
 Verbosity = Literal["brief", "verbose"]
-Style = Literal["plain", "word", "aside", "faint", "source", "warning", "verdict", "outcome", "sparkline"]
+Style = Literal[
+    "plain", "word", "aside", "faint", "source", "warning", "verdict", "outcome", "sparkline", "term", "entry"
+]
 
 SPARKLINE_BARS = "▁▂▃▄▅▆▇█"
-FULL_WIDTH, PHONE_WIDTH = 760, 360
-"""The widths of a figure, in pixels."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Span:
     text: str
     style: Style = "plain"
     """A word is never wrapped. An aside is small print on a line of its own. A verdict or an outcome gets the colour
-    that its text names."""
+    that its text names. In HTML, a term is a word with its meaning after a colon, and an entry is a link of a menu."""
     link: str | None = None
     """A target that is safe as it stands: from `outputs`, or from `escape.web_address`."""
     anchor: str | None = None
@@ -58,6 +58,8 @@ class Headline(_Block):
 class Heading(_Block):
     level: int
     text: str
+    anchor: str | None = None
+    """A name by which a link can lead here, in HTML."""
     only: Medium | None = field(default="page", kw_only=True)
 
 
@@ -120,15 +122,25 @@ class Code(_Block):
     language: Literal["text", "python", "sh"] = "text"
 
 
+class Panel(NamedTuple):
+    """A part of a picture that can stand alone. Its place and size are in pixels."""
+
+    description: str
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 @dataclass(frozen=True)
 class Figure(_Block):
     path: str
     """Its path inside the results folder."""
     description: str
-    draw: Callable[[int], str]
-    """From a width in pixels to SVG."""
-    panels: Callable[[], list[str]] | None = None
-    """The same as several pictures, which a browser can wrap to any width."""
+    draw: Callable[[], str]
+    """Returns the SVG."""
+    panels: Callable[[], list[Panel]] | None = None
+    """Its parts, which a browser can wrap to any width."""
     only: Medium | None = field(default="page", kw_only=True)
 
 

@@ -38,6 +38,11 @@ def html(text: str) -> str:
     return _entities(plain(text))
 
 
+def html_text(text: str) -> str:
+    """For what is between tags, and never for an attribute."""
+    return _entities(plain(text), quote=False)
+
+
 def markdown(text: str, in_link: bool = False) -> str:
     """Puts a backslash before what would be taken as markup, and nowhere else."""
     text = one_line(text)

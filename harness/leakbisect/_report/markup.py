@@ -5,21 +5,9 @@ import re
 from collections.abc import Iterable
 
 from . import escape
-from .blocks import (
-    FULL_WIDTH,
-    PHONE_WIDTH,
-    Block,
-    Bullets,
-    Code,
-    Details,
-    Figure,
-    Heading,
-    Line,
-    PageBlock,
-    Span,
-    Table,
-    for_page,
-)
+from .blocks import Block, Bullets, Code, Details, Figure, Heading, Line, PageBlock, Span, Table, for_page
+
+_LONGEST_UNWRAPPED = 28
 
 # Markdown
 
@@ -78,43 +66,66 @@ def to_markdown(blocks: Iterable[Block]) -> str:
 # HTML
 
 
+def _id(anchor: str | None) -> str:
+    return f' id="{escape.html(anchor)}"' if anchor else ""
+
+
+def _class(span: Span) -> str:
+    colour = escape.html(span.text.lower().rstrip(":").replace(" ", "-"))
+    return f"{span.style} {colour}" if span.style in ("verdict", "outcome") else span.style
+
+
 def _html_span(span: Span) -> str:
-    text, tag = escape.html(span.text), "strong" if span.is_bold else "span"
+    text, tag = escape.html_text(span.text), "strong" if span.is_bold else "span"
+    if span.style != "source":
+        text = re.sub(r"`([^` ][^`]*)`", r"<code>\1</code>", text)
     if span.link:
-        text = f'<a href="{escape.html(span.link)}">{text}</a>'
+        text = f'<a href="{escape.html(span.link)}"{_id(span.anchor)}>{text}</a>'
     match span.style:
         case "plain":
             return f"<strong>{text}</strong>" if span.is_bold else text
         case "source":
             return f"<code>{text}</code>"
-        case "verdict" | "outcome":
-            colour = escape.html(span.text.lower().rstrip(":").replace(" ", "-"))
-            return f'<{tag} class="{span.style} {colour}">{text}</{tag}>'
-        case "sparkline":
-            return f'<span class="curve" aria-hidden="true">{text}</span>'
+        case "term":
+            word, _, meaning = text.partition(": ")
+            return f"<small><dfn>{word}</dfn>: {meaning}</small>"
         case _:
-            return f'<{tag} class="{span.style}">{text}</{tag}>'
+            return f'<{tag} class="{_class(span)}">{text}</{tag}>'
 
 
 def _html_line(line: Line) -> str:
     return " ".join(map(_html_span, line.spans))
 
 
-def _html_table(table: Table) -> str:
+def _html_cell(cell: Line) -> str:
     """Cells get no end tag: it is optional, and a corpus has tens of thousands of cells."""
-    head = "".join(f'<th scope="col">{escape.html(column.heading)}' for column in table.columns)
-    body = "\n".join("<tr>" + "".join(f"<td>{_html_line(cell)}" for cell in row) for row in table.rows)
-    return f'<div class="table"><table>\n<thead><tr>{head}\n<tbody>\n{body}\n</table></div>'
+    match cell.spans:
+        case [Span(style="word", link=None, is_bold=False) as word]:
+            return "<td>" + escape.html_text(word.text)
+        case [Span(style="verdict" | "sparkline") as span]:
+            return f'<td class="{_class(span)}">{escape.html_text(span.text)}'
+    is_prose = any(len(span.text) > _LONGEST_UNWRAPPED for span in cell.spans)
+    return ('<td class="prose">' if is_prose else "<td>") + _html_line(cell)
+
+
+def _html_table(table: Table) -> str:
+    head = "".join(f"<th>{escape.html(column.heading)}" for column in table.columns)
+    body = "\n".join("<tr>" + "".join(map(_html_cell, row)) for row in table.rows)
+    return f'<div class="table"><table><thead><tr>{head}<tbody>\n{body}</table></div>'
 
 
 def _html_figure(figure: Figure) -> str:
-    if figure.panels:
-        pictures = f'<div class="panels">{"".join(figure.panels())}</div>'
-    else:
-        # A wide picture shrunk to a phone would have letters too small to read.
-        wide, narrow = figure.draw(FULL_WIDTH), figure.draw(PHONE_WIDTH)
-        pictures = f'<div class="wide">{wide}</div><div class="narrow">{narrow}</div>'
-    return f"<figure>{pictures}<figcaption>{escape.html(figure.description)}</figcaption></figure>"
+    """A wide picture shrunk to a phone would be illegible, so each panel is a view of its own into the one file."""
+    path, description = escape.html(figure.path), escape.html(figure.description)
+    if not (panels := figure.panels and figure.panels()):
+        return f'<figure><img src="{path}" alt="A chart"><figcaption>{description}</figcaption></figure>'
+    width, height = max(p.left + p.width for p in panels), max(p.top + p.height for p in panels)
+    views = "".join(
+        f'<svg width="{p.width}" viewBox="{p.left} {p.top} {p.width} {p.height}" role="img" '
+        f'aria-label="{escape.html(p.description)}"><image href="{path}" width="{width}" height="{height}"/></svg>'
+        for p in panels
+    )
+    return f'<figure><div class="panels">{views}</div><figcaption>{description}</figcaption></figure>'
 
 
 def _html_block(block: PageBlock) -> str:
@@ -122,13 +133,13 @@ def _html_block(block: PageBlock) -> str:
         case Line():
             return f"<p>{_html_line(block)}</p>"
         case Heading():
-            return f"<h{block.level}>{escape.html(block.text)}</h{block.level}>"
+            return f"<h{block.level}{_id(block.anchor)}>{escape.html(block.text)}</h{block.level}>"
         case Bullets():
             return f"<ul>{''.join(f'<li>{_html_line(item)}</li>' for item in block.items)}</ul>"
         case Table():
             return _html_table(block)
         case Code():
-            return f"<pre><code>{escape.html(block.text.rstrip())}</code></pre>"
+            return f"<pre><code>{escape.html_text(block.text.rstrip())}</code></pre>"
         case Figure():
             return _html_figure(block)
         case Details():

@@ -6,6 +6,7 @@ Every path is relative to the folder, and safe both in a file system and in a li
 import contextlib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Literal
 
 from .. import _cache
 from .._model.evidence import slug
@@ -13,6 +14,7 @@ from .._model.findings import Bisection, WorkloadInfo
 
 TABLE, CSV, PAGE = "README.md", "results.csv", "index.html"
 CASES, OSV, PLOTS, REPORTS = "cases", "osv", "plots", "reports"
+STYLE = f"{CASES}/page.css"
 # These two are ours wherever the folder is. CSV has no place for a comment.
 _UNSIGNED = (TABLE, CSV)
 
@@ -21,8 +23,13 @@ def anchor(workload: str) -> str:
     return slug(workload)
 
 
-def case_page(workload: str) -> str:
-    return f"{CASES}/{slug(workload)}.md"
+def package_anchor(package: str) -> str:
+    """No slug begins with a hyphen, so it is no workload's."""
+    return f"-package-{slug(package)}"
+
+
+def case_page(workload: str, suffix: Literal["md", "html"] = "md") -> str:
+    return f"{CASES}/{slug(workload)}.{suffix}"
 
 
 def plot(about: WorkloadInfo, *words: str) -> str:
@@ -56,6 +63,8 @@ def _workload_files_in(folder: Path) -> Iterator[Path]:
     """The files that come and go with their evidence, and any of the user's that look like them."""
     for part, pattern in (
         (CASES, "*.md"),
+        (CASES, "*.html"),
+        (CASES, "*.css"),
         (OSV, "*.json"),
         (PLOTS, "*/*.svg"),
         (REPORTS, "*/*.md"),
@@ -73,6 +82,8 @@ def _signature(name: str) -> bytes:
         return f'"{generated_notice(name)}"'.encode()
     if name.endswith(".py"):
         return f"# {generated_notice(name)}".encode()
+    if name.endswith(".css"):
+        return f"/* {generated_notice(name)} */".encode()
     # XML forbids two hyphens inside a comment.
     return f"<!-- {generated_notice(name.replace('--', '-_'))} -->".encode()
 

@@ -1,11 +1,11 @@
 """What README.md, index.html and the page of each workload hold."""
 
 import re
+from dataclasses import replace
 
-import pytest
-
-from leakbisect._report.pages import index_page
+from leakbisect._model.evidence import Results
 from leakbisect._report.pages.publish import render
+from support import evidence
 from support.rendered import MARKDOWN, tables_of
 
 
@@ -30,21 +30,28 @@ def test_each_kind_of_finding_has_its_facts_on_its_page_and_in_the_browser(rende
     facts = ["inferred leak", "not measured", "not installable", "ImportError: no frobnicator", "Keep a cache"]
     facts += ["cache keeps one object per step.", "cache.kept", "the leak comes with tiny 1.0 to 1.2", "2026-01-02"]
     facts += ["installed by uv", "leakbisect bisect tiny patchy", "carries the leak", "projects to 4.66 GiB"]
-    for pattern in ("cases/*.md", "index.html"):
-        text = "".join(path.read_text("utf-8") for path in rendered.glob(pattern))
+    for patterns in (["cases/*.md", "reports/*/*.md"], ["cases/*.html"]):
+        text = "".join(path.read_text("utf-8") for pattern in patterns for path in rendered.glob(pattern))
         assert [fact for fact in facts if fact not in text] == []
 
 
-@pytest.mark.parametrize(("budgets", "has_curves"), [((0, 10**6), True), ((0, 0), False)])
-def test_a_page_that_would_be_too_large_gives_up_detail_but_no_answer(copy, monkeypatch, budgets, has_curves):
-    monkeypatch.setattr(index_page, "_SIZE_BUDGETS", budgets)
-    render(copy)
-    page = (copy.folder / "index.html").read_text("utf-8")
-    view = page.partition('id="patchy"')[2].partition("</section>")[0]
-    assert "fixed in 1.5" in view
-    assert 'href="cases/patchy.md"' in view
-    assert "no frobnicator" not in view
-    assert ("<svg" in view) == has_curves
+def test_the_summary_dates_from_the_oldest_measurement_and_gives_each_environment_its_own_rate(tmp_path):
+    faster = replace(evidence.LEAK, rate=2048, measured=evidence.LEAK.measured.replace(year=2025))
+    results = Results(tmp_path)
+    results.save(evidence.runs(evidence.case("two"), slow=evidence.LEAK, fast=faster))
+    render(results)
+    text = (tmp_path / "README.md").read_text("utf-8")
+    assert "measured from 2025-01-02 to 2026-01-02" in text
+    assert "900 B/step in the environment slow, and by 2 KiB/step in fast." in text
+
+
+def test_a_word_is_explained_once_and_only_on_a_page_that_uses_it(rendered):
+    explained = {
+        name: re.findall("<dfn>(.*?)</dfn>", (rendered / f"cases/{name}.html").read_text("utf-8"))
+        for name in ("patchy", "buffer")
+    }
+    assert [explained["patchy"].count(word) for word in ("flat", "window", "stand-in", "bounded")] == [1, 1, 1, 0]
+    assert [explained["buffer"].count(word) for word in ("flat", "window", "stand-in", "bounded")] == [1, 0, 0, 1]
 
 
 def test_every_link_and_picture_leads_somewhere(rendered):

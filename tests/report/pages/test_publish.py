@@ -47,7 +47,7 @@ def test_stale_files_go_and_other_files_stay(copy):
     assert all(path.exists() for path in theirs)
     assert not report.with_name("tiny-reproducer.py").exists()
     assert not any(path.exists() for path in (report, copy.folder / "plots/patchy", theirs[2].with_name("runs.svg")))
-    assert not any(path.exists() for path in (copy.folder / "cases/patchy.md", copy.folder / "osv"))
+    assert not any(path.exists() for path in (copy.folder / "osv", *copy.folder.glob("cases/patchy.*")))
 
 
 @pytest.mark.parametrize("name", ["index.html", "known-leaks.json", "cases/patchy.md"])
@@ -67,10 +67,12 @@ def test_one_new_run_reads_and_writes_only_what_concerns_it(copy):
     copy.save(evidence.runs(evidence.case("also-leaks", package="tiny"), leaking=evidence.LEAK))
     before = {name: (copy.folder / name).stat().st_ino for name in contents(copy.folder)}
     opened, opened_again = opened_by_publishing_twice(copy)
-    own = {"cases/also-leaks.md", "plots/also-leaks/runs.svg"}
+    own = {"cases/also-leaks.md", "cases/also-leaks.html", "plots/also-leaks/runs.svg"}
     shared = {"README.md", "index.html", "results.csv"}
+    unchanged = {"known-leaks.json", "cases/page.css", "reports/also-leaks/environment-reproducer.py"}
+    unchanged.add("evidence/patchy/bisect-tiny.json")  # for its checksum, since advice heeds every known leak
     read = {str(name) for name in before if str(copy.folder / name) in opened}
-    assert read == {"evidence/also-leaks/runs.json", *own, *shared, "known-leaks.json"}
+    assert read == {"evidence/also-leaks/runs.json", *own, *shared, *unchanged}
     written = {str(name) for name, inode in before.items() if (copy.folder / name).stat().st_ino != inode}
     assert own <= written <= own | shared
     assert not [name for name in before if str(copy.folder / name) in opened_again]
@@ -130,7 +132,7 @@ def test_probes_that_ended_at_once_are_still_reported(tmp_path, samples):
     results.save(evidence.runs(whole.about, unbuilt=replace(probe, contents=None, series=None), early=probe))
     assert render(results) == []
     assert [(row["verdict"], row["rate"]) for row in csv_rows(tmp_path)] == [("untestable", "")]
-    assert "Killed" in (tmp_path / "index.html").read_text("utf-8")
+    assert "Killed" in (tmp_path / "cases/early.py.html").read_text("utf-8")
 
 
 def test_damaged_evidence_is_named_and_the_rest_is_rendered(copy):

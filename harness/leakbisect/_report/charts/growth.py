@@ -13,11 +13,11 @@ from ..._model.sentences.observed import time_unit
 from ..._model.series import NEW_CHILDREN, Series, Track
 from ..._model.verdict import Verdict
 from .. import phrases
-from ..blocks import SPARKLINE_BARS
+from ..blocks import SPARKLINE_BARS, Panel
 from .svg import LETTER_WIDTH, Canvas, Scale, shorten, ticks
 
 _SPARKLINE_WIDTH, _MOST_POINTS = 8, 800
-_NARROWEST_PANEL, _LONE_PANEL, _PLOT_HEIGHT = 245, 260, 130
+_WIDTH, _MOST_COLUMNS, _PLOT_HEIGHT = 760, 3, 130
 _NAMED_LINES, _MOST_LINES = 3, 16
 _BYTES = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 # Where nothing grows, the axis is at least this tall, so that noise looks like noise.
@@ -242,24 +242,28 @@ def can_draw(probe: Probe) -> bool:
     return bool(probe.series and _curves(probe.series, probe, probe.series.size_meter))
 
 
-def draw(probes: Mapping[str, Probe], description: str, width: int) -> str:
-    panels, canvas, top = _scaled(_panels(probes)), Canvas(), 0
-    # Rows of even length: four panels make two rows of two.
-    rows = math.ceil(len(panels) / max(width // _NARROWEST_PANEL, 1))
-    columns = math.ceil(len(panels) / rows)
+def _laid_out(probes: Mapping[str, Probe]) -> list[tuple[_Panel, Panel]]:
+    """Each panel with its place. The rows are of even length: four panels make two rows of two."""
+    panels, placed, top = _scaled(_panels(probes)), [], 0
+    columns = math.ceil(len(panels) / math.ceil(len(panels) / _MOST_COLUMNS))
+    width = _WIDTH // max(columns, 2)  # so that each fits a phone
     for start in range(0, len(panels), columns):
         row = panels[start : start + columns]
+        height = max(map(_height, row))
         for column, panel in enumerate(row):
-            _draw_panel(canvas, panel, column * width / columns, top, width / columns)
-        top += max(map(_height, row))
-    return canvas.finish(width, top, description)
+            description = f"{panel.label}: {panel.probe.kind}, {phrases.growth(panel.probe)}"
+            placed.append((panel, Panel(description, column * width, top, width, height)))
+        top += height
+    return placed
 
 
-def draw_panels(probes: Mapping[str, Probe]) -> list[str]:
-    pictures = []
-    for panel in _scaled(_panels(probes)):
-        canvas, verdict = Canvas(), panel.probe
-        _draw_panel(canvas, panel, 0, 0, _LONE_PANEL)
-        description = f"{panel.label}: {verdict.kind}, {phrases.growth(verdict)}"
-        pictures.append(canvas.finish(_LONE_PANEL, _height(panel), description))
-    return pictures
+def places(probes: Mapping[str, Probe]) -> list[Panel]:
+    return [place for _, place in _laid_out(probes)]
+
+
+def draw(probes: Mapping[str, Probe], description: str) -> str:
+    canvas, right, bottom = Canvas(), 0, 0
+    for panel, place in _laid_out(probes):
+        _draw_panel(canvas, panel, place.left, place.top, place.width)
+        right, bottom = max(right, place.left + place.width), place.top + place.height
+    return canvas.finish(right, bottom, description)

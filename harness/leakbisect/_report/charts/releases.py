@@ -31,14 +31,14 @@ _PEAK_MARKS = {
 # Heights in pixels: the plot's two ends, the row for releases with no value, and the axis.
 _TOP, _BOTTOM, _NO_VALUE, _AXIS = 46, 186, 206, 218
 _LABEL_PITCH = 14
+_WIDTH = 440
+"""One picture serves every screen, so it is narrow enough to be read on a phone."""
 
 
 class _Point(NamedTuple):
     mark: str
     """A key of the chart's marks."""
     value: float | None = None
-    tip: str = ""
-    """Shown under the pointer, in place of the legend's words."""
 
 
 def _label_releases(canvas: Canvas, bisection: Bisection, x: Scale) -> float:
@@ -60,11 +60,11 @@ def _label_releases(canvas: Canvas, bisection: Bisection, x: Scale) -> float:
     return 14 + 7.2 * min(max(map(len, taken)), 15)
 
 
-def _legend(canvas: Canvas, marks: list[tuple[str, str, str]], top: float, width: int) -> float:
+def _legend(canvas: Canvas, marks: list[tuple[str, str, str]], top: float) -> float:
     left = 16.0
     for words, outline, style in marks:
         needed = 24 + LETTER_WIDTH * 0.9 * len(words)
-        if left + needed > width:
+        if left + needed > _WIDTH:
             left, top = 16, top + 18
         canvas.mark(left, top, outline, style)
         canvas.text(left + 10, top + 4, words, "faint")
@@ -95,12 +95,11 @@ def _draw(
     grid: Mapping[float, str],
     points: Sequence[_Point],
     description: str,
-    width: int,
 ) -> str:
     """`grid` has the label for each value at which a line is drawn."""
-    canvas, x = Canvas(), Scale(-0.5, len(points) - 0.5, 68, width - 14)
+    canvas, x = Canvas(), Scale(-0.5, len(points) - 0.5, 68, _WIDTH - 14)
     marks = _PEAK_MARKS if bisection.threshold else _RATE_MARKS
-    canvas.text(12, 19, shorten(f"{title}, by release of {bisection.package}", width - 24), "title")
+    canvas.text(12, 19, shorten(f"{title}, by release of {bisection.package}", _WIDTH - 24), "title")
     _shade_windows(canvas, bisection, resource, x)
     for value, label in grid.items():
         canvas.line([(x.start, y(value)), (x.end, y(value))], "grid")
@@ -108,25 +107,22 @@ def _draw(
     canvas.line([(x.start, _TOP), (x.start, _AXIS), (x.end, _AXIS)])
     if not bisection.threshold and any(point.value is None for point in points):
         canvas.text(x.start - 6, _NO_VALUE + 4, "no rate", "faint", "end")
-    for index, (row, point) in enumerate(zip(bisection.releases, points, strict=True)):
-        words, outline, style = marks[point.mark]
-        height = _NO_VALUE if point.value is None else y(point.value)
-        canvas.mark(x(index), height, outline, style, f"{row.version}: {point.tip or words}")
+    for index, point in enumerate(points):
+        canvas.mark(x(index), _NO_VALUE if point.value is None else y(point.value), *marks[point.mark][1:])
     below = _AXIS + _label_releases(canvas, bisection, x)
     used = [mark for name, mark in marks.items() if any(point.mark == name for point in points)]
-    return canvas.finish(width, _legend(canvas, used, below + 12, width), description)
+    return canvas.finish(_WIDTH, _legend(canvas, used, below + 12), description)
 
 
 def _rate_point(row: ReleaseRow, resource: Resource) -> _Point:
     if not row.probe:
         return _Point(row.status)
     verdict = row.probe
-    tip = f"{verdict.kind} {phrases.growth(verdict)}"
     if not (growth := verdict.growth(resource)):
-        return _Point(verdict.kind, None, tip)
+        return _Point(verdict.kind)
     # A count has no noise, so one more in the whole run would have shown.
     limit = growth.detection_limit or 1 / (verdict.length or 1)
-    return _Point(growth.kind, growth.rate if growth.rate > 0 else limit, tip)
+    return _Point(growth.kind, growth.rate if growth.rate > 0 else limit)
 
 
 def _round_rates(rates: list[float], resource: Resource) -> list[float]:
@@ -140,7 +136,7 @@ def _round_rates(rates: list[float], resource: Resource) -> list[float]:
     return rounds[first : last + 1]
 
 
-def draw_rates(bisection: Bisection, resource: Resource, description: str, width: int) -> str:
+def draw_rates(bisection: Bisection, resource: Resource, description: str) -> str:
     """Draws each release's rate, on a logarithmic axis."""
     points = [_rate_point(row, resource) for row in bisection.releases]
     rates = _round_rates([point.value for point in points if point.value] or [1], resource)
@@ -149,7 +145,7 @@ def draw_rates(bisection: Bisection, resource: Resource, description: str, width
     unit = next(iter(bisection.by_version.values())).unit
     title = f"{phrases.capitalised(resource.noun)}{'s' * (not resource.in_bytes)} per {unit}"
     y = Scale(min(grid), max(grid), _BOTTOM, _TOP)
-    return _draw(bisection, resource, title, y, grid, points, description, width)
+    return _draw(bisection, resource, title, y, grid, points, description)
 
 
 def _peak_point(row: ReleaseRow, is_in_a_window: bool) -> _Point:
@@ -157,12 +153,12 @@ def _peak_point(row: ReleaseRow, is_in_a_window: bool) -> _Point:
         return _Point(row.status)
     verdict = row.probe
     if not verdict.has_peak:
-        return _Point("untestable", None, verdict.kind)
+        return _Point("untestable")
     mark = "over" if verdict.peak_is_lower_bound else "higher" if is_in_a_window else "measured"
-    return _Point(mark, verdict.peak or None, phrases.peak_or_verdict(verdict))
+    return _Point(mark, verdict.peak or None)
 
 
-def draw_peaks(bisection: Bisection, description: str, width: int) -> str:
+def draw_peaks(bisection: Bisection, description: str) -> str:
     """Draws each release's peak, on an axis from zero, so that twice the memory is twice as high."""
     index_of = {row.version: index for index, row in enumerate(bisection.releases)}
     inside = {i for w in bisection.windows for i in range(index_of[w.first_bad], index_of[w.last_bad] + 1)}
@@ -170,4 +166,4 @@ def draw_peaks(bisection: Bisection, description: str, width: int) -> str:
     top = 1.08 * max(point.value or MIB for point in points)
     unit = 1024 * MIB if top > 1024 * MIB else MIB
     grid = {unit * tick: format_bytes(unit * tick) for tick in ticks(top / unit, 4)}
-    return _draw(bisection, MEMORY, "Peak memory", Scale(0, top, _BOTTOM, _TOP), grid, points, description, width)
+    return _draw(bisection, MEMORY, "Peak memory", Scale(0, top, _BOTTOM, _TOP), grid, points, description)

@@ -1,6 +1,7 @@
 """A canvas with the few shapes that the charts need, and their axes' arithmetic."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +22,7 @@ STYLE = """
 .chart .title{font-weight:600;font-size:13px}.chart .bold{font-weight:600}
 .chart .middle{text-anchor:middle}.chart .end{text-anchor:end}
 .chart .faint{fill:var(--faint);font-size:11px}.chart .hot{fill:var(--hot)}
-.chart polyline{fill:none;stroke:var(--faint);stroke-linejoin:round}
+.chart .line{fill:none;stroke:var(--faint);stroke-linejoin:round}
 .chart .grid{stroke:var(--grid)}.chart .guide{stroke-dasharray:3 3}
 .chart .line0{stroke:var(--cool);stroke-width:2.2}.chart .line0.rising{stroke:var(--hot)}
 .chart .line1{stroke:var(--pen);stroke-width:1.4;stroke-dasharray:6 4}
@@ -57,14 +58,6 @@ def shorten(text: str, pixels: float) -> str:
     return text if len(text) <= room else text[: room - 1] + "…"
 
 
-def _number(value: float) -> str:
-    return f"{round(value, 1) + 0:g}"
-
-
-def _class(style: str) -> str:
-    return f' class="{style}"' if style else ""
-
-
 def _simplified(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
     """Ramer-Douglas-Peucker: drops the points that lie on the line between their neighbours."""
     kept, stretches = {0, len(points) - 1}, [(0, len(points) - 1)]
@@ -82,10 +75,12 @@ def _simplified(points: Sequence[tuple[float, float]]) -> list[tuple[float, floa
 
 
 class Canvas:
-    """Collects SVG elements. Default attributes are left out, since a corpus has hundreds of pictures."""
+    """Collects SVG elements. Those of one style are written together, since a corpus has hundreds of pictures."""
 
     def __init__(self) -> None:
-        self._parts: list[str] = []
+        self._boxes: list[tuple[str, str]] = []
+        self._outlines: dict[str, str] = {}
+        self._texts: dict[str, str] = {}
 
     def text(
         self, x: float, y: float, text: str, style: str = "", anchor: Literal["start", "middle", "end"] = "start",
@@ -93,20 +88,23 @@ class Canvas:
     ) -> None:  # fmt: skip
         place = f'transform="translate({x:.0f} {y:.0f})rotate({turn})"' if turn else f'x="{x:.0f}" y="{y:.0f}"'
         style = style if anchor == "start" else f"{style} {anchor}".strip()
-        self._parts.append(f"<text {place}{_class(style)}>{escape.html(text)}</text>")
+        self._texts[style] = self._texts.get(style, "") + f"<text {place}>{escape.html_text(text)}</text>"
+
+    def mark(self, x: float, y: float, outline: str, style: str) -> None:
+        """`outline` is an SVG path that goes on from that point."""
+        self._outlines[style] = self._outlines.get(style, "") + f"M{x:.0f} {y:.0f}{outline}"
 
     def line(self, points: Iterable[tuple[float, float]], style: str = "") -> None:
-        pairs = " ".join(f"{_number(x)},{_number(y)}" for x, y in _simplified(list(points)))
-        self._parts.append(f'<polyline{_class(style)} points="{pairs}"/>')
+        first, *rest = _simplified(list(points))
+        digits = int(len(rest) > 2)  # a curve would look jagged on whole pixels
+        self.mark(
+            *first, "".join(f" {round(x, digits):g} {round(y, digits):g}" for x, y in rest), f"line {style}".strip()
+        )
 
     def box(self, xs: Sequence[float], ys: Sequence[float], style: str) -> None:
-        size = f'width="{_number(max(xs) - min(xs))}" height="{_number(max(ys) - min(ys))}"'
-        self._parts.append(f'<rect class="{style}" x="{_number(min(xs))}" y="{_number(min(ys))}" {size}/>')
-
-    def mark(self, x: float, y: float, outline: str, style: str, tip: str = "") -> None:
-        """`outline` is a relative SVG path; `tip` shows under the pointer."""
-        title = f"<title>{escape.html(tip)}</title>" if tip else ""
-        self._parts.append(f'<path class="{style}" d="M{_number(x)} {_number(y)}{outline}">{title}</path>')
+        """Boxes lie under everything else."""
+        left, right, top, bottom = (f"{round(value, 1):g}" for value in (*xs, *ys))
+        self._boxes.append((style, f"M{left} {top}H{right}V{bottom}H{left}z"))
 
     def finish(self, width: int, height: float, description: str) -> str:
         size = f'width="{width}" height="{height:.0f}"'
@@ -115,13 +113,21 @@ class Canvas:
                 f'<svg class="chart" {size} viewBox="0 0 {width} {height:.0f}" role="img" '
                 f'aria-label="{escape.html(description)}">',
                 f'<rect class="paper" {size} rx="6"/>',
-                *self._parts,
+                *(
+                    f'<path class="{style}" d="{outline}"/>'
+                    for style, outline in [*self._boxes, *self._outlines.items()]
+                ),
+                *(f'<g class="{style}">{texts}</g>' for style, texts in self._texts.items()),
                 "</svg>",
             ]
         )
 
 
 def standalone(picture: str) -> str:
-    """Makes a picture a file of its own, with the style that a page would hold once for all its pictures."""
+    """Makes a picture a file of its own, with as much of the style as it uses."""
     opening, _, rest = picture.partition(">")
-    return f'{opening} xmlns="http://www.w3.org/2000/svg">\n<style>{STYLE}</style>{rest}\n'
+    used = set(" ".join(re.findall(r'class="(.*?)"', rest)).split())
+    style = re.sub(r"\.chart (\.[\w.]+)\{.*?\}", lambda rule: rule[0] * (set(rule[1][1:].split(".")) <= used), STYLE)
+    style = re.sub(r"(--\w+):#\w+;?", lambda colour: colour[0] * (f"var({colour[1]})" in style), style)
+    style = style.replace(".chart ", "").replace("\n", "")
+    return f'{opening} xmlns="http://www.w3.org/2000/svg">\n<style>{style}</style>{rest}\n'

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from ..._model.change import PYTHON, changes
@@ -33,6 +34,7 @@ from ..blocks import (
     bold,
     bullets,
     detail,
+    for_page,
     line,
     table,
 )
@@ -51,7 +53,8 @@ def blocks(bisection: Bisection) -> Iterator[Block]:
     yield Heading(3, title(bisection))
     yield Headline(bisection.about.name, headline(bisection))
     yield from _figures(bisection)
-    yield summary_table(bisection)
+    yield replace(summary_table(bisection), only="terminal")
+    yield replace(_table(bisection, (row for row in bisection.releases if row.probe)), only="page")
     # Beside a window, what happened to releases far from it is detail.
     suspects = {version for window in bisection.windows for version in window.suspects}
     near = [pair for pair in undecided if pair[0] in suspects or not bisection.windows]
@@ -66,12 +69,9 @@ def blocks(bisection: Bisection) -> Iterator[Block]:
     yield from _upgrade(bisection)
     yield from _own_commit_steps(bisection) if bisection.of_commits else _release_steps(bisection)
 
-    rows = bisection.releases
-    every = "Every commit measured" if bisection.of_commits else "Every release in the range"
-    yield Details(
-        f"{every} ({len(rows)})" + ", measured or not" * (not bisection.of_commits),
-        [_table(bisection, rows), *probes.reasons(measured.items()), probes.notes(measured.values())],
-    )
+    rest = [_unmeasured(bisection), *probes.reasons(measured.items()), probes.notes(measured.values())]
+    if for_page(rest):
+        yield Details("What was not measured, and notes on the runs", rest)
     yield from _commit_details(bisection) if bisection.of_commits else edge_details(bisection)
     yield from probes.packages(edge_probes(bisection))
     yield from probes.failures(measured)
@@ -127,6 +127,14 @@ def _table(bisection: Bisection, rows: Iterable[ReleaseRow]) -> Table:
 
     name, date = ("commit", "date") if bisection.of_commits else (bisection.package, "released")
     return table([name, *probes.columns(), Column("Python", "page"), Column(date, "page")], map(cells, rows))
+
+
+def _unmeasured(bisection: Bisection) -> Block:
+    by_status: dict[str, list[str]] = {}
+    for row in bisection.releases:
+        if not row.probe:
+            by_status.setdefault(row.status, []).append(row.version + " (yanked)" * row.yanked)
+    return bullets(f"{status}: {', '.join(versions)}" for status, versions in by_status.items())
 
 
 def _edge_versions(bisection: Bisection) -> set[str]:

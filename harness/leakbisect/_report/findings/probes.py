@@ -4,9 +4,9 @@ import functools
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from ..._model.change import Change
+from ..._model.change import PYTHON, Change
 from ..._model.findings import LabelledProbe, Threshold
-from ..._model.probe import Probe
+from ..._model.probe import Package, Probe
 from ..._model.sentences.peaks import STEADIER
 from ..._model.verdict import Verdict
 from ..._privacy import PLACEHOLDER, shell_line
@@ -80,7 +80,7 @@ def growth_figure(path: str, probes: Mapping[str, Probe]) -> Iterator[Figure]:
     if drawn := {label: probe for label, probe in probes.items() if growth.can_draw(probe)}:
         verdicts = "; ".join(f"{label}: {probe.kind}" for label, probe in drawn.items())
         description = f"Growth of each process during the run. {verdicts}."
-        draw, panels = functools.partial(growth.draw, drawn, description), functools.partial(growth.draw_panels, drawn)
+        draw, panels = functools.partial(growth.draw, drawn, description), functools.partial(growth.places, drawn)
         yield Figure(path, description, draw, panels)
 
 
@@ -152,6 +152,16 @@ def peak_may_be_a_leak(name: str, low: Probe, high: Probe) -> Iterator[str]:
 
 
 # How to measure it again
+
+
+def release_in(probe: Probe, package: str) -> Package | None:
+    """The package as it was installed, or else a part or a build of it, such as `name-cpu`."""
+    if not probe.contents:
+        return None
+    if package == PYTHON:
+        return Package(PYTHON, probe.contents.python)
+    found = (each for each in probe.contents.packages if f"{each.name}-".startswith(f"{package}-"))
+    return min(found, key=lambda each: len(each.name), default=None)
 
 
 def _inventory(probe: Probe) -> dict[str, str]:

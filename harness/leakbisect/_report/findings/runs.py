@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..._model.change import PYTHON
 from ..._model.findings import Run, Runs
 from ..._model.meters import MEMORY
 from ..._model.probe import Probe
@@ -46,8 +47,8 @@ def blocks(finding: Runs) -> Iterator[Block]:
     is_named = len(runs) > 1 or finding.about.is_case or bool(is_observed and not runs[0].machine)
     name = detail(Column("series" if is_observed else "environment"), when=not is_named)
     yield table(
-        [name, *probes.columns(length_only=None), Column("expected", "page")],
-        ([Span(run.env, "word"), *probes.cells(run), _expectation(run)] for run in runs),
+        [name, Column("run with", "page"), *probes.columns(length_only=None), Column("expected", "page")],
+        ([Span(run.env, "word"), _set_up(finding, run), *probes.cells(run), _expectation(run)] for run in runs),
     )
     yield bullets(_accounts(finding))
     yield from probes.reasons(((env * is_named, run) for env, run in by_env.items()), with_output=True)
@@ -75,6 +76,21 @@ def _headline(runs: Sequence[Run]) -> str:
     if all(run.as_expected is None for run in runs):
         return ", ".join(dict.fromkeys(phrases.kind_and_cause(run) for run in runs)) + "."
     return f"{sum(run.as_expected is not False for run in runs)} of {len(runs)} environments as expected."
+
+
+def _set_up(finding: Runs, run: Run) -> Line:
+    """What is behind an environment's name: its release, and what else sets it apart from the others."""
+    package, others = finding.about.library or finding.about.package or "", finding.runs
+    release, python = probes.release_in(run, package), f"Python {run.python}" if run.python else ""
+    apart = [f"{name} {version}" for name, version in (run.packages or {}).items() if name.endswith(f"-{package}")]
+    if run.arguments and any(other.arguments != run.arguments for other in others):
+        apart.append(f"arguments: {shell_line(run.arguments)}")
+    apart += [f"{name} set" for name in run.variables if any(name not in other.variables for other in others)]
+    if not release or release.name == PYTHON:
+        return line(python, Span("; ".join(apart), "aside"))
+    version, _, build = release.version.partition("=")
+    apart = [python, *[f"conda's build {build}"] * bool(build), *apart]
+    return line(f"{release.name} {version}", Span("; ".join(apart), "aside"))
 
 
 def _expectation(run: Run) -> Line:

@@ -13,6 +13,7 @@ from ..._corpus.known_leaks import IndexEntry
 from ..._model.records import read_cached, write_cached
 from ..answers import Answer
 from ..charts.windows import Lane
+from .lookup import History
 
 Stamps = dict[str, str]
 """For each path inside the folder, a value that changes whenever that file does."""
@@ -27,8 +28,9 @@ class Contribution:
     csv: list[CsvRecord]
     entries: list[IndexEntry]
     lanes: list[Lane]
-    views: list[str]
-    """Its part of index.html, from the fullest to the briefest."""
+    histories: list[History]
+    began: str
+    """The day of its oldest measurement."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Rendered:
     contribution: Contribution
     read: Stamps
     written: Stamps
+    advised: dict[str, str]
+    """For each package that it bisects, a stamp of the known leaks that its advice heeded."""
 
 
 @dataclass(frozen=True)

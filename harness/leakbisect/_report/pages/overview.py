@@ -1,7 +1,4 @@
-"""The Markdown pages: README.md, with one row for each workload, and each workload's own page.
-
-index.html shows the same overview, and takes its blocks from here.
-"""
+"""README.md, with one row for each workload. index.html shows the same overview, and takes its blocks from here."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -10,15 +7,16 @@ from dataclasses import replace
 from ..._units import plural
 from .. import outputs
 from ..answers import Answer
-from ..blocks import Block, Cell, Details, Fields, Figure, Heading, Line, Span, line, table
-from ..findings.workload import WorkloadPage, answer_line, tracker_link
+from ..blocks import Block, Cell, Details, Fields, Heading, Line, Span, line, table
+from ..findings.workload import answer_line, tracker_link
+from .memo import Contribution
 
 Linker = Callable[[str], str]
 """From a workload's name to the address of its page."""
 
 NO_PACKAGE = "other"
 _HEADINGS = ("answer", "cause", "what to do")
-_TOPICS = {"rl": "RL", "ml": "ML"}
+TOPICS = {"rl": "RL", "ml": "ML"}
 _COUNTED = {
     "leak": "with a leak",
     "growing": "growing",
@@ -27,8 +25,8 @@ _COUNTED = {
     "no higher peak": "with no higher peak",
     "could not tell": "undecided",
 }
-_GLOSSARY = {
-    "leak": "It kept growing at a steady rate for the whole run. The horizon is the length of that run.",
+GLOSSARY = {
+    "leak": "It kept growing at a steady rate for the whole run.",
     "growing": "It kept growing, but a store that is still filling could not be ruled out.",
     "no leak": "It was flat, or it was bounded.",
     "flat": "It did not grow. The rate shown is the smallest leak that the run would have seen.",
@@ -37,9 +35,17 @@ _GLOSSARY = {
     "untestable": "It did not build or did not run.",
     "higher peak": "The same work needs more memory than it did. Peaks were compared, and no leak was sought.",
     "step": "One round of a workload's work, such as a call, a request or a training step.",
+    "horizon": "The length of the run.",
+    "curve": "The course of memory during the run, from its start to its end.",
+    "peak": "The most memory that was in use at one time.",
+    "bisection": "A search among a package's releases for those that bring a leak and those that end it.",
+    "environment": "One set of installed packages and settings, under the name that the case gives it.",
+    "inferred": "The release was not measured, but lies inside a window.",
+    "yanked": "Its makers have withdrawn the release.",
+    "edge": "Two neighbouring releases, of which one leaks and the other does not.",
     "window": "A run of releases that leak. Its ends were measured; a release inside it may be inferred.",
     "RL, ML": "The case comes from reinforcement learning, or from other machine learning.",
-    "stand-in": "The original set-up cannot be run as it was. The case's page says what replaces it.",
+    "stand-in": "The original set-up cannot be run as it was. Something that behaves alike replaces it.",
 }
 
 
@@ -48,7 +54,7 @@ def _cells(answer: Answer, link: Linker, is_anchored: bool) -> list[Cell]:
     report = tracker_link(answer.report)
     # A whole address would stretch its column.
     report = replace(report, text="Report" if "://" in report.text else f"Report: {report.text}", style="aside")
-    tags = ", ".join(filter(None, [_TOPICS.get(answer.topic or ""), "stand-in" * answer.is_stand_in]))
+    tags = ", ".join(filter(None, [TOPICS.get(answer.topic or ""), "stand-in" * answer.is_stand_in]))
     return [
         line(name, Span(tags and f"({tags})", "word"), Span(answer.title, "aside")),
         answer_line(answer),
@@ -71,15 +77,15 @@ def by_package(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
     return groups
 
 
-def totals(answers: Sequence[Answer]) -> Line:
-    if not answers:
+def totals(workloads: Sequence[Contribution]) -> Line:
+    if not (answers := [workload.answer for workload in workloads]):
         return line("There is no readable evidence in this folder.")
     cases, packages = sum(a.is_case for a in answers), len({a.library for a in answers if a.library})
     parts = [plural(cases, "case") + f" of {plural(packages, 'package')}" * bool(packages)] * bool(cases)
     parts += [plural(len(answers) - cases, "other workload" if cases else "workload")] * (len(answers) > cases)
     outcomes = Counter(str(answer.outcome) for answer in answers)
     counts = ", ".join(f"{outcomes[outcome]} {words}" for outcome, words in _COUNTED.items() if outcomes[outcome])
-    first, last = min(a.verified for a in answers), max(a.verified for a in answers)
+    first, last = min(workload.began for workload in workloads), max(a.verified for a in answers)
     when = f"on {first}" if first == last else f"from {first} to {last}"
     purpose = "Which release of a Python package leaks memory, and which reports were no leak." * bool(cases)
     return line(purpose, f"{' and '.join(parts)}, measured {when}" + f": {counts}" * (len(answers) > 1) + ".")
@@ -98,13 +104,14 @@ def scripts(answers: Sequence[Answer], link: Linker, is_anchored: bool = False) 
         yield answer_table(own, link, is_anchored)
 
 
-def glossary() -> Block:
-    return Details("What the words mean", [Fields({word: Span(text) for word, text in _GLOSSARY.items()})])
+def glossary() -> Details:
+    return Details("What the words mean", [Fields({word: Span(text) for word, text in GLOSSARY.items()})])
 
 
-def readme(answers: Sequence[Answer]) -> Iterator[Block]:
+def readme(workloads: Sequence[Contribution]) -> Iterator[Block]:
     """One table holds all the cases, so that each adds one line."""
-    yield from (Heading(1, "Results"), totals(answers))
+    answers = [workload.answer for workload in workloads]
+    yield from (Heading(1, "Results"), totals(workloads))
     yield from incidents(answers, outputs.case_page)
     yield from scripts(answers, outputs.case_page, is_anchored=True)
     rows = [
@@ -122,20 +129,3 @@ def readme(answers: Sequence[Answer]) -> Iterator[Block]:
         Span(outputs.CSV, link=outputs.CSV),
         "has the figures, for scripts.",
     )
-
-
-def _for_own_page(block: Block) -> Block:
-    """One heading level higher, and with links from one folder down. Only pictures and paragraphs have such links."""
-    match block:
-        case Heading():
-            return replace(block, level=block.level - 1)
-        case Figure():
-            return replace(block, path=f"../{block.path}")
-        case Line():
-            spans = (replace(s, link=f"../{s.link}") if s.link and "://" not in s.link else s for s in block.spans)
-            return replace(block, spans=tuple(spans))
-    return block
-
-
-def case_page(page: WorkloadPage) -> Iterator[Block]:
-    return map(_for_own_page, [line(Span("All results", link=outputs.TABLE)), Heading(2, page.name), *page.blocks])

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from string import Template
 
 from ..._model.change import PYTHON
-from ..._model.findings import Bisection, Start, WorkloadInfo
+from ..._model.findings import Bisection, ReleaseRow, Runs, Start, WorkloadInfo
 from ..._model.meters import FDS, MEMORY, Resource, meters_of
 from ..._model.probe import Contents, Probe
 from ..._privacy import PLACEHOLDER
@@ -69,6 +69,23 @@ def release_to_reproduce(bisection: Bisection) -> tuple[str, Probe]:
     else:
         version = max(reversed(probes), key=lambda version: probes[version].kind != "untestable")
     return version, probes[version]
+
+
+def of_runs(runs: Runs) -> Bisection:
+    """Named environments in the shape that a reproducer is made from: a search of one, which grows if any does."""
+    run = max(runs.runs, key=lambda run: (run.grows, run.kind != "untestable"))
+    return Bisection(
+        about=runs.about,
+        command=(),
+        package="environment",
+        range="",
+        answer="could not tell",
+        specifier="",
+        complete=False,
+        windows=(),
+        plateaus=(),
+        releases=(ReleaseRow(run.env, "measured", probe=run),),
+    )
 
 
 def clean_release(bisection: Bisection) -> str | None:

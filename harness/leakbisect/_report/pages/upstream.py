@@ -72,7 +72,7 @@ def upstream_report(bisection: Bisection, explanations: Iterable[Explanation] = 
         yield Heading(2, "What changed")
         yield bullets(changes)
     yield from _explanation(bisection, explanations)
-    yield from _instructions(bisection)
+    yield from instructions(bisection)
     yield Heading(2, "How it was checked")
     method = "leakbisect ran each release in fresh processes, in an environment of its own."
     yield bullets([method, *bisection_tree.explanations(bisection, with_flags=False)])
@@ -237,7 +237,7 @@ def _requirements(bisection: Bisection, probe: Probe, plan: Plan) -> Iterator[st
         yield f"Expect only about {expected} of growth, which {hazard}. To see more, {remedy}."
 
 
-def _instructions(bisection: Bisection) -> Iterator[Block]:
+def instructions(bisection: Bisection) -> Iterator[Block]:
     plan, (_, probe), text = plan_for(bisection), release_to_reproduce(bisection), reproducer(bisection)
     name, fits = posixpath.basename(outputs.reproducer(bisection)), len(text) <= _LONGEST_INLINE
     yield Heading(2, "To reproduce")
