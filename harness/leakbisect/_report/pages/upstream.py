@@ -14,7 +14,7 @@ from ..._model.findings import Bisection
 from ..._model.probe import Probe
 from .. import conda, escape, outputs, phrases
 from ..blocks import Block, Code, Details, Figure, Heading, Line, Span, bold, bullets, line
-from ..conclusions import avoidance
+from ..conclusions import avoidance, where_to_move
 from ..findings import bisection as bisection_tree
 from ..findings import explanation as explanation_tree
 from ..findings import probes
@@ -66,7 +66,8 @@ def upstream_report(bisection: Bisection, explanations: Iterable[Explanation] = 
         yield line(bold("A stand-in, not an exact reproduction:"), stand_in)
     yield bisection_tree.summary_table(bisection)
     if requirement := avoidance(bisection):
-        yield line(f"Workaround: require `{requirement}`.")
+        is_safe = bisection.pin or not bisection.is_of_releases
+        yield line(f"Workaround: require `{requirement}`.", "" if is_safe else where_to_move(bisection))
     commits = [line(bisection_tree.commit_result(bisection, s)) for window in bisection.windows for s in window.commits]
     if changes := [*commits, *_change_links(bisection)]:
         yield Heading(2, "What changed")
