@@ -102,7 +102,9 @@ def _html_cell(cell: Line) -> str:
     match cell.spans:
         case [Span(style="word", link=None, is_bold=False) as word]:
             return "<td>" + escape.html_text(word.text)
-        case [Span(style="verdict" | "sparkline") as span]:
+        case [Span(style="sparkline") as span]:
+            return f'<td><i aria-hidden="true">{escape.html_text(span.text)}</i>'
+        case [Span(style="verdict") as span]:
             return f'<td class="{_class(span)}">{escape.html_text(span.text)}'
     is_prose = any(len(span.text) > _LONGEST_UNWRAPPED for span in cell.spans)
     return ('<td class="prose">' if is_prose else "<td>") + _html_line(cell)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from html import unescape
 from itertools import compress
 
@@ -163,6 +164,16 @@ def test_a_leak_with_no_fix_and_no_report_reads_well(page, tmp_path):
     expect(page.get_by_role("heading", name="Memory leak with young 1.1 and later")).to_be_visible()
 
 
+def test_a_release_that_was_measured_without_a_verdict_is_not_called_unmeasured(page, tmp_path):
+    whole = evidence.drawn_history("slow", "young", "1.0:flat 1.1:flat", title="It grows")
+    rows = (whole.releases[0], replace(whole.releases[1], probe=evidence.STILL_FILLING))
+    results = Results(tmp_path)
+    results.save(replace(whole, releases=rows))
+    render(results)
+    visit(page, tmp_path)
+    assert "Measured: inconclusive" in look_up(page, "young 1.1")[0][2]
+
+
 def test_the_look_up_agrees_with_audit(page, histories, tmp_path, monkeypatch):
     monkeypatch.setenv("LEAKBISECT_CORPUS", str(tmp_path))
     visit(page, histories)
@@ -249,6 +260,7 @@ def test_the_look_up_counts_every_measurement_and_says_what_to_do(page, corpus):
         "Pillow 10.0.0": r"Affected: .*\n.*\npillow-webp: .* 9\d[.\d]* B/step .* left after a partial fix in 5.1.0",
         "multidict 6.3.1": r"Affected: .*\nWhat to do: Upgrade multidict to (?!6.4.0).*\n.*6.4.0, which was yanked",
         "numpy 1.26.4": r"No known leak: .* outside every known window.*\n.*leakbisect your_script.py.*\n[^\n]*\Z",
+        "dask 2020.1": r"Not known: dask 2020.1 was not measured.*\nWhat to do: If .*\n.*No leak: ",
         "flask": r"Nothing is known of flask.*\nWhat to do: .*leakbisect your_script.py.*\Z",
     }
     said = dict(zip(wanted, map("\n".join, look_up(page, *wanted)), strict=True))
@@ -300,6 +312,7 @@ def test_a_line_is_read_as_people_copy_it(page, corpus):
         "pip install -U 'numpy==2.3.1'",
         "conda install -c conda-forge numpy=2.3.1",
         "Successfully installed numpy-2.3.1",
+        "numpy version 2.3.1",
     ]
     assert_openings(page, dict.fromkeys(lines, "Affected: numpy 2.3.1 "))
     imports = {"sklearn": "scikit-learn", "from sklearn.svm import SVR": "scikit-learn", "PIL.Image": "pillow"}
@@ -321,7 +334,9 @@ def test_a_whole_file_is_read(page, corpus):
         [dependency-groups]\ndev = ["scipy==1.7.0"]\n[tool.ruff]\nline-length = 120"""
     conda = "name: app\nchannels:\n- conda-forge\ndependencies:\n- numpy=2.3.1\n- left-pad\n- pip:\n  - scipy==1.7.0\n"
     freeze = "-e git+https://example.org/app#egg=app\nleft-pad @ file:///tmp/work\nnumpy==2.3.1\nscipy==1.7.0\n"
-    assert_openings(page, dict.fromkeys([project, conda, freeze], "Affected: 2 of 3 packages have a known leak."))
+    typed = "numpy 2.3.1, left-pad==1 scipy==1.7.0"
+    wanted = dict.fromkeys([project, conda, freeze, typed], "Affected: 2 of 3 packages have a known leak.")
+    assert_openings(page, wanted)
 
 
 def test_the_filters_are_exact(page, corpus):

@@ -31,6 +31,7 @@ _BAR_OF_STATUS: dict[KnownStatus, BarKind] = {
     "leaks": "leak",
     "inferred": "inferred",
     "doubted": "unsure",
+    "unblamed": "unsure",
     "clean": "clean",
 }
 _Place = tuple[Version, str, str]
@@ -48,9 +49,8 @@ class Lane:
 
 
 def _as_audited(bisection: Bisection, known: KnownBisection) -> dict[str, BarKind]:
-    states: dict[KnownStatus, BarKind] = _BAR_OF_STATUS | {"unblamed": "clean" if known.leaks else "unsure"}
     statuses = {row.version: known_status(known, Version(Version(row.version).public))[0] for row in bisection.releases}
-    return {version: states.get(found, "unmeasured") for version, found in statuses.items()}
+    return {version: _BAR_OF_STATUS.get(found, "unmeasured") for version, found in statuses.items()}
 
 
 def _as_measured(bisection: Bisection) -> dict[str, BarKind]:

@@ -134,7 +134,7 @@ function aboutRelease(found, title, version) {
   const said = found.cases.map((each) => [each, ...saidOf(each, version)]).sort((a, b) => rankOf(a[1]) - rankOf(b[1]));
   const level = said[0][1];
   const alike = said.filter((one) => one[1] === level).map(([each]) => each);
-  const hasWindow = found.cases.some((each) => each.said.some((at) => /affected|peak/.test(known.sentences[at][0])));
+  const hasWindow = found.cases.some((each) => each.hasWindow);
   const [shown, clear, rest] = [[], [], []];
   for (const [each, own, text, isRemainder] of said) {
     const item = caseItem(each, text, isRemainder ? "" : each.use);
@@ -151,8 +151,9 @@ function aboutRelease(found, title, version) {
     clear.length > 0 && fold(`Measured, and not affected, in ${plural(clear.length, "case")}`, list(clear)),
     rest.length > 0 && fold(`Not measured in ${plural(rest.length, "case")}`, list(rest)),
   ];
-  const step = isConcern(level) ? adviceOn(found, version, level, alike) : nothingToDo();
-  return { level, title, head: [lead(level, `${title} ${words}`), step], reasons };
+  const step = isConcern(level) ? adviceOn(found, version, level, alike) : hasWindow ? nothingToDo() : toDo(...checkOwnUse());
+  const label = level === "outside" && !hasWindow && !clear.length ? "Not known" : undefined;
+  return { level, title, head: [lead(level, `${title} ${words}`, label), step], reasons };
 }
 
 function aboutRange(found, title, range) {

@@ -53,6 +53,7 @@ class History:
     releases: tuple[str, ...]
     said: tuple[Said, ...]
     """One for what is before the first release, and then for each release and for what follows it."""
+    has_window: bool = False
     is_by_minor: bool = False
     companions: tuple[str, ...] = ()
     """The packages that a leak of Python needs."""
@@ -105,7 +106,7 @@ def _figure(probe: Probe) -> str:
     return f"a peak of {phrases.peak(probe)}" if probe.limits.peak else phrases.growth(probe)
 
 
-def _searched(bisection: Bisection, known: KnownBisection, runs: _Runs) -> Callable[[Version], Said]:
+def _searched(bisection: Bisection, known: KnownBisection, runs: _Runs, answer: Answer) -> Callable[[Version], Said]:
     probes = {_release(label): probe for label, probe in bisection.by_version.items()}
     effect = "has the higher peak" if bisection.threshold else "leaks"
     spans = " and ".join(map(window_text, known.leaks))
@@ -130,8 +131,10 @@ def _searched(bisection: Bisection, known: KnownBisection, runs: _Runs) -> Calla
         if state == "unblamed":
             why = f"That is a smaller leak than the one in {spans}." if windows else "No release is to blame."
             return Said("leaked", f"Measured: {_figure(probes[version])}. {why}")
-        if any(probe.grows or (probe.is_clean and state != "clean") for probe in named.values()):
-            said = _of_runs(named | ({"the bisection": probes[version]} if state == "clean" else {}))
+        own = {"the bisection": probes[version]} if version in probes and probes[version].kind != "untestable" else {}
+        is_news = any(probe.grows or (probe.is_clean and state != "clean") for probe in named.values())
+        if is_news or (own and state == "unmeasured" and not bisection.threshold):
+            said = _of_runs(named | own)
             return said._replace(text=f"{said.text} {windows}")
         if state == "clean":
             verdict = "" if bisection.threshold else f"{probes[version].kind}, "
@@ -149,7 +152,7 @@ def _searched(bisection: Bisection, known: KnownBisection, runs: _Runs) -> Calla
             return Said(
                 "older" if version < min(leaking) else "open", f"Every release that was measured leaks: {ends}."
             )
-        return Said("outside", windows or "No release was found to leak.")
+        return Said("outside", windows or _summary(answer))
 
     return say
 
@@ -210,8 +213,9 @@ def histories(
         by_minor = is_by_minor(known)
         runs = {} if by_minor or bisection.threshold else _other_runs(findings, bisection.package)
         releases, companions = sorted({*known.releases, *runs}), {n for leak in known.leaks for n in leak.companions}
-        said = tuple(map(_searched(bisection, known, runs), _places(releases)))
-        yield History(bisection.package, tuple(map(str, releases)), said, by_minor, tuple(sorted(companions)))
+        said = tuple(map(_searched(bisection, known, runs, answer), _places(releases)))
+        labels, has_window = tuple(map(str, releases)), bool(known.leaks)
+        yield History(bisection.package, labels, said, has_window, by_minor, tuple(sorted(companions)))
     culprits = [change.name for finding in findings if isinstance(finding, Diff) for change in finding.culprits]
     of_conda = [finding.package for finding in findings if isinstance(finding, Bisection) and finding.of_conda]
     subjects = {answer.library} if answer.library else {*culprits, *of_conda}
@@ -254,15 +258,16 @@ def data(workloads: Iterable[tuple[Answer, Sequence[History]]], known: Sequence[
         for history in own:
             if (name := canonicalize_name(escape.one_line(history.package))) not in packages:
                 packages[name] = {"name": name, "advice": timeline(*_advice(name, known)), "cases": []}
-            has_window = any(said.level == "affected" for said in history.said)
+            has_advice = any(said.level == "affected" for said in history.said)
             packages[name]["cases"].append(
                 {
                     "name": escape.one_line(answer.name),
                     "page": outputs.case_page(answer.name, "html"),
                     "use": escape.one_line(answer.title),
                     "summary": escape.one_line(_summary(answer)),
-                    # Where there is a window, the case's advice is about that, and may not suit this release.
-                    "advice": "" if has_window else escape.one_line(answer.advice),
+                    "hasWindow": history.has_window,
+                    # The advice on a window of leaks depends on the release, so the case's own is not used.
+                    "advice": "" if has_advice else escape.one_line(answer.advice),
                     "byMinor": history.is_by_minor,
                     "companions": history.companions,
                     **timeline(history.releases, (s._replace(text=escape.one_line(s.text)) for s in history.said)),

@@ -14,6 +14,7 @@ function requirement(text) {
   text = text.replace(/^[\s│├└─|`+*-]+/, "").replace(/^\S+::/, "").replace(/\(!\)/, "");
   const imported = /^(?:from|import)\s+([\w.]+)/.exec(text);
   if (imported) return { name: imported[1], spec: "" };
+  text = text.replace(/^([a-z]+) ([a-z]+)(?= v?\d)/i, "$1.$2"); // two words, as in `scikit learn 1.3`
   const built = CONDA_BUILD.exec(text) ?? /^([A-Za-z_][\w.-]*?)-(\d+\.[\w.!+]*)$/.exec(text);
   if (built) return { name: built[1], spec: built[2] };
   const [, name, spec, rest] = REQUIREMENT.exec(text) ?? [];
@@ -63,7 +64,7 @@ function inLine(line) {
   if (/^--?[a-z]/.test(line)) return []; // an option of pip's, such as a hash
   if (/^(- )?["']/.test(line)) return quoted(line);
   // Several on one line, as in `numpy==1.16.0, scipy==1.7.0`.
-  return line.split(/(?<=\d),?\s+(?=[A-Za-z][\w.-]*(?:\[.*?\])?[<>=~!]=\d)/).map(requirement);
+  return line.split(/(?<=\d)(?:,\s*(?=[A-Za-z][\w.-]*[\s<>=~!]+\d)|\s+(?=[A-Za-z][\w.-]*(?:\[.*?\])?[<>=~!]=\d))/).map(requirement);
 }
 
 // The lines of a project's file that list dependencies. In a fragment with no headings, that is all of them.
