@@ -14,7 +14,7 @@ from ..._model.findings import Bisection
 from ..._model.probe import Probe
 from .. import conda, escape, outputs, phrases
 from ..blocks import Block, Code, Details, Figure, Heading, Line, Span, bold, bullets, line
-from ..conclusions import avoidance
+from ..conclusions import avoidance, where_to_move
 from ..findings import bisection as bisection_tree
 from ..findings import explanation as explanation_tree
 from ..findings import probes
@@ -66,13 +66,14 @@ def upstream_report(bisection: Bisection, explanations: Iterable[Explanation] = 
         yield line(bold("A stand-in, not an exact reproduction:"), stand_in)
     yield bisection_tree.summary_table(bisection)
     if requirement := avoidance(bisection):
-        yield line(f"Workaround: require `{requirement}`.")
+        is_safe = bisection.pin or not bisection.is_of_releases
+        yield line(f"Workaround: require `{requirement}`.", "" if is_safe else where_to_move(bisection))
     commits = [line(bisection_tree.commit_result(bisection, s)) for window in bisection.windows for s in window.commits]
     if changes := [*commits, *_change_links(bisection)]:
         yield Heading(2, "What changed")
         yield bullets(changes)
     yield from _explanation(bisection, explanations)
-    yield from _instructions(bisection)
+    yield from instructions(bisection)
     yield Heading(2, "How it was checked")
     method = "leakbisect ran each release in fresh processes, in an environment of its own."
     yield bullets([method, *bisection_tree.explanations(bisection, with_flags=False)])
@@ -237,7 +238,7 @@ def _requirements(bisection: Bisection, probe: Probe, plan: Plan) -> Iterator[st
         yield f"Expect only about {expected} of growth, which {hazard}. To see more, {remedy}."
 
 
-def _instructions(bisection: Bisection) -> Iterator[Block]:
+def instructions(bisection: Bisection) -> Iterator[Block]:
     plan, (_, probe), text = plan_for(bisection), release_to_reproduce(bisection), reproducer(bisection)
     name, fits = posixpath.basename(outputs.reproducer(bisection)), len(text) <= _LONGEST_INLINE
     yield Heading(2, "To reproduce")
