@@ -13,10 +13,11 @@ from ._errors import LeakbisectError as Error
 # Every probe's supervisor imports this package, so all else is loaded on first use. Even `typing` would be felt.
 TYPE_CHECKING = False
 _HOMES = {
-    "._api.functions": ("diagnose", "run", "bisect", "diff", "explain", "audit", "judge"),
+    "._api.functions": ("diagnose", "run", "bisect", "diff", "screen", "explain", "audit", "judge"),
     "._model.findings": ("RunReport", "BisectReport", "DiffReport"),
     "._model.explanation": ("ExplainReport",),
     "._model.diagnosis": ("DiagnoseReport",),
+    "._model.suite": ("ScreenReport",),
     "._model.audit": ("AuditReport",),
     "._check.assertion": ("assert_no_leak", "CouldNotTell"),
     "._model.check": ("LeakCheck",),
@@ -32,6 +33,7 @@ __all__ = [
     "ExplainReport",
     "LeakCheck",
     "RunReport",
+    "ScreenReport",
     "assert_no_leak",
     "audit",
     "bisect",
@@ -40,16 +42,18 @@ __all__ = [
     "explain",
     "judge",
     "run",
+    "screen",
 ]
 
 if TYPE_CHECKING:
-    from ._api.functions import audit, bisect, diagnose, diff, explain, judge, run
+    from ._api.functions import audit, bisect, diagnose, diff, explain, judge, run, screen
     from ._check.assertion import CouldNotTell, assert_no_leak
     from ._model.audit import AuditReport
     from ._model.check import LeakCheck
     from ._model.diagnosis import DiagnoseReport
     from ._model.explanation import ExplainReport
     from ._model.findings import BisectReport, DiffReport, RunReport
+    from ._model.suite import ScreenReport
 else:
 
     def __getattr__(name):

@@ -17,11 +17,13 @@ from .._commands.options import (
     ExplainOptions,
     JudgeOptions,
     RunOptions,
+    ScreenOptions,
 )
 from .._model.audit import AuditReport
 from .._model.diagnosis import DiagnoseReport
 from .._model.explanation import ExplainReport
 from .._model.findings import BisectReport, DiffReport, RunReport
+from .._model.suite import ScreenReport
 from .calling import call
 from .keywords import MeasuringKeywords, StrPath, with_measuring_keywords
 
@@ -135,6 +137,42 @@ def diff(
     Raises `leakbisect.Error` for bad input, or when the index or the disk fails.
     """
     return call(diff, DiffOptions, locals())
+
+
+def screen(
+    spec: str,
+    *,
+    repo: StrPath | None = None,
+    since: str | date | None = None,
+    no_bisect: bool = False,
+    shard: str | None = None,
+    ray: str | None = None,
+    python: StrPath | None = None,
+    packages: str | Sequence[str] = (),
+    requirements: StrPath | Sequence[StrPath] = (),
+    as_of: str | date | None = None,
+    build_from_source: bool = False,
+    budget: float | None = None,
+    timeout: float | None = None,
+    max_memory: str | float | None = None,
+    jobs: int | None = None,
+    network: bool = False,
+    setenv: Mapping[str, StrPath] = MappingProxyType({}),
+    fresh: bool = False,
+    results: StrPath | None = None,
+    verbose: bool = False,
+    arguments: Sequence[StrPath] = (),
+) -> ScreenReport:
+    """Look for unknown leaks in a release, with the package's own tests.
+
+    `spec` is a name, for its newest release, or a requirement. `arguments` go to pytest.
+
+        screen("ujson==5.11.0", no_bisect=True).leaks[0].tests
+
+    Keywords are the flags of `leakbisect screen --help`. Give `results` a folder to get the reports to file upstream.
+    Raises `leakbisect.Error` for bad input, or when the index or the disk fails. A leak raises nothing.
+    """
+    return call(screen, ScreenOptions, locals())
 
 
 @with_measuring_keywords

@@ -70,7 +70,6 @@ def test_one_new_run_reads_and_writes_only_what_concerns_it(copy):
     own = {"cases/also-leaks.md", "cases/also-leaks.html", "plots/also-leaks/runs.svg"}
     shared = {"README.md", "index.html", "results.csv"}
     unchanged = {"known-leaks.json", "cases/page.css", "reports/also-leaks/environment-reproducer.py"}
-    unchanged.add("evidence/patchy/bisect-tiny.json")  # for its checksum, since advice heeds every known leak
     read = {str(name) for name in before if str(copy.folder / name) in opened}
     assert read == {"evidence/also-leaks/runs.json", *own, *shared, *unchanged}
     written = {str(name) for name, inode in before.items() if (copy.folder / name).stat().st_ino != inode}

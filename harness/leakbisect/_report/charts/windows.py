@@ -1,11 +1,12 @@
 """A package's windows over its releases: a lane for each bisection. Height, not colour, tells the states apart."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from packaging.version import Version
+from packaging.version import VERSION_PATTERN, Version
 
 from ..._corpus.known_leaks import KnownBisection, KnownStatus, known_status
 from ..._model.findings import Bisection
@@ -34,7 +35,8 @@ _BAR_OF_STATUS: dict[KnownStatus, BarKind] = {
     "unblamed": "unsure",
     "clean": "clean",
 }
-_Place = tuple[Version, str, str]
+_Place = tuple[Version, str, str, str]
+_VERSION = re.compile(f"(?:{VERSION_PATTERN})$|\\d+(?:\\.\\d+)*", re.VERBOSE | re.IGNORECASE)
 _WITHOUT_WINDOWS = {"no leak": "no leak", "leaks alike": "all leak alike", "no rise": "no rise"}
 _WIDTH, _LANE_PITCH, _NARROWEST_WINDOW = 360, 38, 3
 
@@ -79,14 +81,15 @@ def _without_build(label: str) -> str:
 
 
 def _place(label: str) -> _Place:
-    """A build of conda's, as in `1.2=py311_3`, ends in its number."""
+    """A build of conda's, as in `1.2=py311_3`, ends in its number. Its version may go on, as 1.1.1k does."""
     version, _, build = label.partition("=")
-    return Version(version), build.rpartition("_")[2].zfill(9), build
+    known = found[0] if (found := _VERSION.match(version)) else ""
+    return Version(known or "0"), version.removeprefix(known), build.rpartition("_")[2].zfill(9), build
 
 
 def _label_releases(canvas: Canvas, names: list[str], x: Scale, top: float) -> None:
     """Labels as many releases as fit: the ends, then the first of each major and minor series, then any."""
-    series = [(*Version(name).release, 0)[:2] for name in names]
+    series = [(*_place(name)[0].release, 0)[:2] for name in names]
 
     def weight(at: int) -> int:
         if at in (0, len(names) - 1):

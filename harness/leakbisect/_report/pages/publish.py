@@ -36,12 +36,13 @@ def render(results: Results, earlier: RenderingMemo | None = None) -> list[str]:
     with results.locked():
         # Taken first, so that a file which is edited meanwhile does not count as rendered.
         read = memo.stamps(folder, (path.relative_to(folder).as_posix() for path in results.files()))
-        today = Today(folder)
+        rendered = (earlier or RenderingMemo()).workloads.items()
+        intact = {name: each for name, each in rendered if memo.are_unchanged(folder, each.read | each.written)}
+        today = Today(folder, (entry for workload in intact.values() for entry in workload.contribution.entries))
         workloads = {
             name: workload
-            for name, workload in (earlier or RenderingMemo()).workloads.items()
-            if memo.are_unchanged(folder, workload.read | workload.written)
-            and all(today.stamp(package) == stamp for package, stamp in workload.advised.items())
+            for name, workload in intact.items()
+            if all(today.stamp(package) == stamp for package, stamp in workload.advised.items())
         }
         changed, problems = _changed_evidence(results, workloads)
         obstructed = set()
