@@ -237,11 +237,14 @@ def test_what_a_project_declares_is_read_from_any_of_its_files_and_a_damaged_one
     files = {
         "PKG-INFO": "Name: tiny\nRequires-Dist: base>=1\nRequires-Dist: pytest-mock; extra == 'testing'\n",
         "pyproject.toml": '[dependency-groups]\ntest = ["pytest-asyncio"]\nlint = ["pytest-ruff"]',
+        "tiny.egg-info/requires.txt": "older\n\n[test:python_version>'3']\npytest-cov\n",
         "tox.ini": "[testenv]\ndeps =\n    -r other.txt\n    PyZMQ>=20\n",
         "requirements-test.txt": "\0\0",
     }
+    (tmp_path / "tiny.egg-info").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     declared = Declarations(tmp_path)
-    assert (declared.dependencies, declared.plugins) == ({"base"}, ["pytest-asyncio", "pytest-mock"])
+    assert declared.dependencies == {"base", "older"}
+    assert declared.plugins == ["pytest-asyncio", "pytest-cov", "pytest-mock"]
     assert [*map(declared.providing, ("zmq.asyncio", "PIL", "stranger"))] == ["pyzmq", "pillow", None]

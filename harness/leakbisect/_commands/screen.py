@@ -26,7 +26,7 @@ from .._report.headlines import with_summary
 from .._search.axes import BisectRequest, parse_package, recipe_for_release
 from .._search.blame import FollowUp
 from .._search.history.git import Repository
-from .._workload.forms import is_named_as_a_test
+from .._workload.suites import files_with_tests, is_named_as_a_test
 from .bisect import bisect_follow_ups
 from .explain import explain_job
 from .invocation import Invocation
@@ -91,7 +91,7 @@ def _source(package: str, release: Release, index: Index, options: ScreenOptions
 def _suite(request: BisectRequest, release: Release, source: Path, context: MeasuringContext) -> Suite:
     """The tests of the source, with the Python and the packages that a bisection would give the release."""
     options, package, version = context.options, request.package, str(release.version)
-    if not (paths := source_archive.files_with_tests(source)):
+    if not (paths := files_with_tests(source)):
         raise InputError(f"the source of {package} {version} has no tests. Give a repository that has with --repo.")
     entry = Entry("suite", (package, *_PYTEST_WORDS, *options.arguments), folder=source, paths=tuple(paths))
     target = Target(f"{package} {version}", entry)

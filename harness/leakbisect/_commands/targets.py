@@ -23,7 +23,7 @@ from .._measure.redaction import redacted_start
 from .._model.findings import Start, WorkloadInfo
 from .._privacy import Redactor, string_literals, without_surrogates
 from .._workload import Traffic, Workload, load_entry, load_suite, load_workload
-from .._workload.forms import Form, decode_source, form_of, is_named_as_a_test, only_defines_tests, parse, read_script
+from .._workload.forms import Form, decode_source, form_of, parse, read_script
 from .._workload.inputs import (
     COMPUTED_IMPORTS,
     EXTENDS_SYS_PATH,
@@ -32,6 +32,7 @@ from .._workload.inputs import (
     is_shell_script,
     without_magics,
 )
+from .._workload.suites import is_named_as_a_test, only_defines_tests
 from .options import Options
 
 _KINDS_OF_TARGET = (

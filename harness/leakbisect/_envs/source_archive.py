@@ -1,8 +1,7 @@
-"""Fetches the source archive of a release, and finds the tests and the doctests in it."""
+"""Fetches the source of a release into the cache."""
 
 import hashlib
 import io
-import re
 import shutil
 import tarfile
 import zipfile
@@ -11,15 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from .. import _cache
 from .._errors import InputError, OutsideError
-from .._workload.forms import is_named_as_a_test
 from .index.index import Index
 from .index.releases import File, Release
-
-_DOCUMENTS = (".rst", ".md", ".txt")
-# What these hold is another project's, or takes long, or does things as it is imported.
-_NOT_THE_PROJECT = re.compile(
-    r"\..*|bench.*|examples?|_?vendor.*|third.?party|subprojects|extern.*|deps|tools|scripts|fuzz.*"
-)
 
 
 def _members(file: File, content: bytes) -> Iterator[tuple[str, bytes]]:
@@ -61,17 +53,3 @@ def cached_source(key: object, fill: Callable[[Path], object]) -> Path:
             fill(draft)
             draft.rename(source)
     return source
-
-
-def files_with_tests(project: Path) -> list[str]:
-    """The files that are named as tests, and then the documents and the modules of packages that have examples."""
-    paths = (path.relative_to(project) for path in sorted(project.rglob("*.*")) if path.is_file())
-    own = [path for path in paths if not any(map(_NOT_THE_PROJECT.fullmatch, path.parts[:-1]))]
-    tests = [path for path in own if is_named_as_a_test(path.name)]
-
-    def has_examples(path: Path) -> bool:
-        is_module = path.suffix == ".py" and (project / path.with_name("__init__.py")).exists()
-        may_have = (is_module and path.name != "__main__.py") or path.suffix in _DOCUMENTS
-        return may_have and bool(re.search(rb"(?m)^\s*>>> ", (project / path).read_bytes()))
-
-    return [str(path) for path in dict.fromkeys([*tests, *filter(has_examples, own)])]

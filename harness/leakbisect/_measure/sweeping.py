@@ -32,7 +32,9 @@ def _skipped(test: str, reason: Remark) -> SweptTest:
 def _judged(test: RecordedTest, budget: float) -> SweptTest:
     verdict, trace, residue = judge_sweep(test.series, budget), test.trace, None
     if trace:
-        residue = Residue(tuple(sorted(trace["types"], key=lambda name: ("." not in name, name))))
+        # The built-in types say least. A class that a test defines goes by its own name, as another test's may.
+        types = sorted(trace["types"], key=lambda name: ("." not in name, name))
+        residue = Residue(tuple(name.rpartition("<locals>.")[2] for name in types))
         if trace["size"] > SMALL_SHARE * (verdict.rate or 0):
             place, source = trace["line"]
             calls = tuple(sorted({*re.findall(r"(\w+)\(", source)})) if trace["is_own"] else None

@@ -1,6 +1,6 @@
 """A workload is the program being measured: how it is started, and which files it is made of.
 
-Both are inferred from its source, by forms.py and inputs.py.
+Both are inferred from its source, by forms.py and inputs.py. suites.py tells which files hold tests.
 """
 
 import contextlib

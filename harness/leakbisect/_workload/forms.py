@@ -82,18 +82,6 @@ def _refuse_unused_generator(function: _Function, module: ast.Module) -> None:
         )
 
 
-def is_named_as_a_test(file_name: str) -> bool:
-    return bool(re.fullmatch(r"(tests?_.*|.*_tests?|tests?)\.py", file_name))
-
-
-def only_defines_tests(source: bytes) -> bool:
-    """Whether a file has tests and leaves them to a test runner. People name their scripts `test_leak.py` too."""
-    module, names = parse(source), set(re.findall(r"(?m)^[ \t]*(?:async )?def (test\w*)", decode_source(source)))
-    if not names or form_of(source, module) != "script":
-        return False
-    return module is None or names.isdisjoint(_names(ast.walk(module), ast.Load))
-
-
 def does_work(module: ast.Module | None) -> bool:
     """Whether running the module does more than define things."""
     return module is None or any(

@@ -36,6 +36,17 @@ def _metadata(project: Path) -> Iterator[tuple[str, str]]:
         yield extra[1] if extra else "", text
 
 
+def _egg_info(project: Path) -> Iterator[tuple[str, str]]:
+    """Until 2023, setuptools left the requirements out of that, and wrote them here."""
+    for folder in (*project.glob("*.egg-info"), *project.glob("*/*.egg-info")):
+        extra = ""
+        for line in read_text(folder / "requires.txt").splitlines():
+            if line.startswith("["):
+                extra = line.strip("[]").partition(":")[0]
+            else:
+                yield extra, line
+
+
 def _pyproject(project: Path) -> Iterator[tuple[str, str]]:
     listing = read_listing(project / "pyproject.toml", to_install=False)
     alternatives = dict(listing.alternatives)
@@ -62,6 +73,7 @@ class Declarations:
         files = sorted({path for pattern in _REQUIREMENT_FILES for path in project.glob(pattern)})
         readers = [
             _metadata,
+            _egg_info,
             _pyproject,
             _tox,
             *(lambda _, path=path: _requirements_file(project, path) for path in files),
