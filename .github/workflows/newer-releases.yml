@@ -1,4 +1,5 @@
 # Measures the releases that came after each case's range, and fails when a leak has come back.
+# Then screens this week's releases of the same packages with their own tests, for leaks that nobody knows of.
 name: Newer releases
 
 on:
@@ -20,8 +21,8 @@ jobs:
     env:
       LEAKBISECT_CACHE_LIMIT: 8GiB # a runner's disk is small
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       - name: Allow user namespaces, and install what the cases need
@@ -38,9 +39,26 @@ jobs:
           else
             exit "$status"
           fi
-      - uses: actions/upload-artifact@v4
+      - name: Screen
+        if: ${{ !cancelled() }}
+        run: |
+          mkdir -p newer-screened
+          since=$(date -u -d '8 days ago' +%F)
+          leakbisect list --json | jq -r '[.cases[].package | select(. and . != "python")] | unique[]' |
+            awk 'NR % 8 == ${{ matrix.shard }} - 1' | while read -r package; do
+            # An alarm needs a person to read it, and the largest suites take longer than a runner has.
+            status=0
+            timeout 20m leakbisect screen "$package" --since "$since" --results "newer-screened/$package" \
+              > "newer-screened/$package.txt" < /dev/null || status=$?
+            case $status in
+              0) ;;
+              1) echo "::warning::The newest $package leaks in its own tests. The artifact has the reports." ;;
+              *) echo "::notice::$package was not screened to the end (status $status)." ;;
+            esac
+          done
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: newer-${{ matrix.shard }}
-          path: newer
+          path: newer*
           if-no-files-found: ignore

@@ -140,6 +140,7 @@ def test_shards_divide_a_suite_and_a_second_command_measures_nothing(equipped):
     assert all(names) and sorted(names[0] + names[1]) == sorted(f"test_many.py::test_{n}" for n in range(12))
     assert [{run["reused"] for run in runs} for runs in shards] == [{False}, {False}, {True}]
     assert "many tests. Name one as FILE::NAME" in equipped.refusal("explain", "test_many.py")
+    assert equipped.measure("test_many.py", "--", "--nope", status=125)["reason"].endswith("arguments: --nope")
     assert "finds no test" in equipped.refusal("run", "test_many.py", "--", "-k", "absent")
 
 

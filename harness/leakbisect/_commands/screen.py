@@ -36,7 +36,7 @@ from .suites import Suite, worst_first
 from .targets import Entry, Target
 
 # The project's own settings ask for coverage and other plugins, and make each warning an error.
-_PYTEST_WORDS = ("-oaddopts=", "-ofilterwarnings=", "--doctest-modules", "--doctest-glob=*.md")
+_PYTEST_WORDS = ("-oaddopts=", "-orequired_plugins=", "-ofilterwarnings=", "--doctest-modules", "--doctest-glob=*.md")
 
 
 def screen(options: ScreenOptions, invocation: Invocation) -> Iterator[ScreenReport]:

@@ -23,6 +23,7 @@ from .._verdict.thresholds import SHORTEST_HANG, SMALL_SHARE, UNDECIDED_CHECK_SE
 from .job import Job
 
 _NETWORK_IS_ALLOWED = ("_LEAKBISECT_NETWORK", "1")
+_PYTEST_ERROR = re.compile(r"(?m)(?:^ERROR:|^E  |: error:) +(?!usage:)(.+)")
 
 
 def _skipped(test: str, reason: Remark) -> SweptTest:
@@ -57,7 +58,9 @@ def sweep_job(
             try:
                 tests, uncollected = sweep.collected()
             except Ended as end:
-                return [*found.values()], end.failure or remark("no tests"), sweep.run_details()
+                details = sweep.run_details()
+                errors = _PYTEST_ERROR.findall(details.output)
+                return [*found.values()], end.failure or remark("no tests", error="".join(errors[-1:])), details
             if not workload.selected:
                 failed = (
                     _skipped(path, remark("test did not pass", error=error)) for path, error in uncollected.items()

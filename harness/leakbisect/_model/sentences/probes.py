@@ -201,7 +201,7 @@ SENTENCES: dict[str, Callable[..., str]] = {
         f"the test passed {passed:,} time{'s' * (passed != 1)}, and then failed: {error}; "
         "it has to bear being repeated with the same fixtures"
     ),
-    "no tests": lambda: "pytest ended before it had collected any test",
+    "no tests": lambda error: "pytest ended before it had collected any test" + f": {error}" * bool(error),
     "test did not pass": lambda error: str(error),
     "test needs the network": lambda: "it needs the network; pass --network to allow that",
     "test too slow": lambda budget: f"it is too slow to repeat; rerun with --budget {budget:.0f}",
