@@ -144,6 +144,15 @@ def test_shards_divide_a_suite_and_a_second_command_measures_nothing(equipped):
     assert "finds no test" in equipped.refusal("run", "test_many.py", "--", "-k", "absent")
 
 
+@pytest.mark.heavy
+def test_diagnose_goes_on_with_the_test_that_leaks_and_run_suggests_a_command_that_works(equipped):
+    equipped.write("tests/test_a.py", "kept = []\ndef test_a(): pass\ndef test_b(): kept.append(bytearray(30_000))\n")
+    printed = equipped.run("run", "tests", *CAP, status=1).stdout
+    assert "with: leakbisect explain tests/test_a.py::test_b --max-memory 96M\n" in printed
+    assert "kept by test_a.kept" in equipped.json("diagnose", "tests", *CAP, status=1)["summary"]
+    assert equipped.json("diagnose", "tests", "--", "-k", "not test_b")["runs"][0]["verdict"] == "flat"
+
+
 def test_a_script_that_is_only_named_like_a_test_is_still_a_script(equipped):
     equipped.write("test_leak.py", "def test_it():\n    raise ValueError('called')\n\ntest_it()\n")
     assert equipped.measure("test_leak.py", status=125)["reason"] == "ValueError: called"
@@ -159,7 +168,9 @@ def test_the_plugin_repeats_a_doctest_too(tmp_path):
 def test_diff_names_the_tests_that_leak_only_in_the_release_though_its_source_lies_beside_them(user, tiny):
     for name, text in tiny.items():
         user.write(name, text)
+    user.write("tests/test_new.py", "import tiny\ndef test_feature():\n    tiny.parse(1)\n    assert tiny.kept\n")
     found = user.json("diff", "tests", "--good", "tiny==1.0", "--bad", "tiny==1.1", "--no-bisect", *CAP, status=1)
+    assert [test["id"] for test in found["uncompared"]] == ["tests/test_new.py::test_feature"]
     assert {test["id"] for test in found["tests"]} == PARSING
     assert {(test["good"]["verdict"], test["bad"]["verdict"]) for test in found["tests"]} == {("flat", "leak")}
     assert found["notes"][0] == "These leak alike on both sides: tests/test_tiny.py::test_own_leak."

@@ -168,10 +168,7 @@ def _of_suite(target: Target, invocation: Invocation, confirm: Confirm) -> Itera
     if not worst.grows:
         yield Diagnosis(replace(found, runs=(worst,)))
         return
-    words = tuple(worst.env if word == suite.job.workload.entry else word for word in context.options.command_line)
-    invocation.context = replace(
-        context, options=replace(suite.options_for(worst, context.options), command_line=words)
-    )
+    invocation.context = replace(context, options=suite.options_for(worst, context.options))
     yield from _of_program(suite.target_of(worst.env), invocation, confirm)
 
 

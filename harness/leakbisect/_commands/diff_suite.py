@@ -40,9 +40,10 @@ def diff_suite(
     leaking = worst_first(run for run in bad_runs if run.grows)
     pairs = [RegressedTest(b.env, g, b) for g, b in zip(good.judge([run.env for run in leaking]), leaking, strict=True)]
     tests = tuple(pair for pair in pairs if has_higher_rate(pair.bad, pair.good, pair.bad.resource or MEMORY))
-    others = [pair for pair in pairs if pair not in tests]
+    others = [pair for pair in pairs if pair not in tests and pair.good.grows]
+    uncompared = tuple(pair for pair in pairs if pair not in tests and not pair.good.grows)
 
-    is_in_doubt = any(run.kind == "inconclusive" for run in bad_runs) or not all(pair.good.grows for pair in others)
+    is_in_doubt = any(run.kind == "inconclusive" for run in bad_runs) or bool(uncompared)
     judged = sum(not run.is_undecided for run in bad_runs)
     answer: DiffAnswer = "could not tell" if is_in_doubt or not judged else "leaks alike" if others else "no leak"
     sides = [side.listing.extended(Run, workload=target.name, env=side.job.label) for side in (good, bad)]
@@ -55,6 +56,7 @@ def diff_suite(
         good=sides[0],
         bad=sides[1],
         tests=tests,
+        uncompared=uncompared,
         bisections=(),
     )
     yield report, bad_runs
@@ -63,7 +65,8 @@ def diff_suite(
         invocation.context = replace(context, options=options)
         blamed, bisections = diff(bad.target_of(tests[0].id), options, invocation)
         blamed = replace(blamed, summary=report.summary, notes=(*report.notes, *blamed.notes))
-        yield DiffReport(**vars(blamed), tests=tests, bisections=tuple(map(with_summary, bisections))), bad_runs
+        summarised = tuple(map(with_summary, bisections))
+        yield DiffReport(**vars(blamed), tests=tests, uncompared=uncompared, bisections=summarised), bad_runs
 
 
 def _summary(regressed: int, judged: int, is_in_doubt: bool, good: str, bad: str) -> str:
@@ -75,15 +78,14 @@ def _summary(regressed: int, judged: int, is_in_doubt: bool, good: str, bad: str
 
 
 def _remarks(pairs: Sequence[RegressedTest]) -> Iterator[Remark]:
-    """On the tests that leak on the bad side, and were not seen to be clean on the good one."""
+    """On the tests that leak on both sides."""
 
     def is_faster(pair: RegressedTest) -> bool:
         resource = pair.bad.resource or MEMORY
         return rate(pair.bad, resource) > _NOTABLY_FASTER * rate(pair.good, resource)
 
     kinds = {
-        "tests not compared": [pair.id for pair in pairs if not pair.good.grows],
-        "tests leak faster": [pair.id for pair in pairs if pair.good.grows and is_faster(pair)],
-        "tests leak alike": [pair.id for pair in pairs if pair.good.grows and not is_faster(pair)],
+        "tests leak faster": [pair.id for pair in pairs if is_faster(pair)],
+        "tests leak alike": [pair.id for pair in pairs if not is_faster(pair)],
     }
     return (remark(kind, tests=tests) for kind, tests in kinds.items() if tests)

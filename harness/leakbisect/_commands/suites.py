@@ -21,6 +21,7 @@ from .._measure.redaction import redactor_for
 from .._model.findings import Run, Runs
 from .._model.meters import MEMORY
 from .._model.probe import AnyProbe, Probe, SweptTest
+from .._report.next_commands import as_command, for_one_test
 from .._search.run_set import at_depth
 from .._verdict.thresholds import CHECK_SECONDS, CHECK_STEPS, CLEAN_STEPS, UNDECIDED_CHECK_SECONDS
 from .._workload import Workload, load_entry
@@ -148,7 +149,11 @@ class Suite:
 
     def options_for(self, run: Run, options: AnyOptions) -> AnyOptions:
         """The options of a command that goes on with one test, in this environment and for as long as its probe."""
-        return replace(options, budget=run.limits.budget, requirements=(*options.requirements, *self.tools))
+        words = for_one_test(options.command_line, self.job.workload.entry, run.env)
+        tools = (word for tool in self.tools for word in ("--with", tool))
+        words = as_command(words[1], words, *tools, flags={"--budget": f"{run.limits.effective_budget:g}"})
+        requirements = (*options.requirements, *self.tools)
+        return replace(options, budget=run.limits.budget, requirements=requirements, command_line=words)
 
     def job_of(self, test: str) -> Job:
         """The job of one test: that of its probe, if it has had one."""

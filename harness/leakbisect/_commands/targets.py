@@ -262,7 +262,18 @@ _MAX_MODULES = 40
 _MAX_SOURCE_BYTES = 100_000
 """For all published modules together. A larger project is not a reproducer yet."""
 _MAX_OTHER_FILES = 20
-_FIELDS_FROM_CASE = {"title", "report", "incident", "stand_in", "finding", "cause", "fix", "advice", "topic"}
+_FIELDS_FROM_CASE = {
+    "title",
+    "report",
+    "incident",
+    "stand_in",
+    "finding",
+    "cause",
+    "fix",
+    "advice",
+    "topic",
+    "found_here",
+}
 
 
 def describe_workload(target: Target, job: Job) -> WorkloadInfo:

@@ -180,6 +180,7 @@ class SystemNeed(msgspec.Struct, frozen=True, kw_only=True):
 class Case(Settings, frozen=True, kw_only=True):
     title: str = ""
     report: str = ""
+    found_here: Flag = False
     script: str | None = None
     incident: Annotated[int, _whole_number(1)] | None = None
     stand_in: str | None = None

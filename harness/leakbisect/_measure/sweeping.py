@@ -23,6 +23,7 @@ from .._verdict.thresholds import SHORTEST_HANG, SMALL_SHARE, UNDECIDED_CHECK_SE
 from .job import Job
 
 _NETWORK_IS_ALLOWED = ("_LEAKBISECT_NETWORK", "1")
+_RUNNERS = ("unittest", "doctest", "_pytest", "pluggy")
 _PYTEST_ERROR = re.compile(r"(?m)(?:^ERROR:|^E  |: error:) +(?!usage:)(.+)")
 
 
@@ -33,14 +34,14 @@ def _skipped(test: str, reason: Remark) -> SweptTest:
 def _judged(test: RecordedTest, budget: float) -> SweptTest:
     verdict, trace, residue = judge_sweep(test.series, budget), test.trace, None
     if trace:
-        # The built-in types say least. A class that a test defines goes by its own name, as another test's may.
-        types = sorted(trace["types"], key=lambda name: ("." not in name, name))
+        # Built-in types and pytest's say least. A class that a test defines goes by its own name, as another's may.
+        types = sorted(trace["types"], key=lambda name: (name.startswith(_RUNNERS), "." not in name, name))
         residue = Residue(tuple(name.rpartition("<locals>.")[2] for name in types))
         if trace["size"] > SMALL_SHARE * (verdict.rate or 0):
             place, source = trace["line"]
             calls = tuple(sorted({*re.findall(r"(\w+)\(", source)})) if trace["is_own"] else None
             # A line of the test runner, such as that of `assertRaises`, may call anything.
-            residue = replace(residue, place=place, calls=() if place.startswith(("unittest/", "_pytest/")) else calls)
+            residue = replace(residue, place=place, calls=() if place.startswith(_RUNNERS) else calls)
     return SweptTest(test.id, verdict, seconds_per_call(test.series), residue)
 
 

@@ -59,6 +59,8 @@ class WorkloadInfo:
     """The address of the fix upstream."""
     advice: str | None = None
     topic: str | None = None
+    found_here: bool = False
+    """Whether `screen` found it, and no report of it was known then."""
     withheld: str = ""
     """A keyed digest of the values that its stored command leaves out."""
 
@@ -461,6 +463,8 @@ class RegressedTest:
 class DiffReport(Report, Diff):
     tests: tuple[RegressedTest, ...] = ()
     """For a suite, the tests that leak only on the bad side. The other fields are then about the first of them."""
+    uncompared: tuple[RegressedTest, ...] = ()
+    """Those that leak on the bad side, and have no verdict on the good one, as a test of a new feature has not."""
     bisections: tuple[Bisection, ...]
     """The searches of the culprits' releases."""
 

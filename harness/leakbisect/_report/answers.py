@@ -38,6 +38,7 @@ class Answer:
     report: str
     topic: str | None
     is_stand_in: bool
+    is_found_here: bool
     is_surprise: bool
     """Whether envs.yaml expects something else."""
     has_finding: bool
@@ -214,6 +215,7 @@ def answer(findings: Sequence[Evidence]) -> Answer:
         report=about.report,
         topic=about.topic,
         is_stand_in=bool(about.stand_in),
+        is_found_here=about.found_here,
         is_surprise=is_surprise,
         has_finding=bool(own),
         verified=max(map(_time_of, findings)).date().isoformat(),

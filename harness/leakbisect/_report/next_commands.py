@@ -15,7 +15,7 @@ from .._units import MIB
 _SEARCH_FLAGS = {"--all", "--pre", "--no-bisect", "--wheels-only"}
 _SEARCH_OPTIONS = {"--good", "--bad", "--repo", "--build-with", "--build-setenv"}
 _FLAGS_WITHOUT_VALUE = {"--build-from-source", "--as-script", "--network", "--in-place", "--peak", *_SEARCH_FLAGS}
-_JUDGING_OPTIONS = {"--max-rate", "--limit", "--shard"}
+_JUDGING_OPTIONS = {"--max-rate", "--limit"}
 _PACKAGE_OPTIONS = {"--python", "--with", "-r", "--requirements", "--as-of", "--env"}
 
 # Room for the program itself, and for the gaps between a buffer's items.
@@ -46,6 +46,13 @@ def as_command(
     dropped = {*flags, *(_JUDGING_OPTIONS if name in ("explain", "bisect") else ())}
     kept = (word for option, words in _split_options(command[2:end]) if option not in dropped for word in words)
     return ("leakbisect", name, *first, *kept, *chain(*flags.items()), *command[end:])
+
+
+def for_one_test(command: Sequence[str], suite: str, test: str) -> tuple[str, ...]:
+    """The user's command on a suite, for only one of its tests."""
+    end = _end_of_options(command)
+    own = ([test] if words == [suite] else words for name, words in _split_options(command[2:end]) if name != "--shard")
+    return (*command[:2], *chain(*own), *command[end:])
 
 
 def diagnose_observed(finding: Runs) -> tuple[str, str]:

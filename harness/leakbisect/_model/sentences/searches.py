@@ -107,7 +107,6 @@ SENTENCES: dict[str, Callable[..., str]] = {
     "expected verdict": _expected_verdict,
     "expected windows": _expected_windows,
     # diff on a suite
-    "tests not compared": lambda tests: f"These leak on the bad side, and have no verdict on the good: {_few(tests)}.",
     "tests leak faster": lambda tests: f"These leak on both sides, and faster on the bad one: {_few(tests)}.",
     "tests leak alike": lambda tests: f"These leak alike on both sides: {_few(tests)}.",
     # bisect

@@ -11,7 +11,7 @@ from ..._privacy import shell_line
 from ..._units import plural
 from .. import phrases
 from ..blocks import Block, Command, Headline, bold, brief, bullets, detail, line, table
-from ..next_commands import as_command
+from ..next_commands import as_command, for_one_test
 from . import probes
 
 _MOST_TESTS, _MOST_REASONS, _LONGEST_ID, _LONGEST_REASON = 20, 6, 120, 160
@@ -64,9 +64,8 @@ def run_blocks(found: Runs, leaking: Sequence[Run]) -> Iterator[Block]:
     if len(runs) == 1:
         yield from probes.output_tail(runs)
     yield from _without_a_verdict(runs)
-    if leaking:
-        suite = found.about.start and found.about.start.entry
-        words = [leaking[0].env if word == suite else word for word in as_command("explain", found.command)]
+    if leaking and found.about.start:
+        words = as_command("explain", for_one_test(found.command, found.about.start.entry, leaking[0].env))
         yield Command("See what accumulates with:", shell_line(words))
 
 
@@ -74,6 +73,9 @@ def diff_blocks(report: DiffReport, bad_runs: Sequence[Run]) -> Iterator[Block]:
     yield Headline(report.workload, report.summary)
     rows = [[_short(test.id), phrases.growth(test.good), phrases.growth(test.bad)] for test in report.tests]
     yield from _table(["test", "good", "bad"], rows)
+    if rows := [[_short(test.id), phrases.growth(test.bad)] for test in report.uncompared]:
+        yield line(f"These leak too, but do not pass or have no verdict with {report.good.env}:")
+    yield from _table(["test", "bad"], rows)
     if len(bad_runs) == 1:
         yield from probes.output_tail(bad_runs)
     yield bullets(report.notes)

@@ -60,6 +60,7 @@ def _answer(about: WorkloadInfo, answer: Answer) -> Iterator[Block]:
             "Cause": Span(answer.cause),
             "What to do": Span(answer.advice),
             "Report": tracker_link(about.report),
+            "Found here": Span("by screening the package's own tests" * about.found_here),
             "Fix": tracker_link(about.fix or ""),
             "A stand-in, not an exact reproduction": Span(about.stand_in or ""),
         }

@@ -45,6 +45,7 @@ GLOSSARY = {
     "edge": "Two neighbouring releases, of which one leaks and the other does not.",
     "window": "A run of releases that leak. Its ends were measured; a release inside it may be inferred.",
     "RL, ML": "The case comes from reinforcement learning, or from other machine learning.",
+    "found here": "The leak showed in the package's own tests, and a search of its tracker found no report of it.",
     "stand-in": "The original set-up cannot be run as it was. Something that behaves alike replaces it.",
 }
 
@@ -54,7 +55,8 @@ def _cells(answer: Answer, link: Linker, is_anchored: bool) -> list[Cell]:
     report = tracker_link(answer.report)
     # A whole address would stretch its column.
     report = replace(report, text="Report" if "://" in report.text else f"Report: {report.text}", style="aside")
-    tags = ", ".join(filter(None, [TOPICS.get(answer.topic or ""), "stand-in" * answer.is_stand_in]))
+    marks = TOPICS.get(answer.topic or ""), "stand-in" * answer.is_stand_in, "found here" * answer.is_found_here
+    tags = ", ".join(filter(None, marks))
     return [
         line(name, Span(tags and f"({tags})", "word"), Span(answer.title, "aside")),
         answer_line(answer),
