@@ -346,7 +346,7 @@ cases:
     title: pandas.read_csv grows with every file
     report: https://github.com/pandas-dev/pandas/issues/57039
     fix: https://github.com/pandas-dev/pandas/pull/57084
-    cause: small native allocations are lost, and pin the free heap around them
+    cause: the C parser never frees its buffers, which pin the free heap around them
     python: "3.11"
     requirements: [numpy==1.26.4]
     bisect:
@@ -443,7 +443,7 @@ cases:
     title: ByteSize of an unset submessage leaks
     report: https://github.com/protocolbuffers/upb/issues/1243
     fix: https://github.com/protocolbuffers/upb/pull/1521
-    cause: each call allocates in the message's arena
+    cause: the list of missing required fields is allocated and never freed
     python: "3.10"
     bisect:
       package: protobuf
@@ -888,7 +888,7 @@ cases:
   orjson-default-traceback:
     title: An exception raised in default leaks its traceback
     report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
-    fix: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/commit/4550226901534ab92e27db48fa91bba9eba566a4
     cause: the chained exception's traceback is never released
     budget: 8
     bisect:
@@ -1727,7 +1727,7 @@ cases:
   wrapt-unbound-call:
     title: Calling a decorated method through its class keeps the instance
     report: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
-    fix: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
+    fix: https://github.com/GrahamDumpleton/wrapt/commit/86f47b4d56002e3ca67864dc2a0021c5f96011a3
     cause: the C proxy that binds the instance has no destructor for its arguments
     python: "3.7"
     budget: 8

@@ -1,7 +1,7 @@
 """pandas.read_csv grows with every file.
 
 Symptom: reading a small CSV again and again takes hundreds of kB more each time.
-Cause: pandas 2.2.0 loses small native allocations that pin the freed heap around them, so the
+Cause: pandas 2.2.0 never frees its C parser's buffers. They pin the freed heap around them, so the
 resident size grows far faster than the bytes in use. Its neighbours keep one small object per call.
 Fix: pandas 2.2.1.
 """
