@@ -9,7 +9,6 @@ cases:
     cause: pickling an array never releases its data
     topic: rl
     finding: numpy 1.16.0 leaks every array that a worker sends through a pipe, as the workers of a SubprocVecEnv do.
-    advice: Use numpy 1.16.1 or later.
     incident: 1
     python: "3.7"
     bisect:
@@ -139,7 +138,7 @@ cases:
         budget: 280
         expect:
           max_rate: 100
-          reason: The trainer drifts by tens of bytes per step and does not settle; SAC's buffer takes 5 kB per step.
+          reason: The trainer can drift for a long time before it settles, though far more slowly than SAC's buffer fills.
       offline: {args: [offline, --buffer, "1000"], budget: 60, expect: [flat, bounded]}
       offline-no-estimators:
         args: [offline, --buffer, "1000", --estimators, "off"]
@@ -206,8 +205,8 @@ cases:
         expect:
           max_rate: 500
           reason: >-
-            Ray's autoscaler monitor grows by about 4 kB a second even in an idle cluster, and its log monitor drifts.
-            A filling buffer takes kilobytes per step.
+            Ray's autoscaler monitor grows even in an idle cluster, and its log monitor drifts.
+            A filling buffer grows far faster.
 
   apex-target-op:
     title: RLlib adds graph ops on every target update
@@ -216,7 +215,6 @@ cases:
     cause: update_target builds its graph ops anew on each call
     topic: rl
     finding: ray 0.7.4 to 0.7.6 leak in a DQN's trainer, on every update of the target network.
-    advice: Use ray 0.7.7 or later.
     incident: 4
     slow: true
     needs_isolation: true
@@ -250,8 +248,7 @@ cases:
         expect:
           max_rate: 100000
           reason: >-
-            The graph stays the same size, but when the budget ends Ray's Redis is still filling its 20 MiB and
-            the trainer's resident size is still settling.
+            The graph stays the same size, but when the budget ends Ray's Redis is still filling up to its limit.
 
   texture-alloc:
     title: A new texture for every visual observation
@@ -287,9 +284,7 @@ cases:
     fix: https://github.com/openai/gym/pull/2096
     cause: vertex lists are made for each frame and never deleted
     topic: rl
-    finding: >-
-      gym 0.18.3 removes nearly all of the leak. A remainder stays that is below the detection limit of a
-      bisection's runs; the longer run of the environment "fixed" shows it.
+    finding: The leak comes in stairs, because the buffer that holds the lists doubles whenever it is full.
     slow: true
     system:
       - {command: Xvfb, install: apt-get install xvfb}
@@ -308,7 +303,7 @@ cases:
       leaking: {requirements: gym==0.17.3, expect: {verdicts: leak, min_rate: 200000}}
       fixed:
         requirements: gym==0.18.3
-        expect: {max_rate: 2000, reason: The fix leaves a remainder that is some hundreds of times smaller.}
+        expect: {max_rate: 2000, reason: Any growth that is left after the fix must be far slower than the leak.}
 
   # Public reports. Beside a clean control, their leaking environments need only a short budget.
 
@@ -358,7 +353,7 @@ cases:
       fixed:
         requirements: pandas==2.2.1
         budget: 6
-        expect: {max_rate: 100, reason: The releases around the window keep one small object for every file.}
+        expect: {max_rate: 100, reason: The releases on either side of the window keep one small object for every file.}
 
   sklearn-linearsvr:
     title: LinearSVR.fit keeps memory on every fit
@@ -472,7 +467,7 @@ cases:
         expect:
           resource: memory
           max_rate: 1000
-          reason: Descriptors no longer leak, but every release in the range keeps a little memory for each command.
+          reason: Descriptors no longer leak, but this release and later ones keep a little memory for each command.
 
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
@@ -493,7 +488,7 @@ cases:
     title: Cached orjson output needs several times the memory
     report: https://github.com/home-assistant/core/pull/181245
     cause: dumps returns its whole working buffer, which became larger
-    advice: Go back to orjson 3.11.9, or keep a copy of each result.
+    advice: Keep a copy of each result instead of the result itself.
     slow: true
     python: "3.12"
     bisect:
@@ -508,7 +503,6 @@ cases:
     fix: https://github.com/numpy/numpy/pull/12748
     cause: pickling an array never releases its data
     library: numpy
-    advice: Use numpy 1.16.1 or later.
     finding: >-
       Each worker of a pool leaks on numpy 1.16.0, as in pipe-pickle. With maxtasksperchild, restarts keep that in
       bounds.
@@ -567,7 +561,7 @@ cases:
     title: jsonschema.validate seems to leak, and levels off
     report: https://github.com/python-jsonschema/jsonschema/issues/966
     cause: reference cycles wait for a full collection
-    finding: "No leak: growth stops after the first thousands of calls."
+    finding: "No leak: growth stops once full collections keep up with the garbage."
     slow: true
     python: "3.10"
     bisect:
@@ -1041,8 +1035,7 @@ cases:
     fix: https://github.com/python-pillow/Pillow/commit/0da68dee98d035f398c8241110e749cc2befdae5
     cause: the decoded frame is returned with one reference too many
     finding: >-
-      5.1.0 frees the pixels. A second leak of about 100 bytes per image stays until 12.2.0, which frees the decoder
-      object itself.
+      5.1.0 frees the pixels. A second, much smaller leak stays until 12.2.0, which frees the decoder object itself.
     budget: 8
     bisect:
       package: pillow
@@ -1360,7 +1353,7 @@ cases:
     fix: https://github.com/scikit-hep/awkward/pull/2311
     cause: strings decoded by the bindings are never released
     finding: >-
-      The leak is in every 1.x release before the fix. The 0.x releases are another library, without these bindings.
+      The leak is as old as 1.0.0. The 0.x releases are another library, without these bindings.
     python: "3.8"
     budget: 8
     bisect:
@@ -1412,7 +1405,7 @@ cases:
     cause: what stays resident is reused by the next list
     topic: rl
     finding: >-
-      No leak: memory stays level however many lists are made and dropped, though it does not fall after one del.
+      No leak: memory levels off as lists are made and dropped, though it does not fall after one del.
     advice: Judge by growth over many rounds, and reuse the objects with mj_resetData instead of making new ones.
     slow: true
     python: "3.10"
@@ -1431,8 +1424,8 @@ cases:
     cause: the arrays of target positions and link indices are never freed
     topic: rl
     finding: >-
-      The fix frees only the C arrays. After it, the call still keeps the Python lists that it is given, about 400 B
-      for two fresh targets, so the script reuses its lists.
+      The fix frees only the C arrays. After it, the call still keeps the Python lists that it is given, so the
+      script reuses its lists.
     slow: true
     requirements: [numpy]
     budget: 8
@@ -1697,7 +1690,7 @@ cases:
     report: https://github.com/pola-rs/polars/issues/21497
     cause: the allocator keeps freed pages and reuses them
     finding: >-
-      No leak: memory rises by about 15 MiB over the first reads and then stays level. Upstream points to jemalloc,
+      No leak: memory rises over the first reads and then stays level. Upstream points to jemalloc,
       which returns freed pages only after a delay.
     advice: Judge by the level that a long run reaches, not by its first rounds, and leave room for it.
     slow: true
@@ -1842,8 +1835,8 @@ cases:
     fix: https://github.com/conda-forge/pyside2-feedstock/pull/256
     cause: without the limited API, the buffer protocol takes one reference too many
     library: pyside6
-    finding: conda-forge's first build of 6.8.2 leaks. Its second build does not, and neither does PyPI's wheel.
-    advice: Use build 1 of conda-forge's 6.8.2, or a later version.
+    finding: conda-forge's builds leak up to its first of 6.8.2. Its second does not, and neither does PyPI's wheel.
+    advice: Use PyPI's wheel, or conda-forge's patched build.
     slow: true
     python: "3.11"
     budget: 8

@@ -4,7 +4,7 @@ Symptom: stepping CarRacing-v0 grows the process by about 0.4 MB per step, in st
 double in height and length (https://github.com/openai/gym/issues/2062).
 Cause: from gym 0.17.3 the road and the indicators are drawn from new pyglet vertex lists.
 Each takes room in a shared buffer until it is deleted, and the buffer doubles when it is full.
-Fix: gym 0.18.3 deletes the lists after drawing them. About 1 kB per step remains.
+Fix: gym 0.18.3 deletes the lists after drawing them.
 
 The observation is a rendered frame, so this starts a virtual display. A step is one `env.step`.
 """
