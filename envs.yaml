@@ -138,7 +138,7 @@ cases:
         budget: 280
         expect:
           max_rate: 100
-          reason: The trainer can drift for a long time before it settles, though far more slowly than SAC's buffer fills.
+          reason: The trainer can drift for a long time, though far more slowly than SAC's buffer fills.
       offline: {args: [offline, --buffer, "1000"], budget: 60, expect: [flat, bounded]}
       offline-no-estimators:
         args: [offline, --buffer, "1000", --estimators, "off"]
@@ -1844,3 +1844,98 @@ cases:
       pypi: {requirements: pyside6-essentials==6.8.2, expect: [flat, bounded]}
       leaking: {conda: "pyside6 ==6.8.2 py311*_0", expect: {verdicts: leak, min_rate: 8192}}
       rebuilt: {conda: "pyside6 ==6.8.2 py311*_1", expect: [flat, bounded]}
+
+  av-audio-layout:
+    title: An AudioLayout with its own order of channels leaks
+    report: https://github.com/PyAV-Org/PyAV/commit/209388f57d640ff150e997ed3c11835db302a792
+    fix: https://github.com/PyAV-Org/PyAV/commit/209388f57d640ff150e997ed3c11835db302a792
+    cause: FFmpeg's map of the channels is never freed
+    slow: true
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: av
+      range: ">=12.3.0,<=17.1.0"
+      expect: {last_clean: 12.3.0, first_bad: 13.0.0, last_bad: 17.0.1, first_fixed: 17.1.0}
+    environments:
+      leaking: {requirements: av==17.0.1, expect: leak}
+      fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
+
+  av-ffmpeg-error:
+    title: Every error for a missing file leaks its message
+    report: https://github.com/PyAV-Org/PyAV/commit/870dd7090bc30be2841163cab0c90e5ebd6b7f7b
+    fix: https://github.com/PyAV-Org/PyAV/commit/870dd7090bc30be2841163cab0c90e5ebd6b7f7b
+    cause: OSError's constructor overwrites attributes that were already set
+    slow: true
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: av
+      range: ">=13.0.0,<=17.1.0"
+      expect: {last_clean: 13.1.0, first_bad: 14.0.0, last_bad: 17.0.1, first_fixed: 17.1.0}
+    environments:
+      leaking: {requirements: av==17.0.1, expect: leak}
+      fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
+
+  msgspec-meta-pattern:
+    title: Meta(pattern=...) keeps its compiled pattern
+    report: https://github.com/jcrist/msgspec/pull/899
+    fix: https://github.com/jcrist/msgspec/pull/899
+    cause: the compiled pattern gets a reference too many
+    finding: Meta came with 0.9.0, so the leak is as old as the type.
+    slow: true
+    budget: 8
+    bisect:
+      package: msgspec
+      range: ">=0.8,<=0.20.0"
+      expect: {first_bad: 0.9.0, last_bad: 0.19.0, first_fixed: 0.20.0}
+    environments:
+      leaking: {python: "3.11", requirements: msgspec==0.19.0, expect: leak}
+      fixed: {python: "3.11", requirements: msgspec==0.20.0, expect: [flat, bounded]}
+
+  msgspec-struct-pickle:
+    title: Pickling a Struct keeps the values of its fields
+    report: https://github.com/jcrist/msgspec/pull/117
+    fix: https://github.com/jcrist/msgspec/pull/117
+    cause: the tuple of values is never released
+    slow: true
+    budget: 8
+    bisect:
+      package: msgspec
+      range: "<=0.7.1"
+      expect: {first_bad: 0.0.1, last_bad: 0.6.0, first_fixed: 0.7.0}
+    environments:
+      leaking: {python: "3.9", requirements: msgspec==0.6.0, expect: leak}
+      fixed: {python: "3.9", requirements: msgspec==0.7.0, expect: [flat, bounded]}
+
+  rapidjson-object-hook:
+    title: What object_hook returns for a nested object is never freed
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/115
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/13d964258573293e1a3b7eba75c48fd133c6ee7d
+    cause: the hook's result is not released once it is in its parent dict
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: ">=0.0.10,<=0.7.2"
+      expect: {last_clean: 0.0.10, first_bad: 0.0.11, last_bad: 0.6.3, first_fixed: 0.7.0}
+    environments:
+      leaking: {requirements: python-rapidjson==0.6.3, expect: leak}
+      fixed: {requirements: python-rapidjson==0.7.0, expect: [flat, bounded]}
+
+  rapidjson-failed-validation:
+    title: A document that fails validation leaks the error's details
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/126
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/05ce9d01e8650247b5d4fc8f7de5a1e4f1579949
+    cause: the tuple of the error's arguments is never released
+    finding: 0.1.0 has no Validator, and the leak is in the first later release that can be installed.
+    slow: true
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: ">=0.1.0,<=0.9.3"
+      expect: {first_bad: 0.2.2, last_bad: 0.9.0, first_fixed: 0.9.1}
+    environments:
+      leaking: {python: "3.7", requirements: python-rapidjson==0.9.0, expect: leak}
+      fixed: {python: "3.7", requirements: python-rapidjson==0.9.1, expect: [flat, bounded]}
