@@ -1908,6 +1908,54 @@ cases:
       leaking: {python: "3.9", requirements: msgspec==0.6.0, expect: leak}
       fixed: {python: "3.9", requirements: msgspec==0.7.0, expect: [flat, bounded]}
 
+  numpy-copyto-overlap:
+    title: copyto between overlapping arrays leaks when where is False
+    report: https://github.com/numpy/numpy/pull/31968
+    fix: https://github.com/numpy/numpy/pull/32114
+    cause: an early return skips the release of the source's temporary copy
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.13.0,<=2.5.2"
+      wheels_only: true
+      expect: {last_clean: 1.13.3, first_bad: 1.14.0, last_bad: 2.5.1, first_fixed: 2.5.2}
+    environments:
+      leaking: {python: "3.12", requirements: numpy==2.5.1, expect: leak}
+      fixed: {python: "3.12", requirements: numpy==2.5.2, expect: [flat, bounded]}
+
+  numpy-multi-index:
+    title: Setting an iterator's multi_index keeps the indices
+    report: https://github.com/numpy/numpy/pull/19396
+    fix: https://github.com/numpy/numpy/pull/19500
+    cause: each index is released only after an error
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.11.3,<=1.21.2"
+      wheels_only: true
+      expect: {first_bad: 1.11.3, last_bad: 1.21.0, first_fixed: 1.21.1}
+    environments:
+      leaking: {python: "3.7", requirements: numpy==1.21.0, expect: leak}
+      fixed: {python: "3.7", requirements: numpy==1.21.1, expect: [flat, bounded]}
+
+  numpy-tofile-error:
+    title: A tofile that fails leaves a descriptor open
+    report: https://github.com/numpy/numpy/pull/17598
+    fix: https://github.com/numpy/numpy/pull/17775
+    cause: the duplicate of the file's descriptor is closed only after a success
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.11.3,<=1.20.0"
+      wheels_only: true
+      expect: {first_bad: 1.11.3, last_bad: 1.19.4, first_fixed: 1.19.5, resource: fds}
+    environments:
+      leaking: {python: "3.7", requirements: numpy==1.19.4, expect: {verdicts: leak, resource: fds}}
+      fixed: {python: "3.7", requirements: numpy==1.19.5, expect: [flat, bounded]}
+
   rapidjson-object-hook:
     title: What object_hook returns for a nested object is never freed
     report: https://github.com/python-rapidjson/python-rapidjson/issues/115
