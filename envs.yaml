@@ -1956,6 +1956,57 @@ cases:
       leaking: {python: "3.7", requirements: numpy==1.19.4, expect: {verdicts: leak, resource: fds}}
       fixed: {python: "3.7", requirements: numpy==1.19.5, expect: [flat, bounded]}
 
+  pandas-json-numbers:
+    title: to_json keeps the array behind every numeric column
+    report: https://github.com/pandas-dev/pandas/issues/24889
+    fix: https://github.com/pandas-dev/pandas/pull/26239
+    cause: each number adds a reference to its array
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.19.2,<=0.25.3"
+      wheels_only: true
+      expect: {first_bad: 0.19.2, last_bad: 0.24.2, first_fixed: 0.25.0}
+    environments:
+      leaking: {requirements: pandas==0.24.2, expect: leak}
+      fixed: {requirements: pandas==0.25.0, expect: [flat, bounded]}
+
+  pandas-json-iso-dates:
+    title: to_json leaks the text of every ISO date
+    report: https://github.com/pandas-dev/pandas/issues/40443
+    fix: https://github.com/pandas-dev/pandas/pull/50794
+    cause: the C string of each date is never freed
+    finding: The leak for each date begins with 1.0.0. 0.25.3 has a smaller one, which this fix is not about.
+    slow: true
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.25.3,<=2.0.0"
+      wheels_only: true
+      expect: {first_bad: 0.25.3, last_bad: 1.5.3, first_fixed: 2.0.0}
+    environments:
+      leaking: {python: "3.11", requirements: pandas==1.5.3, expect: leak}
+      fixed: {python: "3.11", requirements: pandas==2.0.0, expect: [flat, bounded]}
+
+  pandas-json-time-zones:
+    title: to_json leaks for every date that has a time zone
+    report: https://github.com/pandas-dev/pandas/issues/62204
+    fix: https://github.com/pandas-dev/pandas/pull/62210
+    cause: the attributes read from each timestamp are never released
+    finding: The leak for each date begins with 0.24.0. Older releases have a smaller one, which this fix is not about.
+    slow: true
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.19.2,<=2.3.3"
+      wheels_only: true
+      expect: {first_bad: 0.19.2, last_bad: 2.3.2, first_fixed: 2.3.3}
+    environments:
+      leaking: {python: "3.11", requirements: pandas==2.3.2, expect: leak}
+      fixed: {python: "3.11", requirements: pandas==2.3.3, expect: [flat, bounded]}
+
   rapidjson-object-hook:
     title: What object_hook returns for a nested object is never freed
     report: https://github.com/python-rapidjson/python-rapidjson/issues/115
