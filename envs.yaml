@@ -1877,6 +1877,22 @@ cases:
       leaking: {requirements: av==17.0.1, expect: leak}
       fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
 
+  mujoco-failed-compile:
+    title: A model that fails late in its compilation is never freed
+    report: https://github.com/google-deepmind/mujoco/commit/e3ded23c6634712bf40dc1147fca1efd99bd6847
+    fix: https://github.com/google-deepmind/mujoco/commit/e3ded23c6634712bf40dc1147fca1efd99bd6847
+    cause: after a longjmp, the clean-up takes the model and its data for null
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=2.3.0"
+      expect: {first_bad: 2.2.0, last_bad: 2.2.1, first_fixed: 2.2.2}
+    environments:
+      leaking: {python: "3.10", requirements: mujoco==2.2.1, expect: leak}
+      fixed: {python: "3.10", requirements: mujoco==2.2.2, expect: [flat, bounded]}
+
   msgspec-meta-pattern:
     title: Meta(pattern=...) keeps its compiled pattern
     report: https://github.com/jcrist/msgspec/pull/899
@@ -1956,6 +1972,24 @@ cases:
       leaking: {python: "3.7", requirements: numpy==1.19.4, expect: {verdicts: leak, resource: fds}}
       fixed: {python: "3.7", requirements: numpy==1.19.5, expect: [flat, bounded]}
 
+  orjson-aware-datetime:
+    title: Dumping a datetime with a pytz time zone leaks a datetime
+    report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/commit/2ef8f67b0187fd4b0e8dd3c92b10426bf0093c39
+    cause: the results of the time zone's methods are never released
+    finding: Releases before 2.0.0 cannot dump a datetime, so the leak is as old as the feature.
+    slow: true
+    requirements: [pytz]
+    budget: 8
+    bisect:
+      package: orjson
+      range: ">=1.3.1,<=3.6.0"
+      wheels_only: true
+      expect: {first_bad: 2.0.0, last_bad: 3.5.3, first_fixed: 3.5.4}
+    environments:
+      leaking: {python: "3.9", requirements: orjson==3.5.3, expect: leak}
+      fixed: {python: "3.9", requirements: orjson==3.5.4, expect: [flat, bounded]}
+
   pandas-json-numbers:
     title: to_json keeps the array behind every numeric column
     report: https://github.com/pandas-dev/pandas/issues/24889
@@ -2006,6 +2040,40 @@ cases:
     environments:
       leaking: {python: "3.11", requirements: pandas==2.3.2, expect: leak}
       fixed: {python: "3.11", requirements: pandas==2.3.3, expect: [flat, bounded]}
+
+  pygame-vector-string:
+    title: A vector that is built from a string keeps the string
+    report: https://github.com/pygame/pygame/pull/3590
+    fix: https://github.com/pygame/pygame/pull/3590
+    cause: the parser never releases its reference to the string
+    topic: rl
+    slow: true
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: "<=2.3.0"
+      wheels_only: true
+      expect: {first_bad: 1.9.3, last_bad: 2.1.3, first_fixed: 2.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: pygame==2.1.3, expect: leak}
+      fixed: {python: "3.11", requirements: pygame==2.2.0, expect: [flat, bounded]}
+
+  pillow-truncated-png:
+    title: Loading a truncated PNG leaks the decoder's buffers
+    report: https://github.com/python-pillow/Pillow/pull/2541
+    fix: https://github.com/python-pillow/Pillow/pull/2541
+    cause: zlib's state is not freed when the data ends early
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pillow
+      range: ">=3.3.0,<=4.3.0"
+      expect: {first_bad: 3.3.2, last_bad: 4.1.1, first_fixed: 4.2.0}
+    environments:
+      leaking: {requirements: pillow==4.1.1, expect: leak}
+      fixed: {requirements: pillow==4.2.0, expect: [flat, bounded]}
 
   rapidjson-object-hook:
     title: What object_hook returns for a nested object is never freed
