@@ -2106,3 +2106,22 @@ cases:
     environments:
       leaking: {python: "3.7", requirements: python-rapidjson==0.9.0, expect: leak}
       fixed: {python: "3.7", requirements: python-rapidjson==0.9.1, expect: [flat, bounded]}
+
+  gymnasium-record-video:
+    title: RecordVideo keeps the frames of the episodes that it has saved
+    report: https://github.com/Farama-Foundation/Gymnasium/pull/1378
+    fix: https://github.com/Farama-Foundation/Gymnasium/pull/1378
+    cause: a clip in a reference cycle holds the frames until a full collection
+    topic: rl
+    finding: >-
+      The frames are cyclic garbage, so the releases are compared by their peak. That of 0.29.1 is lower than in the
+      window, but higher than after the fix.
+    advice: Call gc.collect() after each recorded episode.
+    slow: true
+    python: "3.11"
+    requirements: [moviepy, setuptools]
+    bisect:
+      package: gymnasium
+      peak: true
+      range: ">=0.29.1,<=1.2.1"
+      expect: {last_clean: 0.29.1, first_bad: 1.0.0, last_bad: 1.1.1, first_fixed: 1.2.0}
