@@ -9,7 +9,6 @@ cases:
     cause: pickling an array never releases its data
     topic: rl
     finding: numpy 1.16.0 leaks every array that a worker sends through a pipe, as the workers of a SubprocVecEnv do.
-    advice: Use numpy 1.16.1 or later.
     incident: 1
     python: "3.7"
     bisect:
@@ -139,7 +138,7 @@ cases:
         budget: 280
         expect:
           max_rate: 100
-          reason: The trainer drifts by tens of bytes per step and does not settle; SAC's buffer takes 5 kB per step.
+          reason: The trainer can drift for a long time, though far more slowly than SAC's buffer fills.
       offline: {args: [offline, --buffer, "1000"], budget: 60, expect: [flat, bounded]}
       offline-no-estimators:
         args: [offline, --buffer, "1000", --estimators, "off"]
@@ -206,8 +205,8 @@ cases:
         expect:
           max_rate: 500
           reason: >-
-            Ray's autoscaler monitor grows by about 4 kB a second even in an idle cluster, and its log monitor drifts.
-            A filling buffer takes kilobytes per step.
+            Ray's autoscaler monitor grows even in an idle cluster, and its log monitor drifts.
+            A filling buffer grows far faster.
 
   apex-target-op:
     title: RLlib adds graph ops on every target update
@@ -216,7 +215,6 @@ cases:
     cause: update_target builds its graph ops anew on each call
     topic: rl
     finding: ray 0.7.4 to 0.7.6 leak in a DQN's trainer, on every update of the target network.
-    advice: Use ray 0.7.7 or later.
     incident: 4
     slow: true
     needs_isolation: true
@@ -250,8 +248,7 @@ cases:
         expect:
           max_rate: 100000
           reason: >-
-            The graph stays the same size, but when the budget ends Ray's Redis is still filling its 20 MiB and
-            the trainer's resident size is still settling.
+            The graph stays the same size, but when the budget ends Ray's Redis is still filling up to its limit.
 
   texture-alloc:
     title: A new texture for every visual observation
@@ -287,9 +284,7 @@ cases:
     fix: https://github.com/openai/gym/pull/2096
     cause: vertex lists are made for each frame and never deleted
     topic: rl
-    finding: >-
-      gym 0.18.3 removes nearly all of the leak. A remainder stays that is below the detection limit of a
-      bisection's runs; the longer run of the environment "fixed" shows it.
+    finding: The leak comes in stairs, because the buffer that holds the lists doubles whenever it is full.
     slow: true
     system:
       - {command: Xvfb, install: apt-get install xvfb}
@@ -308,7 +303,7 @@ cases:
       leaking: {requirements: gym==0.17.3, expect: {verdicts: leak, min_rate: 200000}}
       fixed:
         requirements: gym==0.18.3
-        expect: {max_rate: 2000, reason: The fix leaves a remainder that is some hundreds of times smaller.}
+        expect: {max_rate: 2000, reason: Any growth that is left after the fix must be far slower than the leak.}
 
   # Public reports. Beside a clean control, their leaking environments need only a short budget.
 
@@ -346,7 +341,7 @@ cases:
     title: pandas.read_csv grows with every file
     report: https://github.com/pandas-dev/pandas/issues/57039
     fix: https://github.com/pandas-dev/pandas/pull/57084
-    cause: small native allocations are lost, and pin the free heap around them
+    cause: the C parser never frees its buffers, which pin the free heap around them
     python: "3.11"
     requirements: [numpy==1.26.4]
     bisect:
@@ -358,7 +353,7 @@ cases:
       fixed:
         requirements: pandas==2.2.1
         budget: 6
-        expect: {max_rate: 100, reason: The releases around the window keep one small object for every file.}
+        expect: {max_rate: 100, reason: The releases on either side of the window keep one small object for every file.}
 
   sklearn-linearsvr:
     title: LinearSVR.fit keeps memory on every fit
@@ -443,7 +438,7 @@ cases:
     title: ByteSize of an unset submessage leaks
     report: https://github.com/protocolbuffers/upb/issues/1243
     fix: https://github.com/protocolbuffers/upb/pull/1521
-    cause: each call allocates in the message's arena
+    cause: the list of missing required fields is allocated and never freed
     python: "3.10"
     bisect:
       package: protobuf
@@ -472,7 +467,7 @@ cases:
         expect:
           resource: memory
           max_rate: 1000
-          reason: Descriptors no longer leak, but every release in the range keeps a little memory for each command.
+          reason: Descriptors no longer leak, but this release and later ones keep a little memory for each command.
 
   msgpack-py312-keys:
     title: Unpacking maps with ever new keys grows on Python 3.12
@@ -493,7 +488,7 @@ cases:
     title: Cached orjson output needs several times the memory
     report: https://github.com/home-assistant/core/pull/181245
     cause: dumps returns its whole working buffer, which became larger
-    advice: Go back to orjson 3.11.9, or keep a copy of each result.
+    advice: Keep a copy of each result instead of the result itself.
     slow: true
     python: "3.12"
     bisect:
@@ -508,7 +503,6 @@ cases:
     fix: https://github.com/numpy/numpy/pull/12748
     cause: pickling an array never releases its data
     library: numpy
-    advice: Use numpy 1.16.1 or later.
     finding: >-
       Each worker of a pool leaks on numpy 1.16.0, as in pipe-pickle. With maxtasksperchild, restarts keep that in
       bounds.
@@ -567,7 +561,7 @@ cases:
     title: jsonschema.validate seems to leak, and levels off
     report: https://github.com/python-jsonschema/jsonschema/issues/966
     cause: reference cycles wait for a full collection
-    finding: "No leak: growth stops after the first thousands of calls."
+    finding: "No leak: growth stops once full collections keep up with the garbage."
     slow: true
     python: "3.10"
     bisect:
@@ -888,7 +882,7 @@ cases:
   orjson-default-traceback:
     title: An exception raised in default leaks its traceback
     report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
-    fix: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/commit/4550226901534ab92e27db48fa91bba9eba566a4
     cause: the chained exception's traceback is never released
     budget: 8
     bisect:
@@ -1041,8 +1035,7 @@ cases:
     fix: https://github.com/python-pillow/Pillow/commit/0da68dee98d035f398c8241110e749cc2befdae5
     cause: the decoded frame is returned with one reference too many
     finding: >-
-      5.1.0 frees the pixels. A second leak of about 100 bytes per image stays until 12.2.0, which frees the decoder
-      object itself.
+      5.1.0 frees the pixels. A second, much smaller leak stays until 12.2.0, which frees the decoder object itself.
     budget: 8
     bisect:
       package: pillow
@@ -1360,7 +1353,7 @@ cases:
     fix: https://github.com/scikit-hep/awkward/pull/2311
     cause: strings decoded by the bindings are never released
     finding: >-
-      The leak is in every 1.x release before the fix. The 0.x releases are another library, without these bindings.
+      The leak is as old as 1.0.0. The 0.x releases are another library, without these bindings.
     python: "3.8"
     budget: 8
     bisect:
@@ -1412,7 +1405,7 @@ cases:
     cause: what stays resident is reused by the next list
     topic: rl
     finding: >-
-      No leak: memory stays level however many lists are made and dropped, though it does not fall after one del.
+      No leak: memory levels off as lists are made and dropped, though it does not fall after one del.
     advice: Judge by growth over many rounds, and reuse the objects with mj_resetData instead of making new ones.
     slow: true
     python: "3.10"
@@ -1431,8 +1424,8 @@ cases:
     cause: the arrays of target positions and link indices are never freed
     topic: rl
     finding: >-
-      The fix frees only the C arrays. After it, the call still keeps the Python lists that it is given, about 400 B
-      for two fresh targets, so the script reuses its lists.
+      The fix frees only the C arrays. After it, the call still keeps the Python lists that it is given, so the
+      script reuses its lists.
     slow: true
     requirements: [numpy]
     budget: 8
@@ -1697,7 +1690,7 @@ cases:
     report: https://github.com/pola-rs/polars/issues/21497
     cause: the allocator keeps freed pages and reuses them
     finding: >-
-      No leak: memory rises by about 15 MiB over the first reads and then stays level. Upstream points to jemalloc,
+      No leak: memory rises over the first reads and then stays level. Upstream points to jemalloc,
       which returns freed pages only after a delay.
     advice: Judge by the level that a long run reaches, not by its first rounds, and leave room for it.
     slow: true
@@ -1727,7 +1720,7 @@ cases:
   wrapt-unbound-call:
     title: Calling a decorated method through its class keeps the instance
     report: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
-    fix: https://github.com/GrahamDumpleton/wrapt/blob/HEAD/docs/changes.rst
+    fix: https://github.com/GrahamDumpleton/wrapt/commit/86f47b4d56002e3ca67864dc2a0021c5f96011a3
     cause: the C proxy that binds the instance has no destructor for its arguments
     python: "3.7"
     budget: 8
@@ -1842,8 +1835,8 @@ cases:
     fix: https://github.com/conda-forge/pyside2-feedstock/pull/256
     cause: without the limited API, the buffer protocol takes one reference too many
     library: pyside6
-    finding: conda-forge's first build of 6.8.2 leaks. Its second build does not, and neither does PyPI's wheel.
-    advice: Use build 1 of conda-forge's 6.8.2, or a later version.
+    finding: conda-forge's builds leak up to its first of 6.8.2. Its second does not, and neither does PyPI's wheel.
+    advice: Use PyPI's wheel, or conda-forge's patched build.
     slow: true
     python: "3.11"
     budget: 8
@@ -1851,3 +1844,284 @@ cases:
       pypi: {requirements: pyside6-essentials==6.8.2, expect: [flat, bounded]}
       leaking: {conda: "pyside6 ==6.8.2 py311*_0", expect: {verdicts: leak, min_rate: 8192}}
       rebuilt: {conda: "pyside6 ==6.8.2 py311*_1", expect: [flat, bounded]}
+
+  av-audio-layout:
+    title: An AudioLayout with its own order of channels leaks
+    report: https://github.com/PyAV-Org/PyAV/commit/209388f57d640ff150e997ed3c11835db302a792
+    fix: https://github.com/PyAV-Org/PyAV/commit/209388f57d640ff150e997ed3c11835db302a792
+    cause: FFmpeg's map of the channels is never freed
+    slow: true
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: av
+      range: ">=12.3.0,<=17.1.0"
+      expect: {last_clean: 12.3.0, first_bad: 13.0.0, last_bad: 17.0.1, first_fixed: 17.1.0}
+    environments:
+      leaking: {requirements: av==17.0.1, expect: leak}
+      fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
+
+  av-ffmpeg-error:
+    title: Every error for a missing file leaks its message
+    report: https://github.com/PyAV-Org/PyAV/commit/870dd7090bc30be2841163cab0c90e5ebd6b7f7b
+    fix: https://github.com/PyAV-Org/PyAV/commit/870dd7090bc30be2841163cab0c90e5ebd6b7f7b
+    cause: OSError's constructor overwrites attributes that were already set
+    slow: true
+    python: "3.12"
+    budget: 8
+    bisect:
+      package: av
+      range: ">=13.0.0,<=17.1.0"
+      expect: {last_clean: 13.1.0, first_bad: 14.0.0, last_bad: 17.0.1, first_fixed: 17.1.0}
+    environments:
+      leaking: {requirements: av==17.0.1, expect: leak}
+      fixed: {requirements: av==17.1.0, expect: [flat, bounded]}
+
+  mujoco-failed-compile:
+    title: A model that fails late in its compilation is never freed
+    report: https://github.com/google-deepmind/mujoco/commit/e3ded23c6634712bf40dc1147fca1efd99bd6847
+    fix: https://github.com/google-deepmind/mujoco/commit/e3ded23c6634712bf40dc1147fca1efd99bd6847
+    cause: after a longjmp, the clean-up takes the model and its data for null
+    topic: rl
+    slow: true
+    budget: 8
+    bisect:
+      package: mujoco
+      range: "<=2.3.0"
+      expect: {first_bad: 2.2.0, last_bad: 2.2.1, first_fixed: 2.2.2}
+    environments:
+      leaking: {python: "3.10", requirements: mujoco==2.2.1, expect: leak}
+      fixed: {python: "3.10", requirements: mujoco==2.2.2, expect: [flat, bounded]}
+
+  msgspec-meta-pattern:
+    title: Meta(pattern=...) keeps its compiled pattern
+    report: https://github.com/jcrist/msgspec/pull/899
+    fix: https://github.com/jcrist/msgspec/pull/899
+    cause: the compiled pattern gets a reference too many
+    finding: Meta came with 0.9.0, so the leak is as old as the type.
+    slow: true
+    budget: 8
+    bisect:
+      package: msgspec
+      range: ">=0.8,<=0.20.0"
+      expect: {first_bad: 0.9.0, last_bad: 0.19.0, first_fixed: 0.20.0}
+    environments:
+      leaking: {python: "3.11", requirements: msgspec==0.19.0, expect: leak}
+      fixed: {python: "3.11", requirements: msgspec==0.20.0, expect: [flat, bounded]}
+
+  msgspec-struct-pickle:
+    title: Pickling a Struct keeps the values of its fields
+    report: https://github.com/jcrist/msgspec/pull/117
+    fix: https://github.com/jcrist/msgspec/pull/117
+    cause: the tuple of values is never released
+    slow: true
+    budget: 8
+    bisect:
+      package: msgspec
+      range: "<=0.7.1"
+      expect: {first_bad: 0.0.1, last_bad: 0.6.0, first_fixed: 0.7.0}
+    environments:
+      leaking: {python: "3.9", requirements: msgspec==0.6.0, expect: leak}
+      fixed: {python: "3.9", requirements: msgspec==0.7.0, expect: [flat, bounded]}
+
+  numpy-copyto-overlap:
+    title: copyto between overlapping arrays leaks when where is False
+    report: https://github.com/numpy/numpy/pull/31968
+    fix: https://github.com/numpy/numpy/pull/32114
+    cause: an early return skips the release of the source's temporary copy
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.13.0,<=2.5.2"
+      wheels_only: true
+      expect: {last_clean: 1.13.3, first_bad: 1.14.0, last_bad: 2.5.1, first_fixed: 2.5.2}
+    environments:
+      leaking: {python: "3.12", requirements: numpy==2.5.1, expect: leak}
+      fixed: {python: "3.12", requirements: numpy==2.5.2, expect: [flat, bounded]}
+
+  numpy-multi-index:
+    title: Setting an iterator's multi_index keeps the indices
+    report: https://github.com/numpy/numpy/pull/19396
+    fix: https://github.com/numpy/numpy/pull/19500
+    cause: each index is released only after an error
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.11.3,<=1.21.2"
+      wheels_only: true
+      expect: {first_bad: 1.11.3, last_bad: 1.21.0, first_fixed: 1.21.1}
+    environments:
+      leaking: {python: "3.7", requirements: numpy==1.21.0, expect: leak}
+      fixed: {python: "3.7", requirements: numpy==1.21.1, expect: [flat, bounded]}
+
+  numpy-tofile-error:
+    title: A tofile that fails leaves a descriptor open
+    report: https://github.com/numpy/numpy/pull/17598
+    fix: https://github.com/numpy/numpy/pull/17775
+    cause: the duplicate of the file's descriptor is closed only after a success
+    slow: true
+    budget: 8
+    bisect:
+      package: numpy
+      range: ">=1.11.3,<=1.20.0"
+      wheels_only: true
+      expect: {first_bad: 1.11.3, last_bad: 1.19.4, first_fixed: 1.19.5, resource: fds}
+    environments:
+      leaking: {python: "3.7", requirements: numpy==1.19.4, expect: {verdicts: leak, resource: fds}}
+      fixed: {python: "3.7", requirements: numpy==1.19.5, expect: [flat, bounded]}
+
+  orjson-aware-datetime:
+    title: Dumping a datetime with a pytz time zone leaks a datetime
+    report: https://github.com/ijl/orjson/blob/HEAD/CHANGELOG.md
+    fix: https://github.com/ijl/orjson/commit/2ef8f67b0187fd4b0e8dd3c92b10426bf0093c39
+    cause: the results of the time zone's methods are never released
+    finding: Releases before 2.0.0 cannot dump a datetime, so the leak is as old as the feature.
+    slow: true
+    requirements: [pytz]
+    budget: 8
+    bisect:
+      package: orjson
+      range: ">=1.3.1,<=3.6.0"
+      wheels_only: true
+      expect: {first_bad: 2.0.0, last_bad: 3.5.3, first_fixed: 3.5.4}
+    environments:
+      leaking: {python: "3.9", requirements: orjson==3.5.3, expect: leak}
+      fixed: {python: "3.9", requirements: orjson==3.5.4, expect: [flat, bounded]}
+
+  pandas-json-numbers:
+    title: to_json keeps the array behind every numeric column
+    report: https://github.com/pandas-dev/pandas/issues/24889
+    fix: https://github.com/pandas-dev/pandas/pull/26239
+    cause: each number adds a reference to its array
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.19.2,<=0.25.3"
+      wheels_only: true
+      expect: {first_bad: 0.19.2, last_bad: 0.24.2, first_fixed: 0.25.0}
+    environments:
+      leaking: {requirements: pandas==0.24.2, expect: leak}
+      fixed: {requirements: pandas==0.25.0, expect: [flat, bounded]}
+
+  pandas-json-iso-dates:
+    title: to_json leaks the text of every ISO date
+    report: https://github.com/pandas-dev/pandas/issues/40443
+    fix: https://github.com/pandas-dev/pandas/pull/50794
+    cause: the C string of each date is never freed
+    finding: The leak for each date begins with 1.0.0. 0.25.3 has a smaller one, which this fix is not about.
+    slow: true
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.25.3,<=2.0.0"
+      wheels_only: true
+      expect: {first_bad: 0.25.3, last_bad: 1.5.3, first_fixed: 2.0.0}
+    environments:
+      leaking: {python: "3.11", requirements: pandas==1.5.3, expect: leak}
+      fixed: {python: "3.11", requirements: pandas==2.0.0, expect: [flat, bounded]}
+
+  pandas-json-time-zones:
+    title: to_json leaks for every date that has a time zone
+    report: https://github.com/pandas-dev/pandas/issues/62204
+    fix: https://github.com/pandas-dev/pandas/pull/62210
+    cause: the attributes read from each timestamp are never released
+    finding: The leak for each date begins with 0.24.0. Older releases have a smaller one, which this fix is not about.
+    slow: true
+    budget: 8
+    bisect:
+      package: pandas
+      range: ">=0.19.2,<=2.3.3"
+      wheels_only: true
+      expect: {first_bad: 0.19.2, last_bad: 2.3.2, first_fixed: 2.3.3}
+    environments:
+      leaking: {python: "3.11", requirements: pandas==2.3.2, expect: leak}
+      fixed: {python: "3.11", requirements: pandas==2.3.3, expect: [flat, bounded]}
+
+  pygame-vector-string:
+    title: A vector that is built from a string keeps the string
+    report: https://github.com/pygame/pygame/pull/3590
+    fix: https://github.com/pygame/pygame/pull/3590
+    cause: the parser never releases its reference to the string
+    topic: rl
+    slow: true
+    variables: {SDL_VIDEODRIVER: dummy}
+    budget: 8
+    bisect:
+      package: pygame
+      range: "<=2.3.0"
+      wheels_only: true
+      expect: {first_bad: 1.9.3, last_bad: 2.1.3, first_fixed: 2.2.0}
+    environments:
+      leaking: {python: "3.11", requirements: pygame==2.1.3, expect: leak}
+      fixed: {python: "3.11", requirements: pygame==2.2.0, expect: [flat, bounded]}
+
+  pillow-truncated-png:
+    title: Loading a truncated PNG leaks the decoder's buffers
+    report: https://github.com/python-pillow/Pillow/pull/2541
+    fix: https://github.com/python-pillow/Pillow/pull/2541
+    cause: zlib's state is not freed when the data ends early
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: pillow
+      range: ">=3.3.0,<=4.3.0"
+      expect: {first_bad: 3.3.2, last_bad: 4.1.1, first_fixed: 4.2.0}
+    environments:
+      leaking: {requirements: pillow==4.1.1, expect: leak}
+      fixed: {requirements: pillow==4.2.0, expect: [flat, bounded]}
+
+  rapidjson-object-hook:
+    title: What object_hook returns for a nested object is never freed
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/115
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/13d964258573293e1a3b7eba75c48fd133c6ee7d
+    cause: the hook's result is not released once it is in its parent dict
+    slow: true
+    python: "3.6"
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: ">=0.0.10,<=0.7.2"
+      expect: {last_clean: 0.0.10, first_bad: 0.0.11, last_bad: 0.6.3, first_fixed: 0.7.0}
+    environments:
+      leaking: {requirements: python-rapidjson==0.6.3, expect: leak}
+      fixed: {requirements: python-rapidjson==0.7.0, expect: [flat, bounded]}
+
+  rapidjson-failed-validation:
+    title: A document that fails validation leaks the error's details
+    report: https://github.com/python-rapidjson/python-rapidjson/issues/126
+    fix: https://github.com/python-rapidjson/python-rapidjson/commit/05ce9d01e8650247b5d4fc8f7de5a1e4f1579949
+    cause: the tuple of the error's arguments is never released
+    finding: 0.1.0 has no Validator, and the leak is in the first later release that can be installed.
+    slow: true
+    budget: 8
+    bisect:
+      package: python-rapidjson
+      range: ">=0.1.0,<=0.9.3"
+      expect: {first_bad: 0.2.2, last_bad: 0.9.0, first_fixed: 0.9.1}
+    environments:
+      leaking: {python: "3.7", requirements: python-rapidjson==0.9.0, expect: leak}
+      fixed: {python: "3.7", requirements: python-rapidjson==0.9.1, expect: [flat, bounded]}
+
+  gymnasium-record-video:
+    title: RecordVideo keeps the frames of the episodes that it has saved
+    report: https://github.com/Farama-Foundation/Gymnasium/pull/1378
+    fix: https://github.com/Farama-Foundation/Gymnasium/pull/1378
+    cause: a clip in a reference cycle holds the frames until a full collection
+    topic: rl
+    finding: >-
+      The frames are cyclic garbage, so the releases are compared by their peak. That of 0.29.1 is lower than in the
+      window, but higher than after the fix.
+    advice: Call gc.collect() after each recorded episode.
+    slow: true
+    python: "3.11"
+    requirements: [moviepy, setuptools]
+    bisect:
+      package: gymnasium
+      peak: true
+      range: ">=0.29.1,<=1.2.1"
+      expect: {last_clean: 0.29.1, first_bad: 1.0.0, last_bad: 1.1.1, first_fixed: 1.2.0}
