@@ -1,8 +1,10 @@
 """`run`, `diff` and `screen` on whole suites of tests."""
 
+import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -216,11 +218,15 @@ def test_screen_runs_tests_from_inside_the_package_and_installs_only_what_is_dec
     for name in ("helper", "stranger"):
         index.publish(name, "1.0", day="2020-01-01")
     installed = '"""\n>>> answer\n42\n"""\nanswer = 42\n'
-    index.publish("tiny", "1.0", installed, module="tiny/__init__", day="2024-01-01")
+    name, content = wheel("tiny", "1.0", installed, module="tiny/__init__")
+    with zipfile.ZipFile(packed := io.BytesIO(content), "a") as archive:
+        archive.writestr("tiny/conftest.py", "# without the fixture")
+    index.add_file("tiny", name, packed.getvalue(), day="2024-01-01")
     source = {
         "tiny/__init__.py": installed.replace("= 42", "= None"),
+        "tiny/conftest.py": "import pytest\n@pytest.fixture\ndef shared():\n    return 42\n",
         "tiny/tests/__init__.py": "",
-        "tiny/tests/test_a.py": "import helper\nfrom .. import answer\ndef test_it():\n    assert answer\n",
+        "tiny/tests/test_a.py": "import helper\nfrom .. import answer\ndef test(shared): assert answer == shared\n",
         "tiny/tests/test_b.py": "import stranger\n",
         "requirements-dev.txt": "helper==0.1\n",
         "../../outside.txt": "",

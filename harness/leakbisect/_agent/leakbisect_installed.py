@@ -11,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_TEST_NAMES = ("test", "tests", "conftest")
+
 
 class _Finder:
     def __init__(self, modules: "list[str]", project: str) -> None:
@@ -26,9 +28,9 @@ class _Finder:
             return None
         if len(parts) == 1:
             return PathFinder.find_spec(name, [entry for entry in sys.path if not self._is_source(entry)])
-        if parts[-1] in ("test", "tests", "conftest"):
+        # What lies below a folder of tests is found through that folder.
+        if [part for part in parts[1:] if part in _TEST_NAMES or part.startswith("test_")] == parts[-1:]:
             folders = [os.path.join(entry, *parts[:-1]) for entry in sys.path if self._is_source(entry)]
-            # pytest's finder rewrites a conftest's assertions, and is not needed for it to work.
             return PathFinder.find_spec(name, folders)
         return None
 
@@ -37,3 +39,8 @@ def prefer(modules: "list[str]") -> None:
     """The first process sets the project's folder, since a child may start in another."""
     project = os.environ.setdefault("_LEAKBISECT_PROJECT", os.getcwd())
     sys.meta_path.insert(0, _Finder(modules, project))
+
+
+def go_first() -> None:
+    """pytest puts a finder of its own in front, which would take a conftest from the installed package."""
+    sys.meta_path.sort(key=lambda finder: not isinstance(finder, _Finder))

@@ -23,6 +23,7 @@ import pytest
 from _pytest.pathlib import rm_rf
 from _pytest.runner import CallInfo
 from leakbisect_errors import Failure
+from leakbisect_installed import go_first
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -405,6 +406,10 @@ class SelectionPlugin:
 
     def run(self, words: "list[str]") -> int:
         return int(pytest.main(["--tb=short", *words, "--capture=no", "--quiet", "--color=no"], plugins=[self]))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_load_initial_conftests(self) -> None:
+        go_first()
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: "Any") -> "Iterator[None]":

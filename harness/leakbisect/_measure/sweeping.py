@@ -24,7 +24,7 @@ from .job import Job
 
 _NETWORK_IS_ALLOWED = ("_LEAKBISECT_NETWORK", "1")
 _RUNNERS = ("unittest", "doctest", "_pytest", "pluggy")
-_PYTEST_ERROR = re.compile(r"(?m)(?:^ERROR:|^E  |: error:) +(?!usage:)(.+)")
+_PYTEST_ERROR = re.compile(r"(?m)(?:^ERROR: +(?!usage:)|^E   |: error: |^(?=[\w.]+Error: ))(.+)")
 
 
 def _skipped(test: str, reason: Remark) -> SweptTest:
@@ -49,7 +49,10 @@ def sweep_job(
     job: Job, environment: Environment, launch: Launch, cancel: threading.Event
 ) -> tuple[list[SweptTest], Remark | None, RunDetails]:
     """Returns the tests, and the failure of a pytest that did not get as far as collecting them."""
-    launch = replace(launch, variables=(*launch.variables, *[_NETWORK_IS_ALLOWED] * job.limits.network))
+    variables = dict(launch.variables) | dict([_NETWORK_IS_ALLOWED] * job.limits.network)
+    # glibc counts the freed blocks in a thread's cache as in use, so the heap of a test at rest would come and go.
+    variables["GLIBC_TUNABLES"] = f"{variables.get('GLIBC_TUNABLES', '')}:glibc.malloc.tcache_count=0".lstrip(":")
+    launch = replace(launch, variables=tuple(variables.items()))
     found: dict[str, SweptTest] = {}
     left = job.workload.tests
     while True:

@@ -181,7 +181,7 @@ HANG_FACTOR = 20
 # Sweeps of a suite
 
 SHORTEST_ROUND = 8
-"""glibc keeps up to seven freed blocks of each size and counts them as in use, which hides a leak for as many calls."""
+"""An allocator that keeps some freed blocks of each size, and counts them as in use, hides a leak for a few calls."""
 USUAL_ROUND = 32
 """A quick test is at rest once it has gained nothing in so many calls."""
 LONGEST_ROUND = 256
