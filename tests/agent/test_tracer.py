@@ -60,6 +60,30 @@ def test_audit_hooks_and_proxies_let_no_thread_in_while_its_tuple_is_held(look):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+SEARCHING_BESIDE_TEMPORARY_VIEWS = """
+import sys, threading, time, leakbisect_containers
+
+def resize():
+    data = bytearray(10)
+    while not done.is_set():
+        (memoryview(data), time.sleep(0.001))
+        data.append(0)  # fails while the view lives, as does drawing on a pygame surface
+
+others, done = [[] for _ in range(300_000)], threading.Event()
+sys.setswitchinterval(1e-5)
+threading.Thread(target=resize).start()
+for _ in range(5):
+    leakbisect_containers.watchlist.search()
+done.set()
+"""
+
+
+def test_a_search_keeps_no_temporary_object_of_the_workload_alive():
+    command = [sys.executable, "-B", "-c", SEARCHING_BESIDE_TEMPORARY_VIEWS]
+    done = subprocess.run(command, cwd=AGENT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 FRAMEWORK = """
 cache = []
 

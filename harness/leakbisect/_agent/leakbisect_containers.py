@@ -121,21 +121,23 @@ def _owning_types(users: "dict[str, Any]") -> "set[int]":
     return wanted
 
 
-def tracked_objects() -> "list[Any]":
-    """`gc.get_objects()` without tuples, since a thread that is building one fails if we hold it."""
+def _objects_whose_type(test: "Callable[[Iterator[type]], Iterable[bool]]") -> "list[Any]":
+    """No other thread runs while the rest are held, so its temporary objects die when it expects them to."""
     # The three stages run as one call in C. They call nothing that could run Python and let another thread in: not
     # id(), which calls audit hooks, nor isinstance(), which reads `__class__`.
     everything: "list[Any]" = []
     gather: "Iterable[Any]" = filter(None, map(everything.extend, starmap(gc.get_objects, [()])))
-    choose = compress(everything, map(is_not, map(type, everything), repeat(tuple)))
+    choose = compress(everything, test(map(type, everything)))
     return list(chain(gather, choose, iter(everything.clear, None)))
 
 
+def tracked_objects() -> "list[Any]":
+    """`gc.get_objects()` without tuples, since a thread that is building one fails if we hold it."""
+    return _objects_whose_type(lambda kinds: map(is_not, kinds, repeat(tuple)))
+
+
 def _instances(types: "set[int]") -> "list[Any]":
-    objects = tracked_objects()
-    found = list(compress(objects, map(types.__contains__, map(_identity, map(type, objects)))))
-    objects.clear()  # it holds itself
-    return found
+    return _objects_whose_type(lambda kinds: map(types.__contains__, map(_identity, kinds)))
 
 
 def _family(owner: "Any") -> object:
