@@ -82,6 +82,7 @@ def test_no_leak_rests_on_full_length_runs_and_says_what_it_left_out():
     words = " ".join(bisection.explanations(found))
     assert "for 100,000 steps or more, and with no leak above 4 B/step: 1.0, 1.3, 1.7, 1.10." in words
     assert "Only scanned, for as little as 4,096 steps: 1.1, 1.2, 1.5, 1.6, 1.8, 1.9." in words
+    assert "compare the peaks with --peak" in words
 
 
 def test_a_case_is_cleared_by_scans():

@@ -227,6 +227,8 @@ def _leak_sentences(bisection: Bisection) -> Iterator[str]:
         yield from _newest_release_caveat(bisection)
     elif not versions_with(bisection, "leak"):
         yield from _run_lengths(bisection)
+    if bisection.answer == "no leak":
+        yield probes.PEAK_INSTEAD
     for plateau in bisection.plateaus:
         until = f"to {plateau.last}" if plateau.last != plateau.first else "only"
         ceiling = phrases.growth(bisection.by_version[plateau.first])
@@ -260,7 +262,7 @@ def _peak_sentences(bisection: Bisection) -> Iterator[str]:
 
 def _commit_sentences(bisection: Bisection) -> Iterator[str]:
     if bisection.answer == "no leak":
-        yield from _run_lengths(bisection)
+        yield from (*_run_lengths(bisection), probes.PEAK_INSTEAD)
     for window in bisection.windows:
         yield from _blamed_commit_sentences(bisection, window)
     if bisection.threshold:

@@ -39,6 +39,8 @@ def _explanations(diff: Diff) -> Iterator[str]:
     if diff.threshold:
         yield from probes.peak_may_be_a_leak(diff.bad.env, diff.good, diff.bad)
         yield from probes.peak_method(diff.threshold, (diff.good, diff.bad))
+    if diff.answer == "no leak":
+        yield probes.PEAK_INSTEAD
     if diff.answer == "leaks alike":
         yield "Look to the script itself, or to a package that both share: `leakbisect explain` shows what grows."
         yield phrases.buffer_caveat(diff.bad)

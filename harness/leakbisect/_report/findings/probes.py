@@ -143,6 +143,12 @@ def peak_method(threshold: Threshold, probes: Iterable[Probe]) -> Iterator[str]:
         yield f"Each run did {steps:,} steps. For a peak that comes later, pass --horizon {10 * steps}."
 
 
+PEAK_INSTEAD = (
+    "Compared runs have their garbage collected, so cycles that pile up between Python's own collections do not show. "
+    "If you saw memory climb, compare the peaks with --peak."
+)
+
+
 def peak_may_be_a_leak(name: str, low: Probe, high: Probe) -> Iterator[str]:
     if high.ending in ("settled", "budget") and high.peak_is_climbing and not low.peak_is_climbing:
         yield (
