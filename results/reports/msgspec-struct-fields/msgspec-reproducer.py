@@ -41,7 +41,7 @@ def step() -> None:
     decoder.decode(message)
 '''
 
-LENGTH, EVERY = 120_000, 12_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 93_000, 9_300  # steps in all, and between two lines of output
 
 
 def work():

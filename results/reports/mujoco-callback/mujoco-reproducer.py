@@ -46,7 +46,7 @@ def step() -> None:
     mujoco.mj_step(model, mujoco.MjData(model))
 '''
 
-LENGTH, EVERY = 710, 71  # steps in all, and between two lines of output
+LENGTH, EVERY = 540, 54  # steps in all, and between two lines of output
 
 
 def work():

@@ -42,7 +42,7 @@ def step() -> None:
     del worlds
 '''
 
-LENGTH, EVERY = 660, 66  # steps in all, and between two lines of output
+LENGTH, EVERY = 1_500, 150  # steps in all, and between two lines of output
 
 
 def work():

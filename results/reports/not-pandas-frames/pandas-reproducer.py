@@ -42,7 +42,7 @@ def step() -> None:
     slots[next(turn)] = pd.DataFrame({"price": rng.rand(10000), "side": rng.choice(["buy", "sell"], 10000)})
 '''
 
-LENGTH, EVERY = 4_300, 430  # steps in all, and between two lines of output
+LENGTH, EVERY = 4_600, 460  # steps in all, and between two lines of output
 
 
 def work():

@@ -35,7 +35,7 @@ def step() -> None:
     prices.get(day)
 '''
 
-LENGTH, EVERY = 770_000, 77_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 470_000, 47_000  # steps in all, and between two lines of output
 
 
 def work():

@@ -50,7 +50,7 @@ def step() -> None:
 '''
 
 VARIABLES = ["OMP_NUM_THREADS"]
-LENGTH, EVERY = 140_000, 14_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 55_000, 5_500  # steps in all, and between two lines of output
 
 
 def work():

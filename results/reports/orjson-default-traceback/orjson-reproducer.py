@@ -39,7 +39,7 @@ def step() -> None:
         orjson.dumps({"attachment": bytearray(1000)}, default=refuse)
 '''
 
-LENGTH, EVERY = 61_000, 6_100  # steps in all, and between two lines of output
+LENGTH, EVERY = 83_000, 8_300  # steps in all, and between two lines of output
 
 
 def work():

@@ -40,7 +40,7 @@ def step() -> None:
     pybullet.calculateInverseKinematics2(arm, links, targets, maxNumIterations=1)
 '''
 
-LENGTH, EVERY = 950_000, 95_000  # steps in all, and between two lines of output
+LENGTH, EVERY = 620_000, 62_000  # steps in all, and between two lines of output
 
 
 def work():

@@ -34,7 +34,7 @@ def step() -> None:
     quad(lambda x, rate: math.exp(-rate * x), 0.0, 1.0, args=(2.0,))
 '''
 
-LENGTH, EVERY = 31_000, 3_100  # steps in all, and between two lines of output
+LENGTH, EVERY = 25_000, 2_500  # steps in all, and between two lines of output
 
 
 def work():
