@@ -99,7 +99,8 @@ def screen_blocks(report: ScreenReport) -> Iterator[Block]:
         return
     found = plural(len(leaks), "leak") if leaks else "no leak"
     tested = f"{found} in {plural(report.tested, 'test')}" if report.tested else "none of its tests could be judged"
-    yield Headline(name, tested + f"; {report.skipped:,} skipped" * bool(report.skipped) + ".")
+    rest = {"undecided": len(report.undecided), "skipped": report.skipped}
+    yield Headline(name, tested + "".join(f"; {count:,} {word}" for word, count in rest.items() if count) + ".")
     for leak in leaks:
         others = f"and {plural(len(leak.tests) - 1, 'other test')}" * (len(leak.tests) > 1)
         yield line(bold(f"{phrases.growth(leak)}:"), _short(leak.tests[0]), others)
