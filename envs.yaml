@@ -2125,3 +2125,216 @@ cases:
       peak: true
       range: ">=0.29.1,<=1.2.1"
       expect: {last_clean: 0.29.1, first_bad: 1.0.0, last_bad: 1.1.1, first_fixed: 1.2.0}
+
+  zstandard-failed-write:
+    title: A decompressing writer leaks its buffer when the destination fails
+    found_here: true
+    cause: the output buffer is not freed when the destination's write() raises
+    slow: true
+    budget: 8
+    bisect:
+      package: zstandard
+      range: ">=0.10.2,<=0.26.0"
+      wheels_only: true
+      expect: {last_clean: 0.14.1, first_bad: 0.15.0, last_bad: 0.26.0}
+    environments:
+      leaking: {python: "3.11", requirements: zstandard==0.26.0, expect: leak}
+      connected: {python: "3.11", requirements: zstandard==0.26.0, args: [--connected], expect: [flat, bounded]}
+
+  zstandard-writer-close:
+    title: Closing a compressing writer leaks an integer
+    report: https://github.com/indygreg/python-zstandard/issues/296
+    cause: close() never releases the count that flush() returns
+    slow: true
+    budget: 8
+    bisect:
+      package: zstandard
+      range: ">=0.10.2,<=0.26.0"
+      wheels_only: true
+      expect: {last_clean: 0.10.2, first_bad: 0.11.0, last_bad: 0.26.0}
+    environments:
+      leaking: {python: "3.11", requirements: zstandard==0.26.0, expect: leak}
+      tiny: {python: "3.11", requirements: zstandard==0.26.0, args: [--tiny], expect: [flat, bounded]}
+
+  cbor2-tag-cycle:
+    title: A tag that is part of a cycle is never freed
+    found_here: true
+    cause: CBORTag does not show its value to the garbage collector
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: cbor2
+      range: ">=5.8,<=6.4.0"
+      wheels_only: true
+      expect: {last_clean: 5.9.0, first_bad: 6.0.0, last_bad: 6.4.0}
+    environments:
+      before: {requirements: cbor2==5.9.0, expect: [flat, bounded]}
+      leaking: {requirements: cbor2==6.4.0, expect: leak}
+
+  pymunk-batch-buffer:
+    title: A batch buffer is never freed
+    found_here: true
+    cause: the buffer's two C arrays have no finalizer
+    topic: rl
+    finding: The batch module came with 6.6.0, so the leak is as old as the feature.
+    advice: Keep one Buffer, and call its clear() before each use.
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: pymunk
+      range: ">=6.6,<=7.4.0"  # every release leaks alike, so there is no window to expect
+      wheels_only: true
+    environments:
+      first: {requirements: pymunk==6.6.0, expect: leak}
+      leaking: {requirements: pymunk==7.4.0, expect: leak}
+      reused: {requirements: pymunk==7.4.0, args: [--reuse], expect: [flat, bounded]}
+
+  pymunk-space-copy:
+    title: Copying a space leaks a record for each pair of shapes in contact
+    found_here: true
+    cause: restored arbiters are allocated outside the pool that the space frees
+    topic: rl
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: pymunk
+      range: ">=6.4,<=7.4.0"
+      wheels_only: true
+      expect: {last_clean: 6.4.0, first_bad: 6.5.0, last_bad: 7.4.0}
+    environments:
+      before: {requirements: pymunk==6.4.0, expect: [flat, bounded]}
+      leaking: {requirements: pymunk==7.4.0, expect: leak}
+
+  h5py-string-dtype:
+    title: Reading NumPy's variable-width strings leaks an HDF5 datatype
+    found_here: true
+    cause: the datatype made for each read or write is never closed
+    topic: ml
+    finding: Support for these strings came with 3.14.0, so the leak is as old as the feature.
+    advice: Read with asstr() instead of astype("T").
+    slow: true
+    python: "3.11"
+    requirements: [numpy==2.2.6]
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=3.14.0,<=3.16.0"  # every release leaks alike, so there is no window to expect
+      wheels_only: true
+    environments:
+      first: {requirements: h5py==3.14.0, expect: leak}
+      leaking: {requirements: h5py==3.16.0, expect: leak}
+      asstr: {requirements: h5py==3.16.0, args: [--asstr], expect: [flat, bounded]}
+
+  h5py-split-driver:
+    title: Opening a file with the split driver leaks
+    found_here: true
+    cause: HDF5 never closes the property lists of the member files
+    finding: The releases before 3.10.0 leak too, but more slowly.
+    slow: true
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=3.1.0,<=3.16.0"
+      wheels_only: true
+      expect: {last_clean: 3.9.0, first_bad: 3.10.0, last_bad: 3.16.0}
+    environments:
+      leaking: {python: "3.11", requirements: h5py==3.16.0, expect: leak}
+      one-file: {python: "3.11", requirements: h5py==3.16.0, args: [--one-file], expect: [flat, bounded]}
+
+  h5py-elink-fapl:
+    title: Asking for the access settings of external links leaks a property list
+    found_here: true
+    cause: the copy that HDF5 returns is never closed
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=3.12.1,<=3.16.0"  # every release leaks alike, so there is no window to expect
+      wheels_only: true
+    environments:
+      leaking: {requirements: h5py==3.16.0, expect: leak}
+      prefix: {requirements: h5py==3.16.0, args: [--prefix], expect: [flat, bounded]}
+
+  h5py-vlen-read:
+    title: Reading a ragged dataset leaks a dtype
+    found_here: true
+    cause: the elements' dtype gets a reference that nothing releases
+    topic: ml
+    slow: true
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=2.10.0,<=3.16.0"
+      wheels_only: true
+      expect: {last_clean: 2.10.0, first_bad: 3.0.0, last_bad: 3.16.0}
+    environments:
+      leaking: {python: "3.11", requirements: h5py==3.16.0, expect: leak}
+      padded: {python: "3.11", requirements: h5py==3.16.0, args: [--padded], expect: [flat, bounded]}
+
+  h5py-fixed-strings:
+    title: Reading variable-length strings at a fixed width leaks every string
+    found_here: true
+    cause: the strings that HDF5 allocated are copied and never freed
+    topic: ml
+    advice: Read the strings as objects, and convert them with NumPy.
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=3.12.1,<=3.16.0"  # every release leaks alike, so there is no window to expect
+      wheels_only: true
+    environments:
+      leaking: {requirements: h5py==3.16.0, expect: leak}
+      convert-later: {requirements: h5py==3.16.0, args: [--convert-later], expect: [flat, bounded]}
+
+  h5py-fill-value:
+    title: Asking a dataset of strings for its fill value leaks the string
+    report: https://github.com/h5py/h5py/pull/2960
+    cause: the string that HDF5 allocated is copied and never freed
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: h5py
+      range: ">=3.12.1,<=3.16.0"  # every release leaks alike, so there is no window to expect
+      wheels_only: true
+    environments:
+      leaking: {requirements: h5py==3.16.0, expect: leak}
+      numbers: {requirements: h5py==3.16.0, args: [--numbers], expect: [flat, bounded]}
+
+  shapely-curved-geometry:
+    title: Reading a curved geometry leaks all of it
+    found_here: true
+    cause: a parsed geometry of an unsupported type is never destroyed
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: shapely
+      range: ">=2.0.6,<=2.2.0"
+      wheels_only: true
+      expect: {last_clean: 2.0.7, first_bad: 2.1.0, last_bad: 2.2.0}
+    environments:
+      before: {requirements: shapely==2.0.7, expect: [flat, bounded]}
+      leaking: {requirements: shapely==2.2.0, expect: leak}
+
+  shapely-short-ring:
+    title: A ring with too few points leaks its coordinates
+    found_here: true
+    cause: the coordinate sequence is not destroyed when it proves too short
+    slow: true
+    python: "3.11"
+    budget: 8
+    bisect:
+      package: shapely
+      range: ">=2.0.6,<=2.2.0"
+      wheels_only: true
+      expect: {last_clean: 2.0.7, first_bad: 2.1.0, last_bad: 2.2.0}
+    environments:
+      before: {requirements: shapely==2.0.7, expect: [flat, bounded]}
+      leaking: {requirements: shapely==2.2.0, expect: leak}
