@@ -14,7 +14,7 @@ from support.installing import publish_installed
 from support.packages import backend, source_archive, wheel
 
 MIXED = """
-    import ctypes, functools, itertools, os, socket, threading, unittest
+    import ctypes, functools, itertools, os, socket, threading, tracemalloc, unittest
     import pytest
 
     kept, calls = [], itertools.count()
@@ -48,6 +48,10 @@ MIXED = """
     def test_resolves():
         with pytest.raises(OSError):
             socket.getaddrinfo("leakbisect.invalid", 80)
+
+    def test_traces():
+        tracemalloc.start()
+        tracemalloc.stop()
 
     class Last(unittest.TestCase):
         def test_after_all_that(self):
@@ -129,6 +133,7 @@ def test_each_test_gets_a_verdict_or_its_reason_and_none_stops_the_rest(equipped
         "test_fails": "AssertionError",
         "test_passes_once": "passed 1 time, and then failed: IndexError",
         "test_resolves": "needs the network",
+        "test_traces": "tracemalloc, which itself leaks",
         "tests/test_broken.py": "No module named 'absent'",
     }
     assert reasons.keys() == expected.keys()
@@ -165,6 +170,11 @@ def test_the_plugin_repeats_a_doctest_too(tmp_path):
     (tmp_path / "module.py").write_text('"""\n>>> kept.append(bytearray(300_000))\n"""\nkept = []\n')
     words = [sys.executable, "-m", "pytest", "--doctest-modules", "--leaks", "-p", "no:cacheprovider"]
     assert "1 test: 1 leaking." in subprocess.run(words, cwd=tmp_path, capture_output=True, text=True).stdout
+
+
+def test_a_doctest_in_a_text_file_is_a_test_like_any_other(equipped):
+    equipped.write("guide.rst", ">>> import sys\n>>> sys.path_importer_cache[object()] = bytearray(300_000)\n")
+    assert equipped.measure("guide.rst::guide.rst", *CAP, status=1)["verdict"] == "leak"
 
 
 def test_diff_names_the_tests_that_leak_only_in_the_release_though_its_source_lies_beside_them(user, tiny):

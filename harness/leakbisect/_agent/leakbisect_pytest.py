@@ -178,7 +178,9 @@ class _WiderFixtures:
         self._lengths: "dict[int, int]" = {}
 
     def drop_repeated_finalisers(self) -> None:
-        used = getattr(getattr(self._item, "_request", None), "_fixture_defs", {})
+        # Before pytest 8, a doctest has its request under the second name.
+        request = getattr(self._item, "_request", None) or getattr(self._item, "fixture_request", None)
+        used = getattr(request, "_fixture_defs", {})
         alive = {name: each for name, each in used.items() if getattr(each, "cached_result", None)}
         are_known = self._known.issuperset(alive.values())
         self._known.update(alive.values())

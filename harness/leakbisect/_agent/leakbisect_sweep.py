@@ -8,6 +8,7 @@ import _tracemalloc
 import gc
 import os
 import sys
+import tracemalloc
 from collections import Counter
 from time import monotonic
 
@@ -129,9 +130,16 @@ def _trace(repeater: Repeater, calls: int) -> "dict[str, object]":
     return found
 
 
+def _stop_tracing_and_skip() -> None:
+    """Replaces `tracemalloc.stop`. CPython leaks with each start and stop, which would be put down to the package."""
+    _tracemalloc.stop()
+    pytest.skip("it starts and stops tracemalloc, which itself leaks", allow_module_level=True)
+
+
 def sweep(words: "list[str]", wanted: "set[str]", link: leakbisect_agent.Link) -> None:
     """With no test `wanted`, it only lists them."""
     plugin = _SweepPlugin(link, wanted)
+    tracemalloc.stop = _stop_tracing_and_skip
     if hasattr(sys, "addaudithook") and "_LEAKBISECT_NETWORK" not in os.environ:
         sys.addaudithook(plugin.refuse_the_network)
     options = ["--maxfail=0", "--continue-on-collection-errors", "--tb=no"] + ["--collect-only", "-qq"] * (not wanted)

@@ -130,7 +130,7 @@ def _module_target(name: str, arguments: tuple[str, ...]) -> Target:
 
 def _test_target(text: str, arguments: tuple[str, ...]) -> Target:
     file, _, test = text.partition("::")
-    if not (os.path.isfile(file) and file.endswith(".py") and test):
+    if not (os.path.isfile(file) and file.endswith((".py", ".rst", ".txt")) and test):
         raise InputError(f"there is no test at {text}. Name one as pytest does, like tests/test_x.py::test_y.")
     return Target(name_of_test(text, Path(file).read_text(errors="replace")), Entry("test", (text, *arguments)))
 
