@@ -2232,6 +2232,7 @@ cases:
     title: Opening a file with the split driver leaks
     found_here: true
     cause: HDF5 never closes the property lists of the member files
+    advice: Keep the file open, or use the default driver.
     finding: The releases before 3.10.0 leak too, but more slowly.
     slow: true
     budget: 8
@@ -2248,6 +2249,7 @@ cases:
     title: Asking for the access settings of external links leaks a property list
     found_here: true
     cause: the copy that HDF5 returns is never closed
+    advice: Ask for the settings once, and keep the result.
     slow: true
     python: "3.11"
     budget: 8
@@ -2263,6 +2265,7 @@ cases:
     title: Reading a ragged dataset leaks a dtype
     found_here: true
     cause: the elements' dtype gets a reference that nothing releases
+    advice: Store the rows padded to one length.
     topic: ml
     slow: true
     budget: 8
@@ -2296,6 +2299,7 @@ cases:
     title: Asking a dataset of strings for its fill value leaks the string
     report: https://github.com/h5py/h5py/pull/2960
     cause: the string that HDF5 allocated is copied and never freed
+    advice: Read fillvalue once, and keep the result.
     slow: true
     python: "3.11"
     budget: 8
