@@ -342,6 +342,7 @@ cases:
     report: https://github.com/pandas-dev/pandas/issues/57039
     fix: https://github.com/pandas-dev/pandas/pull/57084
     cause: the C parser never frees its buffers, which pin the free heap around them
+    advice: Upgrade past pandas 2.2.0. Only a far smaller leak remains, which the older releases have too.
     python: "3.11"
     requirements: [numpy==1.26.4]
     bisect:

@@ -41,7 +41,7 @@ def _may_hold(leak: KnownLeak, version: Version) -> bool:
     return placement(leak, version) in ("inside", "at an edge") or (not leak.first_fixed and version > leak.last_bad)
 
 
-def _leaks_anyway(bisection: KnownBisection) -> bool:
+def leaks_anyway(bisection: KnownBisection) -> bool:
     """Whether the program has a leak of its own, which says nothing against any release."""
     sides = {side for leak in bisection.leaks for side in (leak.last_clean, leak.first_fixed)}
     return not sides or bool(sides & bisection.unblamed)
@@ -51,7 +51,7 @@ def may_leak(version: Version, bisections: Iterable[KnownBisection]) -> bool:
     """Whether any of these bisections, which are of one package, speaks against a release."""
     return any(
         any(_may_hold(leak, version) for leak in each.leaks)
-        or (version in each.unblamed and not _leaks_anyway(each))
+        or (version in each.unblamed and not leaks_anyway(each))
         or (version in each.releases and not SpecifierSet(each.entry.specifier).contains(version, prereleases=True))
         for each in bisections
     )

@@ -12,7 +12,7 @@ from .._corpus.indexing import advised
 from .._model.evidence import Evidence
 from .._model.findings import Bisection
 
-_PROSE = ("title", "cause", "finding", "advice", "stand_in", "report", "fix", "found_here")
+_PROSE = ("title", "cause", "finding", "advice", "stand_in", "report", "fix", "found_here", "topic", "library")
 
 
 class Today:

@@ -157,7 +157,7 @@ def test_a_leak_with_no_fix_and_no_report_reads_well(page, tmp_path):
     newest, later = look_up(page, "young 1.2", "young 1.3")
     assert "Not fixed in any release measured, up to 1.2." in newest[2]
     assert later[0].startswith("May be affected")
-    assert newest[1] == later[1] == "What to do: Go back to young 1.0. Pin: young<1.1"
+    assert newest[1] == later[1] == "What to do: If you use it as below: Go back to young 1.0. Pin: young<1.1"
     expect(page.get_by_role("img", name="1.1\N{EN DASH}1.2, not fixed")).to_be_visible()
     visit(page, tmp_path, "cases/fresh.html")
     assert not re.search("None|Report:|Fix:", page.locator("main").inner_text())
@@ -256,10 +256,12 @@ def test_the_look_up_counts_every_measurement_and_says_what_to_do(page, corpus):
         "tensorflow 2.13.1": r"Leaks: tensorflow-cpu 2.13.1 ",
         "ray 1.0.1": r"Depends: .*\nWhat to do: .*\n.*Measured: leak, .* in “tf2”; bounded",
         "pyside6 6.8.2": r"Depends: .*\n.*\n.*leak, .* in conda's 6.8.2=",
-        "orjson 3.12.0": r"Higher peak: .*\nWhat to do: Go back to orjson 3.11.*\n.*Measured: a peak of 2\d\d MiB",
+        "orjson 3.12.0": r"Higher peak: .*\nWhat to do: Keep a copy .*\n.*Measured: a peak of 2\d\d MiB",
+        "pymunk 7.4.0": r"Affected: .* has 2 known leaks.\nWhat to do: If you use it as below: Go back to pymunk 6",
         "Pillow 10.0.0": r"Affected: .*\n.*\npillow-webp: .* 9\d[.\d]* B/step .* left after a partial fix in 5.1.0",
         "multidict 6.3.1": r"Affected: .*\nWhat to do: Upgrade multidict to (?!6.4.0).*\n.*6.4.0, which was yanked",
-        "numpy 1.26.4": r"No known leak: .* outside every known window.*\n.*leakbisect your_script.py.*\n[^\n]*\Z",
+        "numpy 1.26.4": r"Affected: .* has 1 known leak.\nWhat to do: Upgrade numpy to .*\nnumpy-copyto-overlap",
+        "scipy 1.9.0": r"No known leak: .* outside every known window.*\n.*leakbisect your_script.py.*\n[^\n]*\Z",
         "dask 2020.1": r"Not known: dask 2020.1 was not measured.*\nWhat to do: If .*\n.*No leak: ",
         "flask": r"Nothing is known of flask.*\nWhat to do: .*leakbisect your_script.py.*\Z",
     }

@@ -125,7 +125,8 @@ const caseItem = (found, text, use = found.use) =>
 function adviceOn(found, version, level, cases) {
   const [advice, pin] = saidOf(found.advice, version);
   const own = level === "maybe" ? [] : cases.map((each) => each.advice).filter(Boolean);
-  if (pin) return toDo(advice, " Pin: ", code(pin));
+  const caveat = advice?.startsWith("Go back") ? "If you use it as below: " : ""; // an old release has its own costs
+  if (pin) return toDo(caveat + advice, " Pin: ", code(pin));
   return own.length ? toDo([...new Set(own)].join(" ")) : toDo(advice && `${advice} `, ...checkOwnUse());
 }
 
@@ -141,7 +142,8 @@ function aboutRelease(found, title, version) {
     if (isConcern(own) && own !== level) item.prepend(outcome(own), " ");
     (isConcern(own) || (own === level && (own !== "outside" || !hasWindow)) ? shown : own === "clear" ? clear : rest).push(item);
   }
-  let words = LEVELS[level][1](alike.length);
+  const unblamed = level === "affected" ? said.filter((one) => one[1] === "leaked") : [];
+  let words = LEVELS[level][1](alike.length + unblamed.length);
   if (level === "outside") {
     const measured = clear.length ? `was measured in ${clear.length} of its ${said.length} cases` : "was not measured";
     words = hasWindow ? `${words} It ${measured}.` : `${measured}, and no window is known for ${found.name}.`;

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..._corpus.advice import advice_for
+from ..._corpus.advice import advice_for, leaks_anyway
 from ..._corpus.auditing import window_text
 from ..._corpus.known_leaks import KnownBisection, KnownLeak, is_by_minor, known_status, nearest_edge, placement
 from ..._model.evidence import Evidence
@@ -128,6 +128,8 @@ def _searched(bisection: Bisection, known: KnownBisection, runs: _Runs, answer: 
             return _inside(bisection, leak, figures(leak), version)
         if leak and state == "doubted":
             return Said("maybe", f"It is inside the window {window_text(leak)}, but {leak.doubt}.")
+        if state == "unblamed" and windows and leaks_anyway(known):
+            return Said("clear", f"Measured: {_figure(probes[version])}, for which no release is to blame. {windows}")
         if state == "unblamed":
             why = f"That is a smaller leak than the one in {spans}." if windows else "No release is to blame."
             return Said("leaked", f"Measured: {_figure(probes[version])}. {why}")
