@@ -72,7 +72,8 @@ def test_the_printed_command_gives_the_job_that_was_measured(project, monkeypatc
         measured.append(axis.job(version))
         drawn = drawn_bisection("job.py", releases=6)
         rows = tuple(replace(row, version=version) for row in drawn.releases if row.version == "1.2")
-        return replace(drawn, package=axis.name, releases=rows, windows=(replace(drawn.windows[0], first_bad=version),))
+        window = replace(drawn.windows[0], first_bad=version, last_bad=version, first_fixed=None)
+        return replace(drawn, package=axis.name, releases=rows, windows=(window,))
 
     monkeypatch.setattr(bisect, "bisect_along", search)
     monkeypatch.setattr(

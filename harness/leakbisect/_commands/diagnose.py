@@ -90,7 +90,7 @@ def status_of_verdict(diagnosis: Diagnosis) -> Status:
 
 
 def _refuse_other_flags(options: DiagnoseOptions, kind: str, allowed: set[str]) -> None:
-    given = (name for name in declared_in(DiagnoseOptions) if getattr(options, name) not in (None, False, ()))
+    given = (f.name for f in fields(options) if f.metadata and getattr(options, f.name) not in (f.default, None, ()))
     flags = [declared_in(DiagnoseOptions)[name].flags[-1] for name in given if name not in allowed | _FOR_ANY_THING]
     if flags := flags + ["what follows `--`"] * bool(options.arguments and "command" not in allowed):
         raise InputError(f"{options.thing or 'this'} is {kind}, to which {flags[0]} does not apply. Leave it out.")

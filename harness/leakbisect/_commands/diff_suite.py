@@ -84,8 +84,7 @@ def _remarks(pairs: Sequence[RegressedTest]) -> Iterator[Remark]:
         resource = pair.bad.resource or MEMORY
         return rate(pair.bad, resource) > _NOTABLY_FASTER * rate(pair.good, resource)
 
-    kinds = {
-        "tests leak faster": [pair.id for pair in pairs if is_faster(pair)],
-        "tests leak alike": [pair.id for pair in pairs if not is_faster(pair)],
-    }
-    return (remark(kind, tests=tests) for kind, tests in kinds.items() if tests)
+    if faster := [pair.id for pair in pairs if is_faster(pair)]:
+        yield remark("tests leak faster", tests=faster)
+    if alike := [pair.id for pair in pairs if not is_faster(pair)]:
+        yield remark("tests leak alike", tests=alike)
