@@ -84,6 +84,9 @@ def _upgrade(bisection: Bisection) -> Iterator[Block]:
     if not target:
         if bisection.is_of_releases and avoidance(bisection):
             yield line(where_to_move(bisection))
+            # Only a case's search goes past its range for a release to advise.
+            if "<" in bisection.range and not (bisection.about.is_case or bisection.go_back_to):
+                yield line("That holds for this range only. Drop its upper bound to try later releases.")
         return
     is_past_it = own and versions.index(own) >= versions.index(target)
     if own and is_past_it and (probe := bisection.by_version.get(own)) and probe.is_clean:
